@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(plait VERSION 0.1.0 DESCRIPTION "Composable function transforms" LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+find_package(fmt REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(plait SHARED ${sources})
+add_library(plait::plait ALIAS plait)
+target_compile_features(plait PUBLIC cxx_std_20)
+target_compile_options(plait PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
+                                     -fno-semantic-interposition)
+target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
+target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(plait PRIVATE LLVM fmt::fmt OpenMP::OpenMP_CXX PkgConfig::SLEEF PkgConfig::XXHASH)
+
+# The loops that run between generated kernels are worth optimizing in every build.
+file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
+
+option(PLAIT_BUILD_TESTS "Build the C++ tests" OFF)
+option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
+if(PLAIT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(PLAIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plait/tensor/tensor.h"
+
+/// The transforms on flat lists of tensors. Each is written once, here; a front end only flattens its trees.
+/// The function passed in is called exactly once, before the transform returns. Tensors that it captures, from an
+/// outer transform or from outside, need no mention.
+namespace plait::flat {
+
+using Function = std::function<Tensors(const Tensors&)>;
+
+/// The axis of a tensor that holds the batch, if any. A negative one counts from the end.
+using Dim = std::optional<int64_t>;
+using Dims = std::vector<Dim>;
+
+struct MappedOutputs {
+  Tensors outputs;
+  /// One for each output. They come from the function because only then is the tree of outputs known.
+  Dims out_dims;
+};
+
+struct VmapOptions {
+  /// At most this many examples are computed at a time.
+  std::optional<int64_t> chunk_size;
+};
+
+Tensors vmap(const std::function<MappedOutputs(const Tensors&)>& function, const Tensors& inputs, const Dims& in_dims,
+             const VmapOptions& options = {});
+
+/// What a function under differentiation returns. `aux` is passed through.
+struct Outputs {
+  Tensors values;
+  Tensors aux;
+};
+/// Its arguments are the tensors to differentiate by; it captures any others.
+using Differentiable = std::function<Outputs(const Tensors&)>;
+
+struct Derivatives {
+  Tensors derivatives;
+  Outputs outputs;
+};
+
+/// The gradient, for each input, of the function's one real 0-d value. `outputs.values` is empty unless `with_value`.
+Derivatives grad(const Differentiable& function, const Tensors& inputs, bool with_value);
+
+/// A tangent for each value.
+Derivatives jvp(const Differentiable& function, const Tensors& inputs, const Tensors& tangents);
+
+/// A linear map at fixed inputs. It may be called many times, under other transforms too.
+struct Linearized {
+  Function apply;
+  Outputs outputs;
+};
+/// Maps the values' cotangents to the inputs'.
+Linearized vjp(const Differentiable& function, const Tensors& inputs);
+/// Maps the inputs' tangents to the values'.
+Linearized linearize(const Differentiable& function, const Tensors& inputs);
+
+/// A block of shape value.shape + input.shape for each pair, with the input varying fastest. `outputs.values` is empty.
+Derivatives jacrev(const Differentiable& function, const Tensors& inputs, std::optional<int64_t> chunk_size = {});
+Derivatives jacfwd(const Differentiable& function, const Tensors& inputs, const VmapOptions& options = {});
+
+/// For each input, the dimensions that are symbolic, with their symbols' names. May be shorter than the inputs.
+using DynamicShapes = std::vector<std::vector<std::pair<int64_t, std::string>>>;
+
+/// The function's graph, as text.
+std::string trace(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes = {});
+
+/// A function traced once, for inputs like those it was made with. It may be called from many threads at once.
+/// A front end keeps one for each signature that it meets, and under another transform calls the function itself.
+class Compiled {
+ public:
+  /// Traces `function`; runs nothing.
+  Compiled(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes = {});
+
+  /// Whether the trace holds for `inputs`: their dtypes, shapes and aliasing match, and so does every guard.
+  bool accepts(const Tensors& inputs) const;
+  /// Runs on inputs that it accepts. Writes to inputs and captured tensors are made once the run has succeeded.
+  Tensors operator()(const Tensors& inputs) const;
+  /// The guards, and the plan that a call would follow.
+  std::string explain(const Tensors& inputs) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Whether a transform is recording on this thread.
+bool in_transform();
+
+}  // namespace plait::flat

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "ir/primitive.h"
+
+namespace plait::ir {
+
+/// How two elements become one. `replace` keeps the later, and is for `scatter` only.
+enum class Combiner : uint8_t { add, mul, max, min, replace };
+
+/// The elementwise primitive that does what `combiner` does.
+const Primitive& elementwise_of(Combiner combiner);
+/// The result of combining no elements.
+Scalar identity_of(Combiner combiner, DType dtype);
+
+/// Removes `axes`, which ascend; returns `x` if there are none. Half precision accumulates in float32.
+/// Ties of max and min share the derivative evenly. The derivative of a product is exact at zeros.
+Value reduce(const Value& x, const Ints& axes, Combiner combiner);
+extern const Primitive kReduce;  // axes, combiner
+inline Value sum(const Value& x, const Ints& axes) { return reduce(x, axes, Combiner::add); }
+
+/// The inclusive running combination along `axis`.
+Value cumulate(const Value& x, int64_t axis, Combiner combiner);
+extern const Primitive kCumulate;  // axis, combiner
+
+/// The int64 indices that sort the last axis, stably, with NaN as the largest value.
+Value argsort(const Value& x, bool descending);
+extern const Primitive kArgsort;  // descending
+
+namespace attr {
+inline constexpr Key<Combiner> combiner{"combiner"};
+inline constexpr Key<bool> descending{"descending"};
+}  // namespace attr
+
+}  // namespace plait::ir

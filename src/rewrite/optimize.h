@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.h"
+
+namespace plait::rewrite {
+
+/// Evaluates values that depend on no parameter. The back end supplies it, since only the back end knows arithmetic.
+using Folder = std::function<std::vector<Array>(const ir::Values&)>;
+
+/// A cheaper graph with the same parameters, results and effects. `graph` holds no custom calls.
+/// Folded constants may appear in it as `capture` leaves. Rewrites may reassociate, but never assume that data is
+/// finite: only structural zeros fold.
+ir::Graph optimize(const ir::Graph& graph, const Folder& fold);
+
+}  // namespace plait::rewrite

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace plait::ir {
+
+struct Batched {
+  Values values;
+  /// Which of them have the leading batch axis. The others do not depend on the example, and are unchanged.
+  Flags batched;
+};
+
+/// Rebuilds `outputs` and `effects` over a batch: each of the parameters `examples` stands for one entry along the
+/// leading axis, of `size`, of its counterpart in `batches`. The effects join the current scope.
+Batched batch(const Values& examples, const Values& batches, Size size, const Values& outputs, const Values& effects);
+
+}  // namespace plait::ir
