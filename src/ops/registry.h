@@ -8,16 +8,28 @@
 #include <variant>
 #include <vector>
 
-#include "plait/tensor/tensor.h"
+#include "plait/ops/arguments.h"
 
 // The operators by name, for the front ends. An operator's file adds it: see define.h.
 
 namespace plait::registry {
 
 /// An argument or a result. Lists and tuples are both `List`; `std::monostate` is None.
+///
+/// `__getitem__(input, indices)` and `__setitem__(input, indices, value)` take the items between the brackets as one
+/// `List`, so a front end wraps a key that is not a tuple. A `List` inside it holds positions or a mask.
 struct Argument {
   using List = std::vector<Argument>;
-  std::variant<std::monostate, Tensor, Scalar, Size, DType, std::string, List> value;
+  std::variant<std::monostate, Tensor, Scalar, Size, DType, std::string, List, Slice, Ellipsis> value;
+
+  template <typename T>
+  bool is() const {
+    return std::holds_alternative<T>(value);
+  }
+  template <typename T>
+  const T& as() const {
+    return std::get<T>(value);
+  }
 };
 
 struct Keyword {
@@ -31,6 +43,8 @@ struct Parameter {
   std::string annotation;
   std::optional<Argument> default_value;
   bool keyword_only = false;
+  /// Written `*name`: it takes one list, or the remaining positional arguments as one.
+  bool variadic = false;
   /// Whether an argument converts to the C++ parameter's type.
   bool (*accepts)(const Argument&) = nullptr;
 };
@@ -52,8 +66,8 @@ struct Operator {
   std::string family;
   std::vector<Overload> overloads;
 
-  /// Binds as Python does and runs the first overload that fits, or throws `TypeError`. As in PyTorch, a trailing
-  /// list of integers may be spread (`x.view(2, 3)`), NumPy's keywords (`axis`, `keepdims`) stand for `dim` and
+  /// Binds as Python does and runs the first overload that fits, or throws `TypeError`. As in PyTorch, a variadic
+  /// list may be spread (`x.view(2, 3)`), NumPy's keywords (`axis`, `keepdims`) stand for `dim` and
   /// `keepdim`, and every operator takes `out=`.
   Argument call(Argument::List positional, std::vector<Keyword> keywords = {}) const;
 };

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "plait/ops/arguments.h"
+
+// Dtype conversion, copies and writes. A function whose name ends in `_` writes into its first argument and returns it.
+
+namespace plait {
+
+/// `input` itself if it has `dtype` and no `copy` is asked for.
+Tensor to(const Tensor& input, DType dtype, bool copy = false);
+Tensor type_as(const Tensor& input, const Tensor& other);
+/// A contiguous tensor that shares nothing with `input`.
+Tensor clone(const Tensor& input);
+/// `input` itself if it is contiguous, else a clone.
+Tensor contiguous(const Tensor& input);
+/// A view through which no derivative flows.
+Tensor detach(const Tensor& input);
+
+/// Broadcasts and converts `src`.
+Tensor copy_(const Tensor& input, const Tensor& src);
+/// `value` is a number or a 0-d tensor.
+Tensor fill_(const Tensor& input, const Tensor& value);
+Tensor zero_(const Tensor& input);
+
+/// The dtype of arithmetic on `tensors`. Numbers, and then 0-d tensors, count only where they are of a higher kind
+/// (bool, integer, floating, complex) than the rest.
+DType result_type(const Tensors& tensors);
+/// Whether a result of dtype `from` may be written into a tensor of dtype `to`: it may narrow, but not drop in kind.
+bool can_cast(DType from, DType to);
+
+}  // namespace plait

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string_view>
+
+#include "plait/ops/arguments.h"
+
+// Sums of products. The factors share one dtype, and nothing is conjugated unless that is stated.
+
+namespace plait {
+
+/// The product of the last two dimensions; the others broadcast. A vector counts as a row on the left and as a column
+/// on the right.
+Tensor matmul(const Tensor& input, const Tensor& other);
+/// [n, k] by [k, m].
+Tensor mm(const Tensor& input, const Tensor& mat2);
+/// [b, n, k] by [b, k, m].
+Tensor bmm(const Tensor& input, const Tensor& mat2);
+/// [n, k] by [k].
+Tensor mv(const Tensor& input, const Tensor& vec);
+/// [k] by [k].
+Tensor dot(const Tensor& input, const Tensor& tensor);
+/// `dot` with `input` conjugated.
+Tensor vdot(const Tensor& input, const Tensor& other);
+/// Sums over the last dimension of both.
+Tensor inner(const Tensor& input, const Tensor& other);
+/// [n] by [m], giving [n, m]. Promotes.
+Tensor outer(const Tensor& input, const Tensor& vec2);
+/// The Kronecker product. Promotes.
+Tensor kron(const Tensor& input, const Tensor& other);
+/// The cross product along `dim`; by default the first of size 3.
+Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim = {});
+
+// beta * input + alpha * product. With `beta` 0, `input` is ignored, even if it holds NaN.
+Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta = 1, Scalar alpha = 1);
+Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, Scalar beta = 1, Scalar alpha = 1);
+Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar beta = 1, Scalar alpha = 1);
+Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta = 1, Scalar alpha = 1);
+
+/// Sums over the last `dims` dimensions of `a` and the first of `b`.
+Tensor tensordot(const Tensor& a, const Tensor& b, int64_t dims = 2);
+/// Sums over each of `dims_a` together with its counterpart in `dims_b`.
+Tensor tensordot(const Tensor& a, const Tensor& b, const Ints& dims_a, const Ints& dims_b);
+
+/// Einstein's convention: `einsum("bij,bjk->bik", {a, b})`. A letter that repeats in one operand takes its diagonal,
+/// "..." stands for the remaining dimensions, and sizes of 1 broadcast. Without "->" the result has the letters that
+/// occur once, in alphabetical order.
+Tensor einsum(std::string_view equation, const Tensors& operands);
+
+}  // namespace plait

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "plait/ops/arguments.h"
+
+// Order statistics. Sorting is always stable, and NaN is the largest value. A pair holds values and their positions.
+
+namespace plait {
+
+TensorPair sort(const Tensor& input, int64_t dim = -1, bool descending = false);
+Tensor argsort(const Tensor& input, int64_t dim = -1, bool descending = false);
+/// The `k` largest or smallest elements, in order.
+TensorPair topk(const Tensor& input, Size k, int64_t dim = -1, bool largest = true);
+/// The `k`th smallest element, counting from 1.
+TensorPair kthvalue(const Tensor& input, Size k, int64_t dim = -1, bool keepdim = false);
+/// The lower of the middle elements, or NaN if there is one.
+TensorPair median(const Tensor& input, int64_t dim, bool keepdim = false);
+Tensor median(const Tensor& input);
+
+}  // namespace plait

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "plait/ops/arguments.h"
+
+// Operators whose results share their elements with `input`: a write to either shows in both.
+
+namespace plait {
+
+/// One size may be -1, and is inferred. Copies where the strides allow no view.
+Tensor reshape(const Tensor& input, const Shape& shape);
+/// PyTorch's `Tensor.view`: as `reshape`, but throws instead of copying.
+Tensor reshape_view(const Tensor& input, const Shape& size);
+/// Merges the dimensions from `start_dim` to `end_dim`, both included. May copy, as `reshape`.
+Tensor flatten(const Tensor& input, int64_t start_dim = 0, int64_t end_dim = -1);
+/// Splits `dim` into `sizes`.
+Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes);
+/// Removes every dimension of size 1.
+Tensor squeeze(const Tensor& input);
+/// Removes those of `dim` that have size 1.
+Tensor squeeze(const Tensor& input, const IntOrInts& dim);
+/// Inserts a dimension of size 1.
+Tensor unsqueeze(const Tensor& input, int64_t dim);
+Tensor atleast_1d(const Tensor& input);
+Tensor atleast_2d(const Tensor& input);
+Tensor atleast_3d(const Tensor& input);
+
+/// Dimension i of the result is dimension `dims[i]` of `input`.
+Tensor permute(const Tensor& input, const Ints& dims);
+Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1);
+Tensor movedim(const Tensor& input, const IntOrInts& source, const IntOrInts& destination);
+/// Transposes a matrix; a vector or a 0-d tensor stays as it is.
+Tensor t(const Tensor& input);
+/// Transposes the last two dimensions.
+Tensor mT(const Tensor& input);
+/// The conjugate of `mT`; a copy if `input` is complex.
+Tensor mH(const Tensor& input);
+
+/// Repeats dimensions of size 1, and adds leading ones. A size of -1 keeps the dimension.
+Tensor expand(const Tensor& input, const Shape& size);
+Tensors broadcast_tensors(const Tensors& tensors);
+/// Grids of all combinations of the vectors' elements. With `indexing` "xy" the first two dimensions are swapped.
+Tensors meshgrid(const Tensors& tensors, std::string_view indexing = "ij");
+
+/// One entry along `dim`, which is removed.
+Tensor select(const Tensor& input, int64_t dim, Size index);
+/// `length` entries from `start` on.
+Tensor narrow(const Tensor& input, int64_t dim, Size start, Size length);
+/// Python's `start:end:step` along `dim`. The step is positive.
+Tensor slice(const Tensor& input, int64_t dim = 0, std::optional<Size> start = {}, std::optional<Size> end = {},
+             int64_t step = 1);
+/// Removes both dimensions and appends their diagonal. A positive `offset` lies above the main one.
+Tensor diagonal(const Tensor& input, int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1);
+/// Windows of `size` entries, `step` apart. `dimension` counts them, and a new last dimension runs inside one.
+Tensor unfold(const Tensor& input, int64_t dimension, Size size, int64_t step);
+
+/// Pieces of `split_size` entries; the last may be shorter.
+Tensors split(const Tensor& input, Size split_size, int64_t dim = 0);
+Tensors split_with_sizes(const Tensor& input, const Shape& split_sizes, int64_t dim = 0);
+/// At most `chunks` pieces of one size, apart from the last.
+Tensors chunk(const Tensor& input, int64_t chunks, int64_t dim = 0);
+/// Exactly `sections` pieces, whose sizes differ by at most 1.
+Tensors tensor_split(const Tensor& input, int64_t sections, int64_t dim = 0);
+/// Every entry along `dim`, which is removed.
+Tensors unbind(const Tensor& input, int64_t dim = 0);
+
+}  // namespace plait

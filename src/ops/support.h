@@ -1,0 +1,85 @@
+#pragma once
+
+#include "plait/ops/arguments.h"
+#include "plait/ops/conversion.h"
+#include "primitives/builder.h"
+#include "tensor/operation.h"
+
+// What decompositions share: PyTorch's rules for dimensions, dtypes, indices and writes.
+
+namespace plait {
+
+// Dimensions.
+
+/// `dim` in [0, rank), or `IndexError`. As in PyTorch, a 0-d tensor takes 0 and -1.
+int64_t wrap_dim(int64_t dim, int64_t rank);
+/// Each wrapped, in the given order. Throws if one repeats.
+Ints wrap_dims(const Ints& dims, int64_t rank);
+/// The ascending axes that a reduction over `dims` removes: all for an empty list, and none of a 0-d tensor.
+Ints reduced_axes(const Ints& dims, int64_t rank);
+/// `reduced`, the result of removing `axes`, with those back at size 1 if `keepdim`.
+ir::Value keep_dims(const ir::Value& reduced, const Ints& axes, bool keepdim = true);
+/// `reduced`, the result of removing `axes` from `shape`, repeated along them.
+ir::Value spread(const ir::Value& reduced, const Shape& shape, const Ints& axes);
+/// A 0-d value as a vector of one element; any other as it is.
+ir::Value at_least_vector(const ir::Value& x);
+/// `x` broadcast to `shape`, or a `ShapeError` that calls it `name`.
+ir::Value broadcast_argument(const ir::Value& x, std::string_view name, const Shape& shape);
+
+/// Throw a `ShapeError` that calls the tensor `name`.
+void require_rank(const Tensor& tensor, std::string_view name, int64_t rank);
+void require_min_rank(const Tensor& tensor, std::string_view name, int64_t rank);
+
+// Dtypes. `result_type` and `can_cast` are in conversion.h.
+
+/// `dtype` if it is floating or complex, else float32.
+DType inexact_dtype(DType dtype);
+/// The elements as `dtype`. A bare number becomes a literal.
+ir::Value value_as(const Tensor& tensor, DType dtype);
+/// The elements as `compute_dtype(dtype)`. An operator widens its inputs, computes, and rounds once, with
+/// `ir::convert`.
+ir::Value widened(const Tensor& tensor, DType dtype);
+ir::Value widened(const Tensor& tensor);
+
+/// Throw a `TypeError` that calls the tensor `name`.
+void require_floating(const Tensor& tensor, std::string_view name = "input");
+/// Floating or complex.
+void require_inexact(const Tensor& tensor, std::string_view name = "input");
+/// Anything but complex.
+void require_real(const Tensor& tensor, std::string_view name = "input");
+void require_dtype(const Tensor& tensor, std::string_view name, DType dtype);
+void require_same_dtype(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name);
+/// Throws if `value` is a bare number that an element of `dtype` cannot hold, or a tensor with dimensions.
+ir::Value fill_value_as(const Tensor& value, DType dtype);
+
+// Values.
+
+ir::Value is_nan(const ir::Value& x);
+/// Of a floating value.
+ir::Value is_finite(const ir::Value& x);
+/// |x|², real, and smooth at 0.
+ir::Value squared_magnitude(const ir::Value& x);
+/// The mean over `axes`, which ascend, of a floating or complex value.
+ir::Value mean_over(const ir::Value& x, const Ints& axes);
+/// log(sum(exp(x))) over `axes`, which ascend, without overflow. A row that is all -inf has derivative 0.
+ir::Value log_sum_exp(const ir::Value& x, const Ints& axes);
+/// The first position of the maximum or minimum along `axis`, which is removed. NaN wins.
+ir::Value extreme_position(const ir::Value& x, int64_t axis, ir::Combiner extreme);
+
+// Indices.
+
+/// Whether an index may count from the end.
+enum class Negative : uint8_t { invalid, wraps };
+
+/// The integer `index` as int64 in [0, size), with a run-time check that throws `IndexError`.
+ir::Value checked_index(const Tensor& index, Size size, Negative negative = Negative::invalid);
+/// `index` in [0, size), counting from the end if it is negative, or `IndexError`.
+Size wrap_index(Size index, Size size);
+
+// Writes.
+
+/// Writes `result` into `target` and returns that, as every in-place form and `out=` do: the shapes are equal, and
+/// `can_cast` allows the conversion. Call it inside an `operation`.
+Tensor write_result(const Tensor& target, const Tensor& result);
+
+}  // namespace plait
