@@ -43,7 +43,8 @@ class EffectScope {
   EffectScope* outer_;
 };
 
-/// A pure function plus its ordered effects. Its only leaves are its parameters and constants.
+/// A pure function plus its ordered effects. Its only leaves are its parameters and constants; those that constant
+/// folding has made are captures.
 class Graph {
  public:
   Graph(Values parameters, Values results, Values effects = {});

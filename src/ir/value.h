@@ -78,6 +78,8 @@ class Node : public std::enable_shared_from_this<Node> {
   Values outputs() const;
   /// The id of the first output; the others follow it. Sorting by id gives program order.
   int64_t id() const { return id_; }
+  /// Whether no parameter, capture or effect lies behind it.
+  bool is_constant() const { return is_constant_; }
 
  private:
   const Primitive* primitive_;
@@ -85,6 +87,7 @@ class Node : public std::enable_shared_from_this<Node> {
   Attributes attributes_;
   Types types_;
   int64_t id_;
+  bool is_constant_;
 };
 
 inline const Type& Value::type() const { return node_->types()[index_]; }
@@ -105,7 +108,7 @@ Values reapply(const Node& node, Values inputs);
 Value parameter(Type type, std::string role = "is the argument of a traced function");
 extern const Primitive kParameter;
 
-/// A leaf that reads `array` when it is evaluated. Graphs take these as inputs and never embed them.
+/// A leaf that reads `array` when it is evaluated. Graphs take these as inputs, and embed only folded constants.
 Value capture(Array array);
 const Array& captured_array(const Node& node);
 extern const Primitive kCapture;
