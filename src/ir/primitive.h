@@ -12,7 +12,10 @@ struct Tangent {
   /// Null for a symbolic zero.
   Value value;
   /// Null if every element is live. Elsewhere the tangent is exactly zero, whatever `value` holds there.
+  /// It has `value`'s rank, and extent 1 along the axes where it does not vary.
   Value live;
+  /// Whether `value` already holds zeros where it is not live, so that the mask need not be applied.
+  bool zeroed = false;
 
   bool is_zero() const { return !value; }
 };
