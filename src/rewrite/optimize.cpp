@@ -1,7 +1,17 @@
 #include "rewrite/optimize.h"
 
+#include "rewrite/passes.h"
+
 namespace plait::rewrite {
 
-ir::Graph optimize(const ir::Graph& graph, const Folder&) { return graph; }
+ir::Graph optimize(const ir::Graph& graph, const Folder& fold) {
+  ir::Graph current = simplify(graph);
+  auto adopt = [&](const std::optional<ir::Graph>& changed) {
+    if (changed) current = simplify(*changed);
+  };
+  adopt(fold_constants(current, fold));
+  adopt(use_reciprocals(current));
+  return current;
+}
 
 }  // namespace plait::rewrite

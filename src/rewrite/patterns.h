@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+
+#include "rewrite/indexed.h"
+
+// Questions about nodes that several passes ask.
+
+namespace plait::rewrite {
+
+bool is_any(const ir::Node& node, std::initializer_list<const ir::Primitive*> primitives);
+/// Whether a back end can read `node`'s result in place.
+bool is_view(const ir::Node& node);
+bool is_sum(const ir::Node& node);
+/// Whether `x` is filled with `number`, by a literal or by structural zeros.
+bool is_uniform(const ir::Value& x, Scalar number);
+
+/// Whether the elementwise `node` gives a structural zero where the flagged inputs are structural zeros.
+bool yields_zero(const ir::Node& node, const ir::Flags& zero);
+
+/// The axes that a `slice` or an `update_slice` does not take whole.
+Ints sliced_axes(const ir::Node& node);
+
+/// A tensor that is structurally zero unless two of its indices agree.
+struct Diagonal {
+  /// Has `label` but not `twin`.
+  Indexed values;
+  int64_t label;
+  int64_t twin;
+};
+std::optional<Diagonal> as_diagonal(const Indexed& x);
+
+}  // namespace plait::rewrite

@@ -1,0 +1,177 @@
+#include <map>
+
+#include "rewrite/patterns.h"
+#include "rewrite/simplify/identities.h"
+
+namespace plait::rewrite {
+namespace {
+
+using namespace ir;
+
+/// How many updates or parts a search passes, so that n slices of n pieces do not take n^2 steps.
+constexpr int kLongestSearch = 64;
+
+/// The elements that a `slice` reads or an `update_slice` writes.
+struct Region {
+  Shape starts;
+  Shape shape;
+  Ints steps;
+
+  static Region of(const Node& node) {
+    return {node[attr::starts], node.is(kSlice) ? node[attr::shape] : node.input(1).shape(), node[attr::steps]};
+  }
+  Size last(size_t axis) const { return starts[axis] + (shape[axis] - 1) * steps[axis]; }
+  Size low(size_t axis) const { return steps[axis] > 0 ? starts[axis] : last(axis); }
+  Size high(size_t axis) const { return steps[axis] > 0 ? last(axis) : starts[axis]; }
+  Value read(const Value& x) const { return slice(x, starts, shape, steps); }
+
+  bool misses(const Region& other) const {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (provably_less(high(axis), other.low(axis)) || provably_less(other.high(axis), low(axis))) return true;
+    }
+    return false;
+  }
+
+  bool equals(const Region& other) const {
+    return provably_equal(starts, other.starts) && provably_equal(shape, other.shape) && steps == other.steps;
+  }
+
+  /// This region counted from the start of `outer`, if it provably lies inside.
+  std::optional<Region> within(const Region& outer) const {
+    if (equals(outer)) return Region{Shape(shape.size(), 0), shape, Ints(shape.size(), 1)};
+    Region inner = *this;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const bool is_inside =
+          provably_less(outer.low(axis) - 1, low(axis)) && provably_less(high(axis), outer.high(axis) + 1);
+      if (outer.steps[axis] != 1 || !is_inside) return std::nullopt;
+      inner.starts[axis] = starts[axis] - outer.starts[axis];
+    }
+    return inner;
+  }
+};
+
+/// Goes to an update or to the start of the chain, or nowhere: reading a version in between would keep it alive.
+Value slice_of_updates(const Region& region, Value chain) {
+  for (int i = 0; i < kLongestSearch; ++i) {
+    if (!chain.is(kUpdateSlice)) return region.read(chain);
+    const Region written = Region::of(chain.node());
+    if (const std::optional<Region> inner = region.within(written)) return inner->read(chain.node().input(1));
+    if (!region.misses(written)) break;
+    chain = Value(chain.node().input(0));
+  }
+  return {};
+}
+
+Value slice_of_concat(const Region& region, const Node& concat) {
+  if (concat.inputs().size() > kLongestSearch) return {};
+  const int64_t axis = concat[attr::axis];
+  Region written{Shape(region.shape.size(), 0), {}, Ints(region.shape.size(), 1)};
+  for (const Value& part : concat.inputs()) {
+    written.shape = part.shape();
+    if (const std::optional<Region> inner = region.within(written)) return inner->read(part);
+    written.starts[axis] += part.shape()[axis];
+  }
+  return {};
+}
+
+Value of_slice(const Node& node) {
+  Region region = Region::of(node);
+  const Value& x = node.input(0);
+  if (x.is(kZeros)) return zeros(node.types()[0]);
+  if (x.is(kUpdateSlice)) return slice_of_updates(region, x);
+  if (x.is(kConcat)) return slice_of_concat(region, x.node());
+  if (x.is(kBroadcast)) {
+    const Ints& axes = x.node()[attr::axes];
+    const Region inner{pick(region.starts, axes), pick(region.shape, axes), pick(region.steps, axes)};
+    return broadcast(inner.read(x.node().input(0)), region.shape, axes);
+  }
+  if (!x.is(kSlice)) return {};
+  const Region outer = Region::of(x.node());
+  for (size_t axis = 0; axis < region.shape.size(); ++axis) {
+    region.starts[axis] = outer.starts[axis] + region.starts[axis] * outer.steps[axis];
+    region.steps[axis] = provably_equal(region.shape[axis], 1) ? 1 : region.steps[axis] * outer.steps[axis];
+  }
+  return region.read(x.node().input(0));
+}
+
+/// Whether `a` and `b` are filled with the same zeros or literal.
+bool same_fill(const Value& a, const Value& b) {
+  const std::optional<Scalar> first = uniform_value(a);
+  const std::optional<Scalar> second = uniform_value(b);
+  return first && second && identical(*first, *second) && a.is(kZeros) == b.is(kZeros);
+}
+
+/// Updates that tile their base along one axis are a concatenation, which needs no base.
+Value as_concat(const Node& node) {
+  const Ints axes = sliced_axes(node);
+  if (axes.size() != 1) return {};
+  const int64_t axis = axes[0];
+  std::map<int64_t, Value> by_start;
+  Size covered = 0;
+  for (const Node* update = &node; update->is(kUpdateSlice); update = &update->input(0).node()) {
+    const std::optional<int64_t> start = (*update)[attr::starts][axis].known();
+    const bool is_piece = start && sliced_axes(*update) == axes && (*update)[attr::steps][axis] == 1;
+    if (!is_piece || by_start.size() == kLongestSearch || !by_start.emplace(*start, update->input(1)).second) return {};
+    covered += update->input(1).shape()[axis];
+    if (!provably_equal(covered, node.types()[0].shape[axis])) continue;
+
+    Values parts;
+    Size end = 0;
+    for (const auto& [begin, part] : by_start) {
+      if (!provably_equal(begin, end)) return {};
+      end += part.shape()[axis];
+      parts.push_back(part);
+    }
+    return concat(parts, axis);
+  }
+  return {};
+}
+
+Value of_update(const Node& node) {
+  const Value& base = node.input(0);
+  const Value& update = node.input(1);
+  const Region region = Region::of(node);
+  if (provably_equal(numel(update.shape()), 0) || same_fill(base, update)) return base;
+  if (sliced_axes(node).empty()) return update;
+  if (update.is(kSlice) && update.node().input(0) == base && region.equals(Region::of(update.node()))) return base;
+  if (base.is(kUpdateSlice) && Region::of(base.node()).within(region)) {
+    return reapply(node, {base.node().input(0), update})[0];
+  }
+  return as_concat(node);
+}
+
+Value of_concat(const Node& node) {
+  const int64_t axis = node[attr::axis];
+  Values parts = node.inputs();
+  std::erase_if(parts, [&](const Value& part) { return provably_equal(part.shape()[axis], 0); });
+  if (parts.size() == 1) return parts[0];
+  if (parts.size() < node.inputs().size()) return concat(parts, axis);
+  if (!std::ranges::all_of(parts, [&](const Value& part) { return same_fill(part, parts[0]); })) return {};
+  return place(peel(in_order(parts[0])), range(parts[0].rank()), node.types()[0].shape);
+}
+
+/// Adding an update of zeros changes only that region, so a loop over elements sums to one chain of updates.
+Value add_update(const Node& node, int term) {
+  const Indexed padded = peel(in_order(node.input(term)));
+  const Node& update = padded.value.node();
+  const bool is_whole = padded.value.rank() == node.output().rank();
+  if (!is_whole || !update.is(kUpdateSlice) || !update.input(0).is(kZeros)) return {};
+
+  const Value total = transpose(node.input(1 - term), padded.labels);
+  const Region region = Region::of(update);
+  const Value changed = apply(node.primitive(), {region.read(total), update.input(1)});
+  return transpose(update_slice(total, changed, region.starts, region.steps), inverse_permutation(padded.labels));
+}
+
+}  // namespace
+
+Value slicing_identities(const Node& node) {
+  if (node.is(kSlice)) return of_slice(node);
+  if (node.is(kUpdateSlice)) return of_update(node);
+  if (node.is(kConcat)) return of_concat(node);
+  if (!is_any(node, {&kAdd, &kOr, &kSub})) return {};
+  const Value chained = add_update(node, 1);
+  return chained || node.is(kSub) ? chained : add_update(node, 0);
+}
+
+}  // namespace plait::rewrite
