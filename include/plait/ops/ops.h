@@ -11,6 +11,7 @@
 #include "plait/ops/indexing.h"
 #include "plait/ops/linalg.h"
 #include "plait/ops/math.h"
+#include "plait/ops/nn.h"
 #include "plait/ops/norms.h"
 #include "plait/ops/products.h"
 #include "plait/ops/rearrangement.h"
