@@ -14,4 +14,10 @@ struct Batched {
 /// leading axis, of `size`, of its counterpart in `batches`. The effects join the current scope.
 Batched batch(const Values& examples, const Values& batches, Size size, const Values& outputs, const Values& effects);
 
+/// `function`, which is written for one example, over the leading axis of the `batched` arguments.
+/// Null arguments and results stay null.
+Batched batch(const Function& function, const Values& arguments, const Flags& batched, Size size);
+/// As above, with the batch axis on every result.
+Values batch_all(const Function& function, const Values& arguments, const Flags& batched, Size size);
+
 }  // namespace plait::ir

@@ -9,6 +9,7 @@ namespace plait::ir {
 
 /// Derivative rules for one example. They are traced only when a transform needs them, and what they build can be
 /// differentiated again. A null tangent or cotangent is a symbolic zero, in arguments and in results.
+/// By then a transform may have replaced the values around the call, so a rule reads those through its arguments.
 struct CustomRules {
   std::string name;
 
@@ -21,12 +22,14 @@ struct CustomRules {
 
 /// `body(inputs)`, differentiated by `rules` instead of through the body. It stays one node under `batch` and `jvp`.
 Values custom_call(const Function& body, const Values& inputs, CustomRules rules);
-extern const Primitive kCustomCall;  // body, rules
+extern const Primitive kCustomCall;  // name, body, rules
 
 /// The identity, with a zero derivative in reverse mode only.
 Value stop_reverse(const Value& x);
+extern const Primitive kStopReverse;
 
-/// `graph` with every custom call replaced by its body. No derivative may be taken afterwards.
+/// `graph` with every custom call replaced by its body, and without `stop_reverse`, in subgraphs too.
+/// No derivative may be taken afterwards.
 Graph inline_calls(const Graph& graph);
 
 }  // namespace plait::ir
