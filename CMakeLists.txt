@@ -22,9 +22,11 @@ target_compile_options(plait PRIVATE -Wall -Wextra -Wno-missing-field-initialize
 target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
 target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(plait PRIVATE LLVM fmt::fmt OpenMP::OpenMP_CXX PkgConfig::SLEEF PkgConfig::XXHASH)
+# Only generated code calls SLEEF, so the linker sees no use of it.
+target_link_options(plait PRIVATE LINKER:--no-as-needed)
 
 # The loops that run between generated kernels are worth optimizing in every build.
-file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp)
+file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp src/cpu/library/scans.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 
 option(PLAIT_BUILD_TESTS "Build the C++ tests" OFF)

@@ -5,11 +5,17 @@
 
 namespace plait::cpu {
 
-/// Calls `task` for each index below `count`, on the pool, and rethrows what a task throws. Inside a task it runs
-/// on the calling thread.
-void parallel_for(int64_t count, const std::function<void(int64_t)>& task);
-
-/// How many threads a `parallel_for` called from here would use.
+/// How many threads work started from here may use: one, inside a task.
 int available_threads();
+
+/// Calls `task` for each index below `count`, on at most `threads` threads, and rethrows what the lowest failing one
+/// throws.
+void parallel_for(int64_t count, const std::function<void(int64_t)>& task, int threads = available_threads());
+
+/// Inside a task: which of its `parallel_for`'s threads runs it.
+int current_thread();
+
+/// The processors in the affinity mask when plait was first used.
+int processor_count();
 
 }  // namespace plait::cpu

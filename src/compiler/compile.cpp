@@ -1,0 +1,53 @@
+#include "compiler/compile.h"
+
+#include "compiler/cost.h"
+#include "compiler/legalize.h"
+#include "compiler/lower.h"
+#include "compiler/regions.h"
+#include "core/axes.h"
+
+namespace plait::compiler {
+
+Plan compile(const ir::Graph& graph, const std::vector<Ints>& strides, const Options& options) {
+  ir::Graph legal = legalize(graph);
+  if (options.specialize) legal = form_regions(legal, options.machine);
+
+  PlanBuilder builder(options);
+  int64_t port = 0;
+  std::vector<View> arguments;
+  for (const ir::Value& parameter : legal.parameters()) {
+    const View layout{.dtype = parameter.dtype(), .shape = to_ints(parameter.shape()), .strides = strides[port]};
+    arguments.push_back(builder.port(port++, layout));
+  }
+  std::vector<Target> results;
+  for (const ir::Value& result : legal.results()) {
+    const Ints shape = to_ints(result.shape());
+    results.push_back(
+        {builder.port(port++, {.dtype = result.dtype(), .shape = shape, .strides = contiguous_strides(shape)})});
+  }
+  lower(legal, arguments, results, builder);
+  return std::move(builder).finish();
+}
+
+double unfused_cycles(const ir::Graph& graph, const Machine& machine) {
+  const ir::Graph legal = legalize(graph);
+  double cycles = 0;
+  for (const ir::Node* node : legal.nodes()) {
+    if (is_view(*node) || node->inputs().empty()) continue;
+    // A result is written once, and read about twice.
+    const double traffic = 3 * cost::bytes(node->types()[0]);
+    cycles += cost::kStep + cost::node(*node, machine) + traffic * cost::byte(traffic, machine);
+  }
+  return cycles;
+}
+
+Plan compile_copy(const Array& target, const Array& source, const Options& options) {
+  PlanBuilder builder(options);
+  auto port = [&](int64_t number, const Array& array) {
+    return builder.port(number, {.dtype = array.dtype, .shape = array.shape, .strides = array.strides});
+  };
+  builder.copy({port(1, target)}, port(0, source));
+  return std::move(builder).finish();
+}
+
+}  // namespace plait::compiler

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compiler/machine.h"
+#include "compiler/plan.h"
+#include "ir/graph.h"
+
+namespace plait::compiler {
+
+/// The plan for `graph`, whose sizes are all known. Its ports are the parameters, which have `strides`, and then the
+/// results, which are row-major.
+Plan compile(const ir::Graph& graph, const std::vector<Ints>& strides, const Options& options);
+
+/// About how long one core takes for `graph` when it is not specialized.
+double unfused_cycles(const ir::Graph& graph, const Machine& machine);
+
+/// The plan that overwrites port 1, which is laid out as `target`, with port 0, laid out as `source`.
+Plan compile_copy(const Array& target, const Array& source, const Options& options);
+
+}  // namespace plait::compiler

@@ -1,0 +1,64 @@
+#include "compiler/cost.h"
+
+#include <cmath>
+
+#include "compiler/view.h"
+#include "primitives/builder.h"
+
+namespace plait::compiler::cost {
+namespace {
+
+bool is_one_of(const ir::Primitive& primitive, std::initializer_list<const ir::Primitive*> primitives) {
+  return std::find(primitives.begin(), primitives.end(), &primitive) != primitives.end();
+}
+
+}  // namespace
+
+double elements(const ir::Type& type) {
+  double count = 1;
+  for (Size size : type.shape) count *= static_cast<double>(size.value());
+  return count;
+}
+
+double bytes(const ir::Type& type) { return elements(type) * static_cast<double>(itemsize(type.dtype)); }
+
+double operation(const ir::Primitive& primitive, DType dtype) {
+  using namespace ir;
+  const double parts = is_complex(dtype) ? 4 : 1;
+  if (is_one_of(primitive, {&kDiv, &kSqrt})) return 4 * parts;
+  if (is_one_of(primitive, {&kExp, &kExpm1, &kLog, &kTanh, &kLogistic, &kErf})) return 10 * parts * parts;
+  if (is_one_of(primitive, {&kPow, &kRem, &kLog1p, &kSin, &kCos, &kTan, &kAsin, &kAcos, &kAtan, &kSinh, &kCosh, &kAsinh,
+                            &kAcosh, &kAtanh, &kErfc, &kAtan2, &kPhilox})) {
+    return 40 * parts;
+  }
+  return 0.4 * parts;
+}
+
+double access(int64_t stride, int64_t width) { return stride == 0 || stride == 1 ? 0.6 : static_cast<double>(width); }
+
+double byte(double working_set, const Machine& machine) {
+  // Each level is a ramp, not a step: a cache keeps part of what does not fit.
+  auto beyond = [&](double bytes) { return std::clamp(std::log2(working_set / bytes) / 2, 0.0, 1.0); };
+  const auto cache = static_cast<double>(machine.cache_bytes);
+  return 0.01 + 0.02 * beyond(cache / 32) + 0.06 * beyond(cache / 2) + 0.25 * beyond(cache * 8);
+}
+
+double node(const ir::Node& node, const Machine& machine) {
+  if (is_view(node) || node.inputs().empty()) return 0;
+  const ir::Type& result = node.types()[0];
+  const ir::Type& input = node.inputs().back().type();
+  const auto lanes = static_cast<double>(machine.lanes(input.dtype));
+  if (node.primitive().elementwise) return operation(node.primitive(), input.dtype) * elements(result) / lanes;
+  if (node.is(ir::kContract)) {
+    double depth = 1;
+    const Ints& left = node[ir::attr::left];
+    for (size_t axis = 0; axis < left.size(); ++axis) {
+      if (contains(node[ir::attr::result], left[axis])) continue;
+      depth *= static_cast<double>(estimate(node.input(0).shape()[axis]));
+    }
+    return elements(result) * (depth + 4) / (2 * lanes);
+  }
+  return std::max(elements(result), elements(input)) / lanes;
+}
+
+}  // namespace plait::compiler::cost

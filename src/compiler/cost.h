@@ -1,0 +1,30 @@
+#pragma once
+
+#include "compiler/machine.h"
+#include "ir/primitive.h"
+
+// The cost model behind every choice of schedule, in processor cycles. Only ratios matter, so the figures are round
+// ones that hold for current cores within a factor of two.
+
+namespace plait::compiler::cost {
+
+/// Starting and joining the threads.
+inline constexpr double kBarrier = 4000;
+/// Calling one kernel.
+inline constexpr double kStep = 120;
+/// The work that is worth a task of its own.
+inline constexpr double kTask = 20000;
+
+double elements(const ir::Type& type);
+double bytes(const ir::Type& type);
+
+/// One elementwise operation on one vector.
+double operation(const ir::Primitive& primitive, DType dtype);
+/// One vector read or written at `stride`.
+double access(int64_t stride, int64_t width);
+/// One byte read or written, when a core goes round `working_set` bytes.
+double byte(double working_set, const Machine& machine);
+/// The whole of a node on one core, with its operands in the nearest cache.
+double node(const ir::Node& node, const Machine& machine);
+
+}  // namespace plait::compiler::cost

@@ -1,0 +1,96 @@
+#include "compiler/legalize.h"
+
+#include "primitives/builder.h"
+
+namespace plait::compiler {
+namespace {
+
+using namespace ir;
+
+/// Below this many multiplications a matrix kernel spends its time getting started.
+constexpr int64_t kSmallestMatmul = 64;
+
+/// `x`, whose axes are `labels`, over the whole space of `all` labels.
+Value spread(const Value& x, const Ints& labels, const Ints& all, const Shape& space) {
+  Ints order;
+  Ints axes;
+  for (int64_t axis = 0; axis < std::ssize(all); ++axis) {
+    if (!contains(labels, all[axis])) continue;
+    order.push_back(position(labels, all[axis]));
+    axes.push_back(axis);
+  }
+  return broadcast(transpose(x, order), space, axes);
+}
+
+Value legal_contraction(const Value& a, const Value& b, const Node& node) {
+  const Ints& left = node[attr::left];
+  const Ints& right = node[attr::right];
+  Ints all = node[attr::result];
+  Shape space = node.types()[0].shape;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  int64_t depth = 1;
+  for (size_t axis = 0; axis < all.size(); ++axis) {
+    if (!contains(right, all[axis])) rows *= space[axis].value();
+    if (!contains(left, all[axis])) columns *= space[axis].value();
+  }
+  const int64_t kept = std::ssize(all);
+  for (size_t axis = 0; axis < left.size(); ++axis) {
+    if (contains(all, left[axis])) continue;
+    all.push_back(left[axis]);
+    space.push_back(a.shape()[axis]);
+    depth *= space.back().value();
+  }
+
+  const DType dtype = a.dtype();
+  if (is_half(dtype)) return convert(legal_contraction(convert(a, float32), convert(b, float32), node), dtype);
+  if (!is_inexact(dtype) || std::min({rows, columns, depth}) <= 1 || rows * columns * depth < kSmallestMatmul) {
+    return sum(spread(a, left, all, space) * spread(b, right, all, space), range(kept, std::ssize(all)));
+  }
+  auto product = [&](const Value& x, const Value& y) { return apply(kContract, {x, y}, node.attributes()); };
+  if (!is_complex(dtype)) return product(a, b);
+  const Value a_real = real(a);
+  const Value a_imag = imag(a);
+  const Value b_real = real(b);
+  const Value b_imag = imag(b);
+  return complex(product(a_real, b_real) - product(a_imag, b_imag), product(a_real, b_imag) + product(a_imag, b_real));
+}
+
+Value report(const Node& check, Values inputs) {
+  const Shape shape = inputs[0].shape();
+  const Value positions = reshape(iota(numel(shape)), shape);
+  inputs[0] = reduce(select(inputs[0], kNoFailure, positions), range(std::ssize(shape)), Combiner::min);
+  return apply(kReport, std::move(inputs),
+               {attr::failure(check[attr::failure]), attr::message(check[attr::message]),
+                attr::location(check[attr::location]), attr::shape(shape)});
+}
+
+Values legal(const Node& node, Values inputs) {
+  const Type& type = node.types()[0];
+  if (node.is(kVariable) || node.is(kDetach)) return inputs;
+  if (node.is(kCheck)) return {report(node, std::move(inputs))};
+  if (node.is(kContract)) return {legal_contraction(inputs[0], inputs[1], node)};
+  if (node.is(kSizeValue)) return {literal(node[attr::size].value(), int64)};
+  if (node.is(kDelta)) return {convert(equal(iota(type.shape, 0), iota(type.shape, 1)), type.dtype)};
+  if ((node.is(kReduce) || node.is(kCumulate) || node.is(kFold)) && is_half(type.dtype)) {
+    return {convert(apply(node.primitive(), {convert(inputs[0], float32)}, node.attributes()), type.dtype)};
+  }
+  if (node.is(kScatter) && is_half(type.dtype) && node[attr::combiner] == Combiner::add) {
+    const Values wide = {convert(inputs[0], float32), inputs[1], convert(inputs[2], float32)};
+    return {convert(apply(kScatter, wide, node.attributes()), type.dtype)};
+  }
+  if (node.is(kArgsort) && is_half(inputs[0].dtype())) return reapply(node, {convert(inputs[0], float32)});
+  return reapply(node, std::move(inputs));
+}
+
+}  // namespace
+
+constinit const Primitive kReport{
+    .name = "report",
+    .infer = [](const Values&, const Attributes&) { return Types{{bool_, {}}}; },
+    .effectful = true,
+};
+
+Graph legalize(const Graph& graph) { return rebuild(graph, legal); }
+
+}  // namespace plait::compiler

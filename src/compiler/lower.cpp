@@ -1,0 +1,307 @@
+#include "compiler/lower.h"
+
+#include <unordered_set>
+
+#include "compiler/fuse.h"
+#include "compiler/legalize.h"
+#include "compiler/lower_regions.h"
+#include "compiler/regions.h"
+#include "compiler/schedule_loop.h"
+#include "compiler/schedule_matmul.h"
+#include "compiler/targets.h"
+#include "primitives/builder.h"
+
+namespace plait::compiler {
+namespace {
+
+namespace attr = ir::attr;
+using ir::Node;
+using ir::Value;
+using Role = LoopNest::Role;
+
+Ints shape_of(const Value& value) { return to_ints(value.shape()); }
+View zeros(DType dtype, const Ints& shape) { return View::constant(0, dtype, shape); }
+
+/// How a gather or a scatter walks its table and its index, over the axes of the rows.
+struct Indexing {
+  View table;
+  View index;
+  Loop::Lookup lookup;
+  Ints index_axes;
+
+  Indexing(const View& whole_table, const View& whole_index, int64_t axis, const Ints& rows)
+      : lookup{whole_table.shape[axis], whole_table.strides[axis]},
+        index_axes(range(axis, std::ssize(whole_index.shape))) {
+    View row = whole_table;
+    row.strides = omit(row.strides, {axis});
+    table = broadcast(row, rows, complement(index_axes, std::ssize(rows)));
+    index = broadcast(whole_index, rows, range(std::ssize(whole_index.shape)));
+  }
+};
+
+class Lowering {
+ public:
+  Lowering(const ir::Graph& graph, const std::vector<Target>& results, PlanBuilder& builder, const Hoister* hoister)
+      : builder_(builder), hoister_(hoister), uses_(ir::count_uses(graph)), targets_(graph, uses_, results, builder) {}
+
+  void define(const Value& value, const View& view, int uses_inside_loop = 0) {
+    views_.insert_or_assign(value.id(), view);
+    pending_reads_[view.buffer] += use_count(value) - uses_inside_loop;
+  }
+
+  void lower(const ir::Nodes& group) {
+    if (is_loopable(*group[0])) return lower_loop(group);
+    const Node& node = *group[0];
+    std::vector<View> inputs;
+    inputs.reserve(node.inputs().size());
+    for (const Value& input : node.inputs()) inputs.push_back(read(input));
+    const std::vector<View> outputs = lower_node(node, inputs);
+    for (size_t i = 0; i < outputs.size(); ++i) deliver(node.output(static_cast<int>(i)), outputs[i]);
+  }
+
+  void finish(const ir::Values& values, const std::vector<Target>& results) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (!targets_.is_in_place(i)) builder_.copy(results[i], views_.at(values[i].id()));
+    }
+  }
+
+ private:
+  int use_count(const Value& value) const {
+    const auto found = uses_.find(value.id());
+    return found == uses_.end() ? 0 : found->second;
+  }
+
+  /// Accounts for one use of `value`.
+  const View& read(const Value& value) {
+    const View& view = views_.at(value.id());
+    --pending_reads_[view.buffer];
+    return view;
+  }
+
+  /// Defines `value`, and moves it to its target unless it was computed there.
+  void deliver(const Value& value, const View& view) {
+    const std::optional<Target> target = targets_.of(value);
+    if (target && !view.coincides_with(target->view)) builder_.copy(*target, view);
+    define(value, target ? target->view : view);
+  }
+
+  /// Memory for `value`: its target, or a temporary with its axes in `order`.
+  View place(const Value& value, const Ints& order) {
+    const std::optional<Target> target = targets_.of(value);
+    return target ? target->view : builder_.allocate(value.dtype(), shape_of(value), order);
+  }
+
+  View place_like(const Value& value, const View& model) {
+    return place(value, memory_order({&model.strides}, value.rank()));
+  }
+
+  void lower_loop(const ir::Nodes& group) {
+    LoopNest nest(to_ints(loop_shape(*group[0])));
+    ir::ValueMap<int> uses_inside;
+    for (const Node* node : group) {
+      if (node->is(ir::kReduce)) nest.set_role((*node)[attr::axes], Role::reduced);
+      for (const Value& input : node->inputs()) ++uses_inside[input.id()];
+    }
+
+    ir::ValueMap<int> registers;
+    std::unordered_set<int64_t> computed;
+    auto operand = [&](const Value& value) {
+      if (computed.contains(value.id())) return registers.at(value.id());
+      const View& view = read(value);
+      if (!registers.contains(value.id())) registers.emplace(value.id(), nest.load(view));
+      return registers.at(value.id());
+    };
+    std::vector<std::pair<Value, int>> stored;
+    for (const Node* node : group) {
+      const Value result = node->output();
+      if (targets_.is_done_by_inputs(*node)) continue;
+      if (node->is(ir::kReduce)) {
+        stored.emplace_back(result, nest.store(operand(node->input(0)), targets_.of(result), (*node)[attr::combiner]));
+        continue;
+      }
+      Instruction instruction{.op = Instruction::Op::apply, .dtype = result.dtype(), .primitive = &node->primitive()};
+      if (!node->is(ir::kGather))
+        std::transform(node->inputs().begin(), node->inputs().end(), instruction.inputs.begin(), operand);
+      const int value = node->is(ir::kGather) ? gather(*node, nest) : nest.add(instruction);
+      registers.emplace(result.id(), value);
+      computed.insert(result.id());
+      const std::optional<Target> target = targets_.of(result);
+      if (target || use_count(result) > uses_inside[result.id()])
+        stored.emplace_back(result, nest.store(value, target));
+    }
+    if (stored.empty()) return;
+    const std::vector<View> views = nest.schedule(builder_);
+    for (const auto& [value, output] : stored) define(value, views[output], uses_inside[value.id()]);
+  }
+
+  int gather(const Node& node, LoopNest& nest) {
+    const Ints shape = shape_of(node.output());
+    const View table = builder_.in_memory(read(node.input(0)));
+    const Indexing indexing(table, read(node.input(1)), node[attr::axis], shape);
+    if (indexing.lookup.rows == 0) return nest.load(zeros(table.dtype, shape));
+    return nest.gather(indexing.table, indexing.lookup, nest.load(indexing.index));
+  }
+
+  std::vector<View> lower_node(const Node& node, const std::vector<View>& inputs) {
+    const Value result = node.output();
+    if (node.is(kTiles)) return lower_tiles(node, inputs, output_targets(node), builder_);
+    if (node.is(ir::kLiteral)) return {View::constant(node[attr::number], result.dtype(), {})};
+    if (node.is(ir::kZeros)) return {zeros(result.dtype(), shape_of(result))};
+    if (node.is(ir::kIota))
+      return {{.source = View::Source::position, .dtype = int64, .shape = shape_of(result), .strides = {1}}};
+    if (node.is(ir::kCapture)) return {builder_.constant(ir::captured_array(node))};
+    if (is_view(node)) {
+      const std::optional<View> view = view_through(node, inputs[0]);
+      return {view ? *view : *view_through(node, builder_.contiguous(inputs[0]))};
+    }
+    if (node.is(ir::kContract)) return {contract(node, inputs)};
+    if (node.is(ir::kConcat)) return {concat(node, inputs)};
+    if (node.is(ir::kUpdateSlice)) return {update_slice(node, inputs)};
+    if (node.is(ir::kScatter)) return {scatter(node, inputs)};
+    if (node.is(ir::kEmbedDiagonal)) return {embed_diagonal(node, inputs[0])};
+    if (node.is(ir::kFold)) return {fold(node, inputs[0])};
+    return call(node, inputs);
+  }
+
+  std::vector<std::optional<Target>> output_targets(const Node& node) const {
+    std::vector<std::optional<Target>> targets;
+    for (const Value& output : node.outputs()) targets.push_back(targets_.of(output));
+    return targets;
+  }
+
+  View contract(const Node& node, const std::vector<View>& inputs) {
+    const Value result = node.output();
+    if (numel(result.shape()) == 0) return place(result, range(result.rank()));
+    auto factor = [&](const View& view) {
+      Factor factor{builder_.in_memory(view)};
+      if (hoister_ && hoister_->is_shared(factor.view)) {
+        factor.relayout = [this, view](const Ints& order) { return hoister_->relayout(view, order); };
+      }
+      return factor;
+    };
+    return schedule_matmul(node, factor(inputs[0]), factor(inputs[1]), targets_.of(result), builder_);
+  }
+
+  View concat(const Node& node, const std::vector<View>& parts) {
+    const View whole = targets_.of(node.output())->view;
+    const int64_t axis = node[attr::axis];
+    int64_t start = 0;
+    for (const View& part : parts) {
+      builder_.copy({sliced(whole, axis, start, part.shape[axis])}, part);
+      start += part.shape[axis];
+    }
+    return whole;
+  }
+
+  /// Memory that holds the node's first input and may be changed: the input's own, if nothing will read that again.
+  View writable_base(const Node& node, const std::vector<View>& inputs, const View& model) {
+    const View& base = inputs[0];
+    const Buffer& buffer = builder_.buffer(base);
+    const bool dense = base.source == View::Source::memory && buffer.kind == Buffer::Kind::temporary &&
+                       transposed(base, memory_order({&base.strides}, std::ssize(base.shape))).is_contiguous();
+    // A base that fills only part of its buffer shares that with writers that have yet to run.
+    const bool whole = buffer.bytes == product(base.shape) * itemsize(base.dtype);
+    const bool aliased =
+        std::any_of(inputs.begin() + 1, inputs.end(), [&](const View& view) { return view.buffer == base.buffer; });
+    if (dense && whole && !aliased && pending_reads_[base.buffer] == 0 && !targets_.of(node.output())) return base;
+    View copy = place_like(node.output(), model);
+    builder_.copy({copy}, base);
+    return copy;
+  }
+
+  View update_slice(const Node& node, std::vector<View> inputs) {
+    View& update = inputs[1];
+    if (update.source == View::Source::memory && update.buffer == inputs[0].buffer) {
+      // Moving the update aside costs its own size; copying the base instead could make a loop of updates quadratic.
+      const View aside = builder_.allocate(update.dtype, update.shape);
+      builder_.copy({aside}, update);
+      update = aside;
+    }
+    const View whole = writable_base(node, inputs, inputs[0].source == View::Source::memory ? inputs[0] : update);
+    builder_.copy({sliced(whole, to_ints(node[attr::starts]), update.shape, node[attr::steps])}, update);
+    return whole;
+  }
+
+  View scatter(const Node& node, const std::vector<View>& inputs) {
+    const View table = writable_base(node, inputs, inputs[0]);
+    const View& rows = inputs[2];
+    const Indexing indexing(table, inputs[1], node[attr::axis], rows.shape);
+    if (indexing.lookup.rows == 0) return table;
+    const ir::Combiner combiner = node[attr::combiner];
+    LoopNest nest(rows.shape);
+    nest.set_role(indexing.index_axes, Role::serial);
+    const Target target{indexing.table, combiner == ir::Combiner::replace ? std::nullopt : std::optional(combiner)};
+    const int value = nest.load(rows);
+    nest.scatter(value, target, indexing.lookup, nest.load(indexing.index));
+    nest.schedule(builder_);
+    return table;
+  }
+
+  View embed_diagonal(const Node& node, const View& input) {
+    const View whole = place(node.output(), range(node.output().rank()));
+    builder_.copy({whole}, zeros(whole.dtype, whole.shape));
+    builder_.copy({diagonal(whole, node[attr::axes][0], node[attr::axes][1])}, input);
+    return whole;
+  }
+
+  View fold(const Node& node, const View& input) {
+    const Ints& axes = node[attr::axes];
+    const Ints& steps = node[attr::steps];
+    const Ints& dilations = node[attr::dilations];
+    const int64_t rank = node.output().rank();
+    const View whole = place_like(node.output(), input);
+    bool overlap = false;
+    for (size_t i = 0; i < axes.size(); ++i) overlap |= (input.shape[rank + i] - 1) * dilations[i] >= steps[i];
+    if (overlap || product(input.shape) < product(whole.shape)) builder_.copy({whole}, zeros(whole.dtype, whole.shape));
+
+    LoopNest nest(input.shape);
+    if (overlap) nest.set_role(join(axes, range(rank, std::ssize(input.shape))), Role::serial);
+    const View target = windows(whole, input.shape, axes, steps, dilations);
+    nest.store(nest.load(input), Target{target, overlap ? std::optional(ir::Combiner::add) : std::nullopt});
+    nest.schedule(builder_);
+    return whole;
+  }
+
+  std::vector<View> call(const Node& node, const std::vector<View>& inputs) {
+    Call call{&node.primitive(), node.attributes()};
+    // A report reads one element of each input at most, and only when the check has failed.
+    for (const View& input : inputs) {
+      const bool constant = input.source == View::Source::constant;
+      call.inputs.push_back(
+          !node.is(kReport) ? builder_.contiguous(input)
+          : constant ? broadcast(builder_.in_memory(View::constant(input.number, input.dtype, {})), input.shape, {})
+                     : builder_.in_memory(input));
+    }
+    for (const Value& output : node.outputs()) {
+      const std::optional<Target> target = targets_.of(output);
+      const bool direct = target && target->view.is_contiguous();
+      call.outputs.push_back(direct ? target->view : builder_.allocate(output.dtype(), shape_of(output)));
+    }
+    builder_.add(call);
+    return call.outputs;
+  }
+
+  PlanBuilder& builder_;
+  const Hoister* hoister_;
+  ir::ValueMap<int> uses_;
+  Targets targets_;
+  ir::ValueMap<View> views_;
+  /// For each buffer, how many uses of the values in it have not been lowered yet.
+  std::unordered_map<int, int> pending_reads_;
+};
+
+}  // namespace
+
+void lower(const ir::Graph& graph, const std::vector<View>& arguments, const std::vector<Target>& results,
+           PlanBuilder& builder, const Hoister* hoister) {
+  Lowering lowering(graph, results, builder, hoister);
+  for (size_t i = 0; i < arguments.size(); ++i) lowering.define(graph.parameters()[i], arguments[i]);
+  if (builder.options().specialize) {
+    for (const ir::Nodes& group : fuse(graph)) lowering.lower(group);
+  } else {
+    for (const Node* node : graph.nodes()) lowering.lower({node});
+  }
+  lowering.finish(graph.results(), results);
+}
+
+}  // namespace plait::compiler

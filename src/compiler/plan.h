@@ -1,0 +1,161 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/view.h"
+#include "primitives/reduction.h"
+
+// What the compiler hands a back end: steps that run in order over numbered buffers.
+
+namespace plait::compiler {
+
+/// One operation on single elements. Its inputs are earlier instructions, by index.
+struct Instruction {
+  enum class Op : uint8_t {
+    /// Reads `operand`, at the row that input 0 names if the operand has a lookup.
+    load,
+    constant,
+    apply,
+    /// Writes input 0 to `operand`, at the row that input 1 names if the operand has a lookup.
+    store,
+  };
+  static constexpr int kNone = -1;
+
+  Op op;
+  DType dtype;
+  std::array<int, 3> inputs = {kNone, kNone, kNone};
+  const ir::Primitive* primitive = nullptr;
+  int operand = kNone;
+  /// In elements from the operand's current one.
+  int64_t offset = 0;
+  Scalar number = 0;
+};
+
+/// A nest of loops around one body. One of the loops steps by whole vectors; where its extent is not a multiple of
+/// `width`, the last vector overlaps the one before.
+struct Loop {
+  struct Lookup {
+    int64_t rows;
+    int64_t stride;
+  };
+  struct Operand {
+    /// One stride for each loop. Its shape is not used.
+    View view;
+    std::optional<Lookup> lookup;
+    /// For a store: combines the values over the reduced loops, and writes once.
+    std::optional<ir::Combiner> reduction;
+    /// For a store: combines with what the memory holds.
+    std::optional<ir::Combiner> accumulation;
+    /// From one chunk to the next.
+    int64_t chunk_stride = 0;
+  };
+
+  /// Outermost first. None is zero.
+  Ints extents;
+  std::vector<Operand> operands;
+  std::vector<Instruction> body;
+
+  /// The loops from this one inward are reduced.
+  int64_t first_reduced = 0;
+  int64_t vector_loop = 0;
+  int64_t width = 1;
+  /// Whether the kernel has to allow for an overlapping last vector.
+  bool ragged = false;
+
+  /// `chunked_loop` is cut into `chunks` independent runs of `chunk_extent`; the last also takes the remainder.
+  int64_t chunked_loop = 0;
+  int64_t chunk_extent = 0;
+  int64_t chunks = 1;
+  bool parallel = false;
+};
+
+/// c[batch, rows, columns] (+)= sum over depth of a[batch, rows, depth] * b[batch, depth, columns], where each role is
+/// any number of axes. Vectors run along the columns, which are contiguous in `c`.
+struct Matmul {
+  struct Axis {
+    int64_t extent;
+    /// Strides in the three operands.
+    int64_t a, b, c;
+  };
+  using Axes = std::vector<Axis>;
+
+  /// Only their dtypes and first elements are used.
+  View a, b, c;
+  Axes batch, rows, columns, depth;
+  bool accumulate = false;
+
+  /// The kernel holds `strip` rows by one panel of columns in registers. Panels take the first of `panels` that fits.
+  int64_t strip = 1;
+  Ints panels;
+  /// A task is one block of rows by one of columns, and goes through the depth block by block.
+  int64_t row_block = 0, column_block = 0, depth_block = 0;
+  /// Whether a block of the operand is first copied into the order in which the kernel reads it.
+  bool pack_a = false, pack_b = false;
+  bool parallel = false;
+};
+int64_t extent(const Matmul::Axes& axes);
+
+/// A primitive that the back end has a hand-written routine for.
+struct Call {
+  const ir::Primitive* primitive;
+  ir::Attributes attributes;
+  std::vector<View> inputs, outputs;
+};
+
+struct Plan;
+
+/// Runs a plan on one slice of an axis after another. Consecutive tiles make a group, which stays on one thread.
+struct Tiles {
+  /// The memory behind one of the body's arguments or results, for the first tile.
+  struct Port {
+    View view;
+    int64_t tile_stride = 0;
+    /// Each group accumulates into a row-major copy of its own, which it first fills with `initial`.
+    int64_t group_stride = 0;
+    Scalar initial = 0;
+  };
+
+  /// The arguments, the results, then copies of arguments in other layouts.
+  std::vector<Port> ports;
+  int64_t tile_extent = 0;
+  /// How many whole tiles there are.
+  int64_t count = 0;
+  int64_t groups = 1;
+  std::shared_ptr<const Plan> body;
+  /// For a last, shorter tile; may be null.
+  std::shared_ptr<const Plan> remainder;
+};
+
+using Step = std::variant<Loop, Matmul, Call, Tiles>;
+
+struct Buffer {
+  enum class Kind : uint8_t {
+    /// At a fixed address: that of `constant`'s data, which is null for buffer 0.
+    fixed,
+    /// Supplied by the caller, as its `port`th argument or result.
+    port,
+    /// At `offset` in the workspace.
+    temporary,
+  };
+
+  Kind kind;
+  int64_t port = 0;
+  int64_t bytes = 0;
+  int64_t offset = 0;
+  Array constant;
+};
+
+struct Plan {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  int64_t workspace_bytes = 0;
+};
+
+std::string to_string(const Plan& plan);
+
+}  // namespace plait::compiler

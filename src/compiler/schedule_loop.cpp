@@ -1,0 +1,293 @@
+#include "compiler/schedule_loop.h"
+
+#include <utility>
+
+#include "compiler/cost.h"
+#include "core/axes.h"
+
+namespace plait::compiler {
+namespace {
+
+using Op = Instruction::Op;
+using Role = LoopNest::Role;
+
+/// The most terms that one accumulator adds up. Longer reductions go by blocks, which keeps them accurate.
+constexpr int64_t kLongestChain = 1024;
+/// Bodies up to these sizes run on four and on two vectors at once, to hide their latency.
+constexpr size_t kSmallBody = 6;
+constexpr size_t kMediumBody = 40;
+
+int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// Cuts `loop` into chunks of about `extent` iterations of its loop number `which`.
+void cut(Loop& loop, int64_t which, int64_t extent) {
+  const int64_t multiple = which == loop.vector_loop ? loop.width : 1;
+  loop.chunked_loop = which;
+  loop.chunk_extent = std::min(ceil_div(std::max<int64_t>(extent, 1), multiple) * multiple, loop.extents[which]);
+  loop.chunks = loop.extents[which] / loop.chunk_extent;
+  for (Loop::Operand& operand : loop.operands) operand.chunk_stride = operand.view.strides[which] * loop.chunk_extent;
+}
+
+/// Adds `loop`, which is cut along a reduced loop: each chunk writes partial results, and more loops combine those.
+void add_with_partial_results(Loop loop, PlanBuilder& builder) {
+  const Ints kept(loop.extents.begin(), loop.extents.begin() + loop.first_reduced);
+  std::vector<LoopNest> finishers;
+  for (Loop::Operand& operand : loop.operands) {
+    if (!operand.reduction) continue;
+    Target target{operand.view, std::exchange(operand.accumulation, std::nullopt)};
+    target.view.shape = kept;
+    target.view.strides.resize(kept.size());
+    const View partial = builder.allocate(operand.view.dtype, join({loop.chunks}, kept));
+    operand.view = partial;
+    operand.view.strides = omit(partial.strides, {0});
+    operand.view.strides.resize(loop.extents.size());
+    operand.chunk_stride = partial.strides[0];
+
+    LoopNest& finisher = finishers.emplace_back(partial.shape);
+    finisher.set_role({0}, Role::reduced);
+    finisher.store(finisher.load(partial), target, operand.reduction);
+  }
+  builder.add(std::move(loop));
+  for (LoopNest& finisher : finishers) finisher.schedule(builder);
+}
+
+}  // namespace
+
+void LoopNest::set_role(const Ints& axes, Role role) {
+  for (int64_t axis : axes) roles_[axis] = role;
+}
+
+int LoopNest::add(const Instruction& instruction) {
+  body_.push_back(instruction);
+  return static_cast<int>(body_.size()) - 1;
+}
+
+int LoopNest::add(Loop::Operand operand) {
+  operands_.push_back(std::move(operand));
+  return static_cast<int>(operands_.size()) - 1;
+}
+
+int LoopNest::load(const View& view) {
+  if (view.source == View::Source::constant)
+    return add({.op = Op::constant, .dtype = view.dtype, .number = view.number});
+  return add({.op = Op::load, .dtype = view.dtype, .operand = add({.view = view})});
+}
+
+int LoopNest::gather(const View& table, Loop::Lookup lookup, int index) {
+  const int operand = add({.view = table, .lookup = lookup});
+  return add({.op = Op::load,
+              .dtype = table.dtype,
+              .inputs = {index, Instruction::kNone, Instruction::kNone},
+              .operand = operand});
+}
+
+void LoopNest::scatter(int value, const Target& table, Loop::Lookup lookup, int index) {
+  const int operand = add({.view = table.view, .lookup = lookup, .accumulation = table.accumulation});
+  add({.op = Op::store, .dtype = table.view.dtype, .inputs = {value, index, Instruction::kNone}, .operand = operand});
+}
+
+int LoopNest::store(int value, const std::optional<Target>& target, std::optional<ir::Combiner> reduction) {
+  const DType dtype = body_[value].dtype;
+  Loop::Operand operand{.view = {.dtype = dtype, .strides = Ints(shape_.size())}, .reduction = reduction};
+  if (target) {
+    operand.view = reduction ? broadcast(target->view, shape_, kept_axes()) : target->view;
+    operand.accumulation = target->accumulation;
+  }
+  const int index = add(std::move(operand));
+  add({.op = Op::store, .dtype = dtype, .inputs = {value, Instruction::kNone, Instruction::kNone}, .operand = index});
+  outputs_.push_back({index, target.has_value(), target ? target->view : View{}});
+  return static_cast<int>(outputs_.size()) - 1;
+}
+
+Ints LoopNest::reduced_axes() const {
+  Ints axes = range(std::ssize(shape_));
+  std::erase_if(axes, [&](int64_t axis) { return roles_[axis] != Role::reduced; });
+  return axes;
+}
+
+Ints LoopNest::kept_axes() const { return complement(reduced_axes(), std::ssize(shape_)); }
+
+bool LoopNest::scatters() const {
+  return std::any_of(body_.begin(), body_.end(), [&](const Instruction& instruction) {
+    return instruction.op == Op::store && operands_[instruction.operand].lookup;
+  });
+}
+
+/// The axes longer than one, in memory order. There is always a run.
+std::vector<LoopNest::Run> LoopNest::runs() const {
+  std::vector<const Ints*> layouts;
+  if (!scatters()) {  // Which of two writes to a row is the later must not depend on the layout.
+    for (const Loop::Operand& operand : operands_) layouts.push_back(&operand.view.strides);
+  }
+  std::vector<Run> runs;
+  for (int64_t axis : memory_order(layouts, std::ssize(shape_))) {
+    if (shape_[axis] == 1) continue;
+    auto continues = [&](const Loop::Operand& operand) {
+      return operand.view.strides[runs.back().axes.back()] == operand.view.strides[axis] * shape_[axis];
+    };
+    if (runs.empty() || runs.back().role != roles_[axis] ||
+        !std::all_of(operands_.begin(), operands_.end(), continues)) {
+      runs.push_back({{}, 1, roles_[axis]});
+    }
+    runs.back().axes.push_back(axis);
+    runs.back().extent *= shape_[axis];
+  }
+  if (runs.empty()) runs.push_back({{}, 1, Role::independent});
+  return runs;
+}
+
+int64_t LoopNest::width_along(const Run& run, const Options& options) const {
+  if (run.role == Role::serial && scatters()) return 1;
+  // The widest floating dtype fills the vectors; an index or a mask beside it may take several.
+  int64_t floating_lanes = options.machine.lanes(float32) + 1;
+  int64_t any_lanes = options.machine.lanes(float32);
+  for (const Instruction& instruction : body_) {
+    const int64_t lanes = options.machine.lanes(instruction.dtype);
+    any_lanes = std::min(any_lanes, lanes);
+    if (is_inexact(instruction.dtype)) floating_lanes = std::min(floating_lanes, lanes);
+  }
+  const int64_t lanes = floating_lanes > options.machine.lanes(float32) ? any_lanes : floating_lanes;
+  const bool reduces = !reduced_axes().empty();
+  if (!options.specialize) return reduces && run.extent >= 16 * lanes ? 4 * lanes : run.extent >= lanes ? lanes : 1;
+
+  const bool all_contiguous = std::all_of(operands_.begin(), operands_.end(), [&](const Loop::Operand& operand) {
+    const int64_t stride = run.axes.empty() ? 0 : operand.view.strides[run.axes.back()];
+    return !operand.lookup && (stride == 0 || stride == 1);
+  });
+  const int64_t most = !all_contiguous                         ? 1
+                       : reduces && body_.size() <= kSmallBody ? 4
+                       : body_.size() <= kMediumBody           ? 2
+                                                               : 1;
+  for (int64_t width = most * lanes; width > lanes; width /= 2) {
+    if (run.extent % width == 0 || run.extent >= 8 * width) return width;
+  }
+  return std::min(lanes, run.extent);
+}
+
+double LoopNest::cycles_per_element(const Run& vectorized, const Options& options) const {
+  const int64_t width = width_along(vectorized, options);
+  double iteration = 1;
+  for (const Instruction& instruction : body_) {
+    const auto vectors = static_cast<double>(ceil_div(width, options.machine.lanes(instruction.dtype)));
+    if (instruction.op == Op::apply) iteration += vectors * cost::operation(*instruction.primitive, instruction.dtype);
+    if (instruction.operand == Instruction::kNone) continue;
+    const Loop::Operand& operand = operands_[instruction.operand];
+    const int64_t stride = vectorized.axes.empty() ? 0 : operand.view.strides[vectorized.axes.back()];
+    const bool scattered = stride != 0 && stride != 1;
+    iteration +=
+        scattered || (operand.lookup && stride == 0) ? cost::access(2, width) : vectors * cost::access(1, width);
+  }
+  // Entering the loop moves every pointer; leaving a reduced one folds the lanes.
+  const double entry = 2 + 0.5 * static_cast<double>(operands_.size()) + (vectorized.role == Role::reduced ? 6 : 0);
+  const auto iterations = static_cast<double>(ceil_div(vectorized.extent, width));
+  return (entry + iterations * iteration) / static_cast<double>(vectorized.extent);
+}
+
+void LoopNest::place_outputs(const Ints& order, PlanBuilder& builder) {
+  const Ints all = range(std::ssize(shape_));
+  for (Output& output : outputs_) {
+    if (output.placed) continue;
+    Loop::Operand& operand = operands_[output.operand];
+    const Ints axes = operand.reduction ? kept_axes() : all;
+    Ints own_order;
+    for (int64_t axis : join(complement(order, std::ssize(shape_)), order)) {
+      if (contains(axes, axis)) own_order.push_back(position(axes, axis));
+    }
+    output.view = builder.allocate(operand.view.dtype, pick(shape_, axes), own_order);
+    operand.view = broadcast(output.view, shape_, axes);
+  }
+}
+
+std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
+  if (product(shape_) == 0) {
+    place_outputs({}, builder);
+    for (const Output& output : outputs_) {
+      const Loop::Operand& operand = operands_[output.operand];
+      if (!operand.reduction || operand.accumulation) continue;
+      const View& view = output.view;
+      builder.copy({view}, View::constant(ir::identity_of(*operand.reduction, view.dtype), view.dtype, view.shape));
+    }
+  } else {
+    const std::vector<Run> all = runs();
+    size_t best = all.size() - 1;
+    if (!scatters()) {
+      // Leaving the memory order costs the steps that follow too, so it has to gain clearly.
+      double least = 0.8 * cycles_per_element(all[best], builder.options());
+      for (size_t i = best; i-- > 0;) {
+        const double cycles = cycles_per_element(all[i], builder.options());
+        if (cycles < least) least = cycles, best = i;
+      }
+    }
+    Ints order;
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (i != best) order = join(order, all[i].axes);
+    }
+    place_outputs(join(order, all[best].axes), builder);
+    add_steps(all, best, builder);
+  }
+  std::vector<View> views;
+  views.reserve(outputs_.size());
+  for (const Output& output : outputs_) views.push_back(output.view);
+  return views;
+}
+
+void LoopNest::add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBuilder& builder) {
+  const Options& options = builder.options();
+  // The kept loops, then the reduced ones, with the vector loop last among its kind.
+  Ints nest =
+      join(omit(range(std::ssize(runs)), {static_cast<int64_t>(vectorized)}), {static_cast<int64_t>(vectorized)});
+  const auto first_reduced =
+      std::stable_partition(nest.begin(), nest.end(), [&](int64_t run) { return runs[run].role != Role::reduced; });
+
+  Loop loop{.operands = operands_, .body = body_};
+  loop.first_reduced = first_reduced - nest.begin();
+  loop.vector_loop = position(nest, static_cast<int64_t>(vectorized));
+  loop.width = width_along(runs[vectorized], options);
+  loop.ragged = loop.width > 1 && (!options.specialize || runs[vectorized].extent % loop.width != 0);
+  for (int64_t run : nest) loop.extents.push_back(runs[run].extent);
+  for (Loop::Operand& operand : loop.operands) {
+    Ints strides;
+    for (int64_t run : nest)
+      strides.push_back(runs[run].axes.empty() ? 0 : operand.view.strides[runs[run].axes.back()]);
+    operand.view.strides = std::move(strides);
+  }
+
+  const auto elements = static_cast<double>(product(shape_));
+  const auto tasks = static_cast<int64_t>(elements * cycles_per_element(runs[vectorized], options) / cost::kTask);
+  const bool along_reduced = runs[vectorized].role == Role::reduced;
+  const int64_t chain = product(pick(shape_, reduced_axes())) / (along_reduced ? loop.width : 1);
+
+  // The outermost axis in memory that gives enough chunks is the one to cut; failing that, the one that gives most.
+  auto choose = [&](int64_t wanted, auto allowed) {
+    int64_t choice = -1;
+    int64_t most = 1;
+    for (int64_t run = 0; run < std::ssize(runs) && most < wanted; ++run) {
+      const int64_t pieces = runs[run].extent / (run == vectorized ? 4 * loop.width : 1);
+      if (allowed(runs[run].role) && pieces > most) most = pieces, choice = run;
+    }
+    return choice;
+  };
+  const int64_t blocks = ceil_div(chain, kLongestChain);
+  const int64_t choice = blocks > 1 ? choose(blocks, [](Role role) { return role == Role::reduced; })
+                                    : choose(std::min(tasks, 4 * options.machine.cores), [&](Role role) {
+                                        return role == Role::independent || (role == Role::reduced && chain >= 64);
+                                      });
+  if (choice < 0) {
+    cut(loop, 0, loop.extents[0]);
+  } else if (runs[choice].role == Role::reduced) {
+    // Few partial results, but blocks that a core's cache holds.
+    cut(loop, position(nest, choice), runs[choice].extent / std::max(blocks, std::min(tasks, chain / 32)));
+  } else {
+    // A multiple of the cores, so that they finish together.
+    const int64_t cores = options.machine.cores;
+    cut(loop, position(nest, choice), runs[choice].extent / (tasks < cores ? tasks : tasks / cores * cores));
+  }
+  loop.parallel = loop.chunks > 1 && tasks > 1;
+  if (loop.chunks > 1 && loop.chunked_loop >= loop.first_reduced) {
+    add_with_partial_results(std::move(loop), builder);
+  } else {
+    builder.add(std::move(loop));
+  }
+}
+
+}  // namespace plait::compiler

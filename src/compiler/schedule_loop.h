@@ -1,0 +1,65 @@
+#pragma once
+
+#include "compiler/plan_builder.h"
+
+namespace plait::compiler {
+
+/// A loop body over the axes of a shape, before the loops have an order. Instructions are named by their index.
+class LoopNest {
+ public:
+  enum class Role : uint8_t {
+    independent,
+    reduced,
+    /// Its iterations may write the same element, so they run one after another.
+    serial,
+  };
+
+  explicit LoopNest(Ints shape) : shape_(std::move(shape)), roles_(shape_.size(), Role::independent) {}
+  void set_role(const Ints& axes, Role role);
+
+  /// Adds an instruction as it is. Loads and stores that share an operand are added this way.
+  int add(const Instruction& instruction);
+  int add(Loop::Operand operand);
+
+  int load(const View& view);
+  /// Reads `table` at row `index`, which is clamped.
+  int gather(const View& table, Loop::Lookup lookup, int index);
+  void scatter(int value, const Target& table, Loop::Lookup lookup, int index);
+
+  /// Writes `value`, or its `reduction` over the reduced axes, which the memory then lacks. Without a target the
+  /// memory is a temporary in the order of the loops. Gives the index of its view in the result of `schedule`.
+  int store(int value, const std::optional<Target>& target, std::optional<ir::Combiner> reduction = {});
+
+  /// Orders, vectorizes and cuts the loops, and adds the steps.
+  std::vector<View> schedule(PlanBuilder& builder);
+
+ private:
+  /// Axes that every operand steps through as if they were one.
+  struct Run {
+    Ints axes;
+    int64_t extent;
+    Role role;
+  };
+  struct Output {
+    int operand;
+    bool placed;
+    View view;
+  };
+
+  Ints reduced_axes() const;
+  Ints kept_axes() const;
+  bool scatters() const;
+  std::vector<Run> runs() const;
+  int64_t width_along(const Run& run, const Options& options) const;
+  double cycles_per_element(const Run& vectorized, const Options& options) const;
+  void place_outputs(const Ints& order, PlanBuilder& builder);
+  void add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBuilder& builder);
+
+  Ints shape_;
+  std::vector<Role> roles_;
+  std::vector<Loop::Operand> operands_;
+  std::vector<Instruction> body_;
+  std::vector<Output> outputs_;
+};
+
+}  // namespace plait::compiler

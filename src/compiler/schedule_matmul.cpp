@@ -1,0 +1,275 @@
+#include "compiler/schedule_matmul.h"
+
+#include <cstdlib>
+#include <limits>
+
+#include "compiler/cost.h"
+#include "core/axes.h"
+#include "primitives/contraction.h"
+
+// Either factor can be the one that is read in vectors. Each choice, and each split of its axes into columns and outer
+// loops, is scheduled and costed; the cheapest wins.
+
+namespace plait::compiler {
+namespace {
+
+using Axis = Matmul::Axis;
+using Axes = Matmul::Axes;
+
+/// The kernel keeps a pointer to each row in a general register.
+constexpr int64_t kMostRows = 8;
+constexpr int64_t kMostVectors = 4;
+constexpr int64_t kDepthBlock = 256;
+
+int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+/// The size of the fewest equal blocks of at most about `most`.
+int64_t even_block(int64_t total, int64_t most, int64_t multiple) {
+  return round_up(ceil_div(total, ceil_div(total, most)), multiple);
+}
+
+struct Labelled {
+  View view;
+  const Ints* labels;
+
+  bool has(int64_t label) const { return contains(*labels, label); }
+  int64_t stride(int64_t label) const { return has(label) ? view.strides[position(*labels, label)] : 0; }
+  int64_t extent(int64_t label) const { return view.shape[position(*labels, label)]; }
+
+  /// `some` of the labels, outermost in memory first.
+  Ints sorted(Ints some) const {
+    std::stable_sort(some.begin(), some.end(),
+                     [&](int64_t x, int64_t y) { return std::abs(stride(x)) > std::abs(stride(y)); });
+    return some;
+  }
+  /// The order of axes that has `inner` innermost.
+  Ints order_ending_in(const Ints& inner) const {
+    Ints last;
+    for (int64_t label : inner) last.push_back(position(*labels, label));
+    return join(complement(last, std::ssize(*labels)), last);
+  }
+};
+
+bool is_unit_stride(const Axes& axes, int64_t Axis::* operand) {
+  int64_t expected = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend(); expected *= axis++->extent) {
+    if ((*axis).*operand != expected) return false;
+  }
+  return true;
+}
+
+/// The bytes between the first and the last of `count` consecutive entries.
+int64_t span(const Axes& axes, int64_t Axis::* operand, int64_t count, DType dtype) {
+  int64_t elements = 0;
+  for (auto axis = axes.rbegin(); axis != axes.rend() && count > 1; count = ceil_div(count, axis++->extent)) {
+    elements += std::abs((*axis).*operand) * std::min(count, axis->extent);
+  }
+  return elements * itemsize(dtype);
+}
+
+/// The cycles of one step in depth for `strip` rows by `columns`: bound by two multiplies or two loads a cycle, and by
+/// the latency of one.
+double step_cycles(int64_t strip, int64_t columns, int64_t lanes) {
+  const int64_t vectors = ceil_div(columns, lanes);
+  return static_cast<double>(std::max({strip * vectors, strip + vectors + 2, int64_t{8}})) / 2;
+}
+
+double kernel_cycles(const Matmul& matmul, int64_t lanes) {
+  const auto depth = static_cast<double>(extent(matmul.depth));
+  double strip_cycles = 0;
+  int64_t left = extent(matmul.columns);
+  for (int64_t panel : matmul.panels) {
+    const double setup = 12 + static_cast<double>(matmul.strip * (1 + ceil_div(panel, lanes)));
+    strip_cycles += static_cast<double>(left / panel) * (setup + depth * step_cycles(matmul.strip, panel, lanes));
+    left %= panel;
+  }
+  const auto strips = static_cast<double>(ceil_div(extent(matmul.rows), matmul.strip));
+  return static_cast<double>(extent(matmul.batch)) * (cost::kStep / 4 + strips * strip_cycles);
+}
+
+void choose_register_block(Matmul& matmul, const Options& options) {
+  const int64_t lanes = options.machine.lanes(matmul.c.dtype);
+  // Beside the accumulators there is one register for each vector of `b`, and one for an element of `a`.
+  auto most_rows = [&](int64_t vectors) {
+    return std::min(kMostRows, (options.machine.vector_registers - 1) / vectors - 1);
+  };
+  if (!options.specialize) {
+    matmul.strip = most_rows(2);
+    matmul.panels = {2 * lanes, lanes, 1};
+    std::erase_if(matmul.panels, [&](int64_t panel) { return panel > extent(matmul.columns); });
+    return;
+  }
+  const int64_t columns = extent(matmul.columns);
+  double least = std::numeric_limits<double>::infinity();
+  Matmul trial = matmul;
+  for (int64_t vectors = 1; vectors <= std::min(kMostVectors, ceil_div(columns, lanes)); ++vectors) {
+    trial.panels = {std::min(vectors * lanes, columns)};
+    if (columns % trial.panels[0] != 0) trial.panels.push_back(columns % trial.panels[0]);
+    for (trial.strip = std::min(most_rows(vectors), extent(matmul.rows)); trial.strip > 0; --trial.strip) {
+      const double cycles = kernel_cycles(trial, lanes);
+      if (cycles >= least) continue;
+      least = cycles;
+      matmul.strip = trial.strip;
+      matmul.panels = trial.panels;
+    }
+  }
+}
+
+/// A panel of `b` stays in the nearest cache while a block of `a`, from the next one, streams past it.
+void choose_cache_blocks(Matmul& matmul, double cycles, const Machine& machine) {
+  const DType dtype = matmul.c.dtype;
+  const int64_t rows = extent(matmul.rows);
+  const int64_t columns = extent(matmul.columns);
+  matmul.depth_block = even_block(extent(matmul.depth), kDepthBlock, 1);
+  matmul.row_block = even_block(rows, machine.cache_bytes / 2 / (matmul.depth_block * itemsize(dtype)), matmul.strip);
+  matmul.column_block = even_block(columns, 1024, matmul.panels[0]);
+
+  matmul.parallel = cycles > cost::kTask;
+  const int64_t wanted =
+      matmul.parallel ? std::min(2 * machine.cores, static_cast<int64_t>(cycles / cost::kTask) + 1) : 1;
+  auto tasks = [&] {
+    return extent(matmul.batch) * ceil_div(rows, matmul.row_block) * ceil_div(columns, matmul.column_block);
+  };
+  while (tasks() < wanted) {
+    // A cut in the rows packs `b` once more, so the columns go first unless they are much the shorter.
+    const bool can_cut_columns = matmul.column_block >= 4 * matmul.panels[0];
+    if (can_cut_columns && 2 * matmul.column_block >= matmul.row_block) {
+      matmul.column_block = round_up(matmul.column_block / 2, matmul.panels[0]);
+    } else if (matmul.row_block >= 2 * matmul.strip) {
+      matmul.row_block = round_up(matmul.row_block / 2, matmul.strip);
+    } else {
+      break;
+    }
+  }
+
+  // Elements that lie far apart evict each other, which matters if they are read several times.
+  auto spread_out = [&](int64_t Axis::* operand) {
+    return span(matmul.depth, operand, matmul.depth_block, dtype) > machine.cache_bytes / 4;
+  };
+  matmul.pack_b = !is_unit_stride(matmul.columns, &Axis::b) || (spread_out(&Axis::b) && rows > 4 * matmul.strip);
+  matmul.pack_a = spread_out(&Axis::a) && matmul.column_block > 4 * matmul.panels[0];
+}
+
+double packing_cycles(const Matmul& matmul) {
+  if (!matmul.pack_b) return 0;
+  const bool runs_along_columns = matmul.columns.back().b == 1;
+  const bool runs_along_depth = !matmul.depth.empty() && matmul.depth.back().b == 1 && matmul.depth.back().extent >= 8;
+  const double per_element = is_unit_stride(matmul.columns, &Axis::b) ? 0.15
+                             : runs_along_depth                       ? 0.5
+                             : runs_along_columns                     ? 0.8
+                                                                      : 1.5;
+  const int64_t passes = extent(matmul.batch) * ceil_div(extent(matmul.rows), matmul.row_block);
+  return per_element * static_cast<double>(passes * extent(matmul.columns) * extent(matmul.depth));
+}
+
+/// One way to run a contraction.
+struct Choice {
+  Labelled a, b, c;
+  const Factor* vectorized;
+  Ints columns;
+  bool relayout_b;
+  bool into_target;
+
+  /// Gives `b` and `c` the strides that this choice wants, where it may choose them.
+  void assume_layouts() {
+    if (relayout_b) b.view.strides = strides_in_order(b.view.shape, b.order_ending_in(columns));
+    if (!into_target) c.view.strides = strides_in_order(c.view.shape, c.order_ending_in(columns));
+  }
+
+  Axes axes(const Ints& labels) const {
+    Axes merged;
+    for (int64_t label : labels) {
+      Axis axis{(a.has(label) ? a : b).extent(label), a.stride(label), b.stride(label), c.stride(label)};
+      if (axis.extent == 1) continue;
+      const Axis* outer = merged.empty() ? nullptr : &merged.back();
+      if (outer && outer->a == axis.a * axis.extent && outer->b == axis.b * axis.extent &&
+          outer->c == axis.c * axis.extent) {
+        axis.extent *= outer->extent;
+        merged.pop_back();
+      }
+      merged.push_back(axis);
+    }
+    return merged;
+  }
+
+  /// The step and its cycles, which are infinite if the columns are not contiguous in the target.
+  std::pair<Matmul, double> schedule(const Options& options) const {
+    Ints batch;
+    Ints rows;
+    Ints depth;
+    for (int64_t label : *c.labels) {
+      if (!contains(columns, label)) (b.has(label) ? batch : rows).push_back(label);
+    }
+    for (int64_t label : *a.labels) {
+      if (!c.has(label)) depth.push_back(label);
+    }
+    Matmul matmul{.a = a.view,
+                  .b = b.view,
+                  .c = c.view,
+                  .batch = axes(batch),
+                  .rows = axes(a.sorted(rows)),
+                  .columns = axes(columns)};
+    if (!is_unit_stride(matmul.columns, &Axis::c)) return {matmul, std::numeric_limits<double>::infinity()};
+    matmul.depth = axes((is_unit_stride(matmul.columns, &Axis::b) ? a : b).sorted(depth));
+    choose_register_block(matmul, options);
+    const double cycles = kernel_cycles(matmul, options.machine.lanes(c.view.dtype));
+    choose_cache_blocks(matmul, cycles, options.machine);
+    return {matmul, cycles + packing_cycles(matmul)};
+  }
+};
+
+/// The choices that read `vectorized`, which `b` describes, in vectors.
+void add_choices(const Labelled& a, const Labelled& b, const Labelled& c, const Factor& vectorized, bool has_target,
+                 std::vector<Choice>& choices) {
+  Ints own;
+  for (int64_t label : *c.labels) {
+    if (!a.has(label) && c.extent(label) > 1) own.push_back(label);
+  }
+  for (const bool into_target : {true, false}) {
+    for (const bool relayout : {false, true}) {
+      if ((into_target && !has_target) || (relayout && !vectorized.relayout)) continue;
+      const Ints sorted = (into_target || relayout ? c : b).sorted(own);
+      for (size_t first = 0; first < std::max<size_t>(sorted.size(), 1); ++first) {
+        choices.push_back({a, b, c, &vectorized, Ints(sorted.begin() + first, sorted.end()), relayout, into_target});
+        choices.back().assume_layouts();
+      }
+    }
+  }
+}
+
+}  // namespace
+
+View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& right, const std::optional<Target>& target,
+                     PlanBuilder& builder) {
+  const DType dtype = node.types()[0].dtype;
+  const Ints shape = to_ints(node.types()[0].shape);
+  const Labelled a{left.view, &node[ir::attr::left]};
+  const Labelled b{right.view, &node[ir::attr::right]};
+  const Labelled c{target ? target->view : View{.dtype = dtype, .shape = shape, .strides = contiguous_strides(shape)},
+                   &node[ir::attr::result]};
+  const bool can_write_target = target && target->accumulation.value_or(ir::Combiner::add) == ir::Combiner::add;
+  std::vector<Choice> choices;
+  add_choices(a, b, c, right, can_write_target, choices);
+  add_choices(b, a, c, left, can_write_target, choices);
+
+  auto cycles = [&](const Choice& choice) {
+    // A result that misses its target is copied there. One in an unusual order tends to slow its readers.
+    const bool in_order = choice.c.view.strides == c.view.strides;
+    const double per_element = choice.into_target ? 0 : target ? (in_order ? 0.3 : 1.2) : (in_order ? 0 : 0.1);
+    return choice.schedule(builder.options()).second + per_element * static_cast<double>(product(shape));
+  };
+  std::vector<double> costs(choices.size());
+  std::transform(choices.begin(), choices.end(), costs.begin(), cycles);
+  Choice best = choices[std::min_element(costs.begin(), costs.end()) - costs.begin()];
+
+  if (best.relayout_b) best.b.view = best.vectorized->relayout(best.b.order_ending_in(best.columns));
+  if (!best.into_target) best.c.view = builder.allocate(dtype, shape, best.c.order_ending_in(best.columns));
+  Matmul matmul = best.schedule(builder.options()).first;
+  matmul.accumulate = best.into_target && target->accumulation.has_value();
+  builder.add(std::move(matmul));
+  if (!target) return best.c.view;
+  if (!best.into_target) builder.copy(*target, best.c.view);
+  return target->view;
+}
+
+}  // namespace plait::compiler

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <functional>
+
+#include "compiler/plan_builder.h"
+
+namespace plait::compiler {
+
+struct Factor {
+  View view;
+  /// Set if the factor is the same for every tile, so that one copy serves them all: gives it with its axes in `order`.
+  std::function<View(const Ints& order)> relayout;
+};
+
+/// Adds the steps of the contraction `node`, and gives its result: in `target` if there is one.
+View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& right, const std::optional<Target>& target,
+                     PlanBuilder& builder);
+
+}  // namespace plait::compiler

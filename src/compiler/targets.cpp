@@ -1,0 +1,73 @@
+#include "compiler/targets.h"
+
+#include "compiler/fuse.h"
+#include "primitives/builder.h"
+
+namespace plait::compiler {
+
+Targets::Targets(const ir::Graph& graph, const ir::ValueMap<int>& uses, const std::vector<Target>& results,
+                 PlanBuilder& builder)
+    : uses_(uses) {
+  for (size_t i = 0; i < results.size(); ++i) in_place_.push_back(offer(graph.results()[i], results[i]));
+
+  for (auto each = graph.nodes().rbegin(); each != graph.nodes().rend(); ++each) {
+    const ir::Node& node = **each;
+    const ir::Value result = node.output();
+    if (node.is(ir::kConcat)) {
+      const View whole =
+          targets_.contains(result.id()) ? of(result)->view : builder.allocate(result.dtype(), to_ints(result.shape()));
+      targets_.emplace(result.id(), Target{whole});
+      const int64_t axis = node[ir::attr::axis];
+      int64_t start = 0;
+      for (const ir::Value& part : node.inputs()) {
+        const int64_t size = part.shape()[axis].value();
+        // A part with other readers would be slow for them, and could be overwritten by an update of the whole.
+        if (uses_.at(part.id()) == 1) offer(part, {sliced(whole, axis, start, size)});
+        start += size;
+      }
+    }
+    const std::optional<Target> target = of(result);
+    if (!target) continue;
+    if (node.is(ir::kUpdateSlice) || node.is(ir::kScatter)) {
+      if (uses_.at(node.input(0).id()) == 1) offer(node.input(0), *target);
+    } else if (node.is(ir::kAdd) && target->accumulation == ir::Combiner::add) {
+      // Terms that come through memory anyway each add themselves.
+      auto separate = [&](const ir::Value& term) {
+        return can_accumulate(term) && (term.is(ir::kAdd) || !term.node().primitive().elementwise);
+      };
+      if (!std::all_of(node.inputs().begin(), node.inputs().end(), separate)) continue;
+      for (const ir::Value& term : node.inputs()) offer(term, *target);
+      done_by_inputs_.insert(node.id());
+    }
+  }
+}
+
+std::optional<Target> Targets::of(const ir::Value& value) const {
+  const auto found = targets_.find(value.id());
+  return found == targets_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Targets::can_accumulate(const ir::Value& value) const {
+  return uses_.at(value.id()) == 1 && (is_loopable(value.node()) || value.is(ir::kContract));
+}
+
+/// Looks through transposes and reshapes, whose views then come out as the target by themselves.
+bool Targets::offer(const ir::Value& value, const Target& target) {
+  ir::Value source = value;
+  View view = target.view;
+  while (source.is(ir::kTranspose) || source.is(ir::kReshape)) {
+    const ir::Node& node = source.node();
+    const ir::Value input = node.input(0);
+    const std::optional<View> inverse = node.is(ir::kReshape)
+                                            ? reshaped(view, to_ints(input.shape()))
+                                            : transposed(view, inverse_permutation(node[ir::attr::axes]));
+    if (!inverse || target.accumulation || uses_.at(input.id()) > 1) return false;
+    view = *inverse;
+    source = input;
+  }
+  if (is_view(source.node()) || source.node().inputs().empty()) return false;
+  if (target.accumulation && !can_accumulate(source)) return false;
+  return targets_.emplace(source.id(), Target{view, target.accumulation}).second;
+}
+
+}  // namespace plait::compiler

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "compiler/plan.h"
+#include "cpu/jit/jit.h"
+
+// The generated kernels, and the words that each is called with. Extents, strides and addresses are words, so that one
+// kernel serves many shapes; strides and offsets are in bytes.
+
+namespace plait::cpu {
+
+/// Where a loop kernel's words lie: the extents, then for each operand its address, its stride in each loop, and its
+/// lookup's last row and stride.
+struct LoopWords {
+  int64_t loops;
+
+  int64_t address(int64_t operand) const { return loops + operand * (loops + 3); }
+  int64_t stride(int64_t operand, int64_t loop) const { return address(operand) + 1 + loop; }
+  int64_t last_row(int64_t operand) const { return stride(operand, loops); }
+  int64_t row_stride(int64_t operand) const { return last_row(operand) + 1; }
+  int64_t size(int64_t operands) const { return address(operands); }
+};
+
+/// The kernel for one chunk of `loop`, which has to outlive the result.
+KernelSource loop_kernel(const compiler::Loop& loop);
+
+/// c[i, j] (+)= sum over k of a[i, k] * b[k, j], for one panel of contiguous columns. The tables hold offsets.
+struct MatmulWords {
+  int64_t a, a_rows, a_depths;
+  int64_t b, b_depths;
+  int64_t c, c_rows;
+  int64_t rows, depth;
+  int64_t accumulate;
+};
+
+/// The kernel for a panel of `columns`, which works through its rows `strip` at a time.
+KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns);
+
+}  // namespace plait::cpu

@@ -1,0 +1,231 @@
+#include <bit>
+#include <utility>
+
+#include "core/axes.h"
+#include "cpu/codegen/element.h"
+#include "cpu/codegen/kernels.h"
+
+namespace plait::cpu {
+namespace {
+
+using compiler::Instruction;
+using compiler::Loop;
+using compiler::View;
+using Op = Instruction::Op;
+
+/// What a kernel knows of an operand's stride along the vectors.
+enum class Spacing : uint8_t { uniform, contiguous, strided };
+
+Spacing spacing_of(const Loop& loop, const Loop::Operand& operand) {
+  const int64_t stride = operand.view.strides[loop.vector_loop];
+  return stride == 0 ? Spacing::uniform : stride == 1 ? Spacing::contiguous : Spacing::strided;
+}
+
+Elements combine(ir::Combiner combiner, const Elements& a, const Elements& b) {
+  return apply(ir::elementwise_of(combiner), a.dtype, {a, b});
+}
+
+class LoopEmitter {
+ public:
+  LoopEmitter(Emitter& emitter, const Loop& loop) : emitter_(emitter), loop_(loop), words_{std::ssize(loop.extents)} {}
+
+  void emit() {
+    Position start;
+    for (int64_t i = 0; i < std::ssize(loop_.operands); ++i)
+      start.addresses.push_back(emitter_.word(words_.address(i)));
+    emit_nest(0, start, {});
+  }
+
+ private:
+  struct Position {
+    /// Of each operand's first lane.
+    Regs addresses;
+    /// The lanes that no earlier vector has covered; null if that is all of them.
+    Reg fresh;
+  };
+
+  const Loop::Operand& operand(const Instruction& instruction) const { return loop_.operands[instruction.operand]; }
+  bool reduces(const Instruction& instruction) const {
+    return instruction.op == Op::store && operand(instruction).reduction;
+  }
+
+  Reg stride(int64_t index, int64_t level) {
+    const Loop::Operand& each = loop_.operands[index];
+    if (level != loop_.vector_loop || spacing_of(loop_, each) == Spacing::strided)
+      return emitter_.word(words_.stride(index, level));
+    return emitter_.constant(each.view.strides[level] * each.view.unit(), int64);
+  }
+
+  Elements identity(ir::Combiner combiner, DType dtype) {
+    return constant(emitter_, ir::identity_of(combiner, dtype), dtype);
+  }
+
+  /// Emits the loops from `level` inward. The running reductions go in and out as their parts, end to end.
+  Regs emit_nest(int64_t level, const Position& position, const Regs& running) {
+    if (level != loop_.first_reduced || level == words_.loops) return emit_loop(level, position, running);
+    Regs initial;
+    for (const Instruction& instruction : loop_.body) {
+      if (reduces(instruction)) append(initial, widened(identity(*operand(instruction).reduction, instruction.dtype)));
+    }
+    const Regs totals = emit_loop(level, position, initial);
+    auto next = totals.begin();
+    for (const Instruction& instruction : loop_.body) {
+      if (!reduces(instruction)) continue;
+      const Elements total = take(next, instruction.dtype);
+      const bool across_lanes = loop_.vector_loop >= loop_.first_reduced;
+      write(instruction, position, {}, across_lanes ? fold_lanes(total, *operand(instruction).reduction) : total);
+    }
+    return {};
+  }
+
+  Regs emit_loop(int64_t level, const Position& position, const Regs& running) {
+    if (level == words_.loops) return emit_body(position, running);
+    const Reg extent = emitter_.word(level);
+    Regs strides;
+    for (int64_t i = 0; i < std::ssize(loop_.operands); ++i) strides.push_back(stride(i, level));
+    const bool vectorized = level == loop_.vector_loop;
+    return emitter_.loop(extent, vectorized ? loop_.width : 1, running, [&](Reg index, const Regs& carried) {
+      Position inner = position;
+      if (vectorized && loop_.ragged) {
+        const Reg start = at_most(index, extent - loop_.width);
+        inner.fresh = emitter_.lane_numbers(int32, loop_.width) >= cast(index - start, int32);
+        index = start;
+      }
+      for (size_t i = 0; i < strides.size(); ++i) inner.addresses[i] = position.addresses[i] + index * strides[i];
+      return emit_nest(level + 1, inner, carried);
+    });
+  }
+
+  Regs emit_body(const Position& position, const Regs& running) {
+    std::vector<Elements> values;
+    values.reserve(loop_.body.size());
+    auto next = running.begin();
+    Regs updated;
+    for (const Instruction& instruction : loop_.body) {
+      std::vector<Elements> inputs;
+      for (int input : instruction.inputs) {
+        if (input != Instruction::kNone) inputs.push_back(values[input]);
+      }
+      Elements& result = values.emplace_back();
+      if (instruction.op == Op::constant) {
+        result = constant(emitter_, instruction.number, instruction.dtype);
+      } else if (instruction.op == Op::apply) {
+        result = apply(*instruction.primitive, instruction.dtype, inputs);
+      } else if (instruction.op == Op::load) {
+        result = read(instruction, position, inputs.empty() ? Reg{} : inputs[0].real);
+      } else if (reduces(instruction)) {
+        const ir::Combiner combiner = *operand(instruction).reduction;
+        const bool repeats = position.fresh && loop_.vector_loop >= loop_.first_reduced;
+        const Elements before = take(next, instruction.dtype);
+        // Masking the term, not the total, keeps the select off the chain of dependent operations.
+        const Elements term = repeats && combiner == ir::Combiner::add
+                                  ? select(position.fresh, inputs[0], identity(combiner, instruction.dtype))
+                                  : inputs[0];
+        const Elements after = combine(combiner, before, term);
+        append(updated, repeats && combiner == ir::Combiner::mul ? select(position.fresh, after, before) : after);
+      } else {
+        write(instruction, position, inputs.size() > 1 ? inputs[1].real : Reg{}, inputs[0]);
+      }
+    }
+    return updated;
+  }
+
+  /// `row` is null unless the operand has a lookup.
+  Addresses locate(const Instruction& instruction, const Position& position, Reg row) {
+    const int index = instruction.operand;
+    const Spacing spacing = spacing_of(loop_, operand(instruction));
+    Reg start = position.addresses[index];
+    auto at_row = [&](Reg address, Reg scalar_row) {
+      return address + at_most(at_least(scalar_row, 0), emitter_.word(words_.last_row(index))) *
+                           emitter_.word(words_.row_stride(index));
+    };
+    if (row && row.width == 1) start = at_row(start, std::exchange(row, Reg{}));
+    const int64_t offset = instruction.offset * operand(instruction).view.unit();
+    if (!row && spacing != Spacing::strided) return {{start + offset}, spacing == Spacing::uniform ? 1 : loop_.width};
+
+    Addresses each;
+    const Reg step = stride(index, loop_.vector_loop);
+    for (int64_t i = 0; i < loop_.width; ++i) {
+      const Reg address = start + step * i;
+      each.starts.push_back((row ? at_row(address, lane(row, i)) : address) + offset);
+    }
+    return each;
+  }
+
+  Elements read(const Instruction& instruction, const Position& position, Reg row) {
+    const Addresses addresses = locate(instruction, position, row);
+    if (operand(instruction).view.source == View::Source::memory) return load(addresses, instruction.dtype);
+    return {int64, concatenate(addresses.starts) + emitter_.lane_numbers(int64, addresses.run)};
+  }
+
+  void write(const Instruction& instruction, const Position& position, Reg row, Elements value) {
+    const Addresses addresses = locate(instruction, position, row);
+    if (const std::optional<ir::Combiner> combiner = operand(instruction).accumulation) {
+      const Elements before = load(addresses, instruction.dtype);
+      value = combine(*combiner, before, value);
+      if (position.fresh) value = select(position.fresh, value, before);
+    }
+    store(addresses, value);
+  }
+
+  /// Combines the lanes pairwise.
+  static Elements fold_lanes(Elements x, ir::Combiner combiner) {
+    auto lanes = [](const Elements& from, int64_t begin, int64_t end) {
+      return from.map([&](Reg part) { return shuffle(part, range(begin, end)); });
+    };
+    const auto whole = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(x.width())));
+    if (whole < x.width())
+      return combine(combiner, fold_lanes(lanes(x, 0, whole), combiner),
+                     fold_lanes(lanes(x, whole, x.width()), combiner));
+    for (int64_t half = whole / 2; half > 0; half /= 2)
+      x = combine(combiner, lanes(x, 0, half), lanes(x, half, 2 * half));
+    return x;
+  }
+
+  Elements widened(const Elements& x) const {
+    return x.map([&](Reg part) { return splat(part, loop_.width); });
+  }
+
+  static void append(Regs& parts, const Elements& x) {
+    parts.push_back(x.real);
+    if (x.imag) parts.push_back(x.imag);
+  }
+
+  static Elements take(Regs::const_iterator& next, DType dtype) {
+    const Reg real = *next++;
+    return {dtype, real, is_complex(dtype) ? *next++ : Reg{}};
+  }
+
+  Emitter& emitter_;
+  const Loop& loop_;
+  LoopWords words_;
+};
+
+/// Covers all that `LoopEmitter` reads.
+Hash key_of(const Loop& loop) {
+  auto code = [](const std::optional<ir::Combiner>& combiner) {
+    return combiner ? static_cast<int64_t>(*combiner) : -1;
+  };
+  HashBuilder key;
+  key.add(Ints{std::ssize(loop.extents), loop.first_reduced, loop.vector_loop, loop.width, loop.ragged});
+  for (const Loop::Operand& operand : loop.operands) {
+    key.add(Ints{static_cast<int64_t>(spacing_of(loop, operand)), operand.view.unit(),
+                 static_cast<int64_t>(operand.view.source), code(operand.reduction), code(operand.accumulation)});
+  }
+  for (const Instruction& instruction : loop.body) {
+    const std::complex<double> number = instruction.number.to_complex();
+    key.add(Ints{static_cast<int64_t>(instruction.op), static_cast<int64_t>(instruction.dtype), instruction.inputs[0],
+                 instruction.inputs[1], instruction.inputs[2], reinterpret_cast<intptr_t>(instruction.primitive),
+                 instruction.operand, instruction.offset, instruction.number.to_int(),
+                 std::bit_cast<int64_t>(number.real()), std::bit_cast<int64_t>(number.imag())});
+  }
+  return key.finish();
+}
+
+}  // namespace
+
+KernelSource loop_kernel(const Loop& loop) {
+  return {key_of(loop), [&loop](Emitter& emitter) { LoopEmitter(emitter, loop).emit(); }};
+}
+
+}  // namespace plait::cpu

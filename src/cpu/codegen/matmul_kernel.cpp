@@ -1,0 +1,71 @@
+#include <cstddef>
+
+#include "cpu/codegen/kernels.h"
+#include "cpu/jit/target.h"
+
+namespace plait::cpu {
+namespace {
+
+void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns) {
+  auto word = [&](size_t offset) { return emitter.word(static_cast<int64_t>(offset / sizeof(int64_t))); };
+  auto entry = [](Reg table, Reg index) { return load(table + index * sizeof(int64_t), int64); };
+
+  // A last, partial vector overlaps the one before it, and a last, partial strip repeats its last row. Both compute
+  // some elements twice and store the same value twice, which needs neither masks nor more kernels.
+  const int64_t width = std::min(target().machine.lanes(dtype), columns);
+  Ints starts;
+  for (int64_t column = 0; column < columns; column += width)
+    starts.push_back(std::min(column, columns - width) * itemsize(dtype));
+
+  const Reg rows = word(offsetof(MatmulWords, rows));
+  emitter.loop(rows, strip, {}, [&](Reg first_row, const Regs&) {
+    auto row_addresses = [&](size_t base, size_t table) {
+      Regs addresses;
+      for (int64_t i = 0; i < strip; ++i)
+        addresses.push_back(word(base) + entry(word(table), at_most(first_row + i, rows - 1)));
+      return addresses;
+    };
+    const Regs a_rows = row_addresses(offsetof(MatmulWords, a), offsetof(MatmulWords, a_rows));
+    const Reg a_depths = word(offsetof(MatmulWords, a_depths));
+    const Reg b = word(offsetof(MatmulWords, b));
+    const Reg b_depths = word(offsetof(MatmulWords, b_depths));
+
+    const Regs zeros(strip * starts.size(), splat(emitter.constant(0, dtype), width));
+    const Regs sums = emitter.loop(word(offsetof(MatmulWords, depth)), 1, zeros, [&](Reg k, const Regs& before) {
+      const Reg b_row = b + entry(b_depths, k);
+      Regs vectors;
+      for (int64_t start : starts) vectors.push_back(load(b_row + start, dtype, width));
+      const Reg a_offset = entry(a_depths, k);
+      Regs after;
+      for (Reg a_row : a_rows) {
+        const Reg element = splat(load(a_row + a_offset, dtype), width);
+        for (Reg vector : vectors) after.push_back(before[after.size()] + element * vector);
+      }
+      return after;
+    });
+
+    Regs addresses;
+    for (Reg c_row : row_addresses(offsetof(MatmulWords, c), offsetof(MatmulWords, c_rows))) {
+      for (int64_t start : starts) addresses.push_back(c_row + start);
+    }
+    auto add_to_memory = [&] {
+      Regs totals;
+      for (Reg address : addresses) totals.push_back(load(address, dtype, width) + sums[totals.size()]);
+      return totals;
+    };
+    const Regs totals = emitter.when(cast(word(offsetof(MatmulWords, accumulate)), bool_), add_to_memory, sums);
+    for (size_t i = 0; i < totals.size(); ++i) store(addresses[i], totals[i]);
+    return Regs{};
+  });
+}
+
+}  // namespace
+
+KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns) {
+  HashBuilder key;
+  key.add("matmul");
+  key.add(Ints{static_cast<int64_t>(dtype), strip, columns});
+  return {key.finish(), [=](Emitter& emitter) { emit(emitter, dtype, strip, columns); }};
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,264 @@
+#include "cpu/codegen/ssa.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/Module.h>
+
+namespace plait::cpu {
+
+struct Emitter::Builder : llvm::IRBuilder<> {
+  using llvm::IRBuilder<>::IRBuilder;
+
+  llvm::Function* function = nullptr;
+
+  llvm::Type* type(DType dtype, int64_t width) {
+    llvm::Type* element = dtype == float32   ? getFloatTy()
+                          : dtype == float64 ? getDoubleTy()
+                                             : getIntNTy(dtype == bool_ ? 1 : 8 * itemsize(dtype));
+    return width == 1 ? element : llvm::FixedVectorType::get(element, width);
+  }
+  llvm::BasicBlock* new_block() { return llvm::BasicBlock::Create(getContext(), "", function); }
+  llvm::PHINode* phi(llvm::Value* value, llvm::BasicBlock* from) {
+    llvm::PHINode* node = CreatePHI(value->getType(), 2);
+    node->addIncoming(value, from);
+    return node;
+  }
+};
+
+namespace {
+
+using Opcode = llvm::Instruction::BinaryOps;
+using Predicate = llvm::CmpInst::Predicate;
+
+Emitter::Builder& builder_of(Reg x) { return x.emitter->builder(); }
+Reg like(Reg model, llvm::Value* value) { return {model.emitter, value, model.dtype, model.width}; }
+Reg like(Reg model, llvm::Value* value, DType dtype) { return {model.emitter, value, dtype, model.width}; }
+bool is_unsigned(DType dtype) { return dtype == bool_ || dtype == uint8; }
+
+/// Both as registers of one width, at least `width`.
+std::pair<Reg, Reg> unify(const Input& a, const Input& b, int64_t width = 1) {
+  const Reg model = a.reg ? a.reg : b.reg;
+  width = std::max({width, a.reg.width, b.reg.width});
+  auto widened = [&](const Input& x) {
+    return splat(x.reg ? x.reg : model.emitter->constant(x.number, model.dtype), width);
+  };
+  return {widened(a), widened(b)};
+}
+
+Reg binary(const Input& a, const Input& b, Opcode on_signed, Opcode on_unsigned, Opcode on_floating) {
+  const auto [x, y] = unify(a, b);
+  const Opcode opcode = is_floating(x.dtype) ? on_floating : is_unsigned(x.dtype) ? on_unsigned : on_signed;
+  return like(x, builder_of(x).CreateBinOp(opcode, x.value, y.value));
+}
+
+Reg bitwise(const Input& a, const Input& b, Opcode opcode) { return binary(a, b, opcode, opcode, opcode); }
+
+Reg compare(const Input& a, const Input& b, Predicate on_signed, Predicate on_unsigned, Predicate on_floating) {
+  const auto [x, y] = unify(a, b);
+  const Predicate predicate = is_floating(x.dtype) ? on_floating : is_unsigned(x.dtype) ? on_unsigned : on_signed;
+  return like(x, builder_of(x).CreateCmp(predicate, x.value, y.value), bool_);
+}
+
+Reg intrinsic(llvm::Intrinsic::ID id, Reg x) { return like(x, builder_of(x).CreateUnaryIntrinsic(id, x.value)); }
+
+llvm::Value* pointer(Reg address) {
+  return builder_of(address).CreateIntToPtr(address.value, builder_of(address).getPtrTy());
+}
+
+}  // namespace
+
+Emitter::Emitter(llvm::Module& module, const std::string& name)
+    : builder_(std::make_unique<Builder>(module.getContext())) {
+  auto* signature = llvm::FunctionType::get(builder_->getVoidTy(), {builder_->getInt64Ty()}, false);
+  builder_->function = llvm::Function::Create(signature, llvm::Function::ExternalLinkage, name, module);
+  builder_->function->setDoesNotThrow();
+  // Otherwise LLVM halves 512-bit vectors on processors that it believes to slow down for them.
+  builder_->function->addFnAttr("prefer-vector-width", "512");
+  builder_->SetInsertPoint(builder_->new_block());
+  llvm::FastMathFlags flags;
+  flags.setAllowContract();
+  builder_->setFastMathFlags(flags);
+}
+
+Emitter::~Emitter() { builder_->CreateRetVoid(); }
+
+Reg Emitter::word(int64_t index) { return load(Reg{this, builder_->function->getArg(0)} + 8 * index, int64); }
+
+Reg Emitter::constant(Scalar number, DType dtype) {
+  llvm::Type* type = builder_->type(dtype, 1);
+  if (is_floating(dtype)) return {this, llvm::ConstantFP::get(type, number.rounded_to(dtype).to_double()), dtype};
+  return {this, llvm::ConstantInt::get(type, number.rounded_to(dtype).to_int(), !is_unsigned(dtype)), dtype};
+}
+
+Reg Emitter::lane_numbers(DType dtype, int64_t width) {
+  Regs numbers;
+  for (int64_t i = 0; i < width; ++i) numbers.push_back(constant(i, dtype));
+  return concatenate(numbers);
+}
+
+Reg Emitter::stack(int64_t bytes) {
+  llvm::BasicBlock& entry = builder_->function->getEntryBlock();
+  llvm::Value* slot = llvm::IRBuilder<>(&entry, entry.begin())
+                          .CreateAlloca(builder_->getInt64Ty(), builder_->getInt64((bytes + 7) / 8));
+  return {this, builder_->CreatePtrToInt(slot, builder_->getInt64Ty())};
+}
+
+Regs Emitter::loop(Reg end, int64_t step, const Regs& carried, const Body& body) {
+  llvm::BasicBlock* before = builder_->GetInsertBlock();
+  llvm::BasicBlock* head = builder_->new_block();
+  builder_->CreateBr(head);
+  builder_->SetInsertPoint(head);
+  Regs inside;
+  for (Reg initial : carried) inside.push_back(like(initial, builder_->phi(initial.value, before)));
+  llvm::PHINode* index = builder_->phi(builder_->getInt64(0), before);
+
+  Regs after = body({this, index}, inside);
+  for (size_t i = 0; i < after.size(); ++i) {
+    after[i] = splat(after[i], inside[i].width);
+    llvm::cast<llvm::PHINode>(inside[i].value)->addIncoming(after[i].value, builder_->GetInsertBlock());
+  }
+  llvm::Value* next = builder_->CreateNSWAdd(index, builder_->getInt64(step));
+  index->addIncoming(next, builder_->GetInsertBlock());
+  llvm::BasicBlock* exit = builder_->new_block();
+  builder_->CreateCondBr(builder_->CreateICmpSLT(next, end.value), head, exit);
+  builder_->SetInsertPoint(exit);
+  return after;
+}
+
+Regs Emitter::when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise) {
+  llvm::BasicBlock* before = builder_->GetInsertBlock();
+  llvm::BasicBlock* taken = builder_->new_block();
+  llvm::BasicBlock* merged = builder_->new_block();
+  builder_->CreateCondBr(condition.value, taken, merged);
+  builder_->SetInsertPoint(taken);
+  Regs results = then();
+  taken = builder_->GetInsertBlock();
+  builder_->CreateBr(merged);
+  builder_->SetInsertPoint(merged);
+  for (size_t i = 0; i < results.size(); ++i) {
+    llvm::PHINode* phi = builder_->phi(results[i].value, taken);
+    phi->addIncoming(otherwise[i].value, before);
+    results[i].value = phi;
+  }
+  return results;
+}
+
+Reg Emitter::call(const std::string& symbol, const Regs& arguments) {
+  std::vector<llvm::Value*> values;
+  std::vector<llvm::Type*> types;
+  for (Reg argument : arguments) {
+    values.push_back(argument.value);
+    types.push_back(argument.value->getType());
+  }
+  llvm::Module& module = *builder_->function->getParent();
+  return like(arguments[0],
+              builder_->CreateCall(module.getOrInsertFunction(symbol, llvm::FunctionType::get(types[0], types, false)),
+                                   values));
+}
+
+Reg load(Reg address, DType dtype, int64_t width) {
+  Emitter::Builder& builder = builder_of(address);
+  return {address.emitter, builder.CreateAlignedLoad(builder.type(dtype, width), pointer(address), llvm::Align(1)),
+          dtype, width};
+}
+
+void store(Reg address, Reg value) {
+  builder_of(address).CreateAlignedStore(value.value, pointer(address), llvm::Align(1));
+}
+
+Reg operator-(Reg x) { return is_floating(x.dtype) ? like(x, builder_of(x).CreateFNeg(x.value)) : 0 - x; }
+Reg operator+(Input a, Input b) { return binary(a, b, Opcode::Add, Opcode::Add, Opcode::FAdd); }
+Reg operator-(Input a, Input b) { return binary(a, b, Opcode::Sub, Opcode::Sub, Opcode::FSub); }
+Reg operator*(Input a, Input b) { return binary(a, b, Opcode::Mul, Opcode::Mul, Opcode::FMul); }
+Reg operator/(Input a, Input b) { return binary(a, b, Opcode::SDiv, Opcode::UDiv, Opcode::FDiv); }
+Reg operator%(Input a, Input b) { return binary(a, b, Opcode::SRem, Opcode::URem, Opcode::FRem); }
+Reg operator~(Reg x) { return like(x, builder_of(x).CreateNot(x.value)); }
+Reg operator&(Input a, Input b) { return bitwise(a, b, Opcode::And); }
+Reg operator|(Input a, Input b) { return bitwise(a, b, Opcode::Or); }
+Reg operator^(Input a, Input b) { return bitwise(a, b, Opcode::Xor); }
+Reg operator<<(Input x, Input count) { return bitwise(x, count, Opcode::Shl); }
+Reg operator>>(Input x, Input count) { return binary(x, count, Opcode::AShr, Opcode::LShr, Opcode::AShr); }
+Reg shift_right_logical(Input x, Input count) { return bitwise(x, count, Opcode::LShr); }
+
+Reg equal(Input a, Input b) { return compare(a, b, Predicate::ICMP_EQ, Predicate::ICMP_EQ, Predicate::FCMP_OEQ); }
+Reg operator<(Input a, Input b) { return compare(a, b, Predicate::ICMP_SLT, Predicate::ICMP_ULT, Predicate::FCMP_OLT); }
+Reg operator<=(Input a, Input b) {
+  return compare(a, b, Predicate::ICMP_SLE, Predicate::ICMP_ULE, Predicate::FCMP_OLE);
+}
+Reg is_nan(Reg x) { return compare(x, x, Predicate::ICMP_NE, Predicate::ICMP_NE, Predicate::FCMP_UNO); }
+
+Reg select(Reg condition, Input a, Input b) {
+  const auto [x, y] = unify(a, b, condition.width);
+  return like(x, builder_of(x).CreateSelect(splat(condition, x.width).value, x.value, y.value));
+}
+
+Reg abs(Reg x) { return is_floating(x.dtype) ? intrinsic(llvm::Intrinsic::fabs, x) : select(x < 0, -x, x); }
+Reg sqrt(Reg x) { return intrinsic(llvm::Intrinsic::sqrt, x); }
+Reg floor(Reg x) { return intrinsic(llvm::Intrinsic::floor, x); }
+Reg round_to_even(Reg x) { return intrinsic(llvm::Intrinsic::nearbyint, x); }
+
+Reg copysign(Input magnitude, Input sign) {
+  const auto [x, y] = unify(magnitude, sign);
+  return like(x, builder_of(x).CreateCopySign(x.value, y.value));
+}
+
+Reg cast(Reg x, DType dtype) {
+  if (x.dtype == dtype) return x;
+  if (dtype == bool_) return ~equal(x, 0);
+  Emitter::Builder& builder = builder_of(x);
+  llvm::Type* type = builder.type(dtype, x.width);
+  if (is_floating(x.dtype) && !is_floating(dtype)) {
+    const auto id = is_unsigned(dtype) ? llvm::Intrinsic::fptoui_sat : llvm::Intrinsic::fptosi_sat;
+    return like(x, builder.CreateIntrinsic(id, {type, x.value->getType()}, {x.value}), dtype);
+  }
+  const auto opcode = llvm::CastInst::getCastOpcode(x.value, !is_unsigned(x.dtype), type, !is_unsigned(dtype));
+  return like(x, builder.CreateCast(opcode, x.value, type), dtype);
+}
+
+Reg bitcast(Reg x, DType dtype) {
+  return like(x, builder_of(x).CreateBitCast(x.value, builder_of(x).type(dtype, x.width)), dtype);
+}
+
+Reg from_float16_bits(Reg bits) {
+  Emitter::Builder& builder = builder_of(bits);
+  llvm::Value* half = builder.CreateBitCast(bits.value, bits.value->getType()->getWithNewType(builder.getHalfTy()));
+  return like(bits, builder.CreateFPExt(half, builder.type(float32, bits.width)), float32);
+}
+
+Reg to_float16_bits(Reg x) {
+  Emitter::Builder& builder = builder_of(x);
+  llvm::Value* half = builder.CreateFPTrunc(x.value, x.value->getType()->getWithNewType(builder.getHalfTy()));
+  return like(x, builder.CreateBitCast(half, builder.type(int16, x.width)), int16);
+}
+
+Reg splat(Reg x, int64_t width) {
+  return x.width == width ? x : Reg{x.emitter, builder_of(x).CreateVectorSplat(width, x.value), x.dtype, width};
+}
+
+Reg lane(Reg x, int64_t index) {
+  return x.width == 1 ? x : Reg{x.emitter, builder_of(x).CreateExtractElement(x.value, index), x.dtype};
+}
+
+Reg shuffle(Reg x, const Ints& indices) {
+  if (indices.size() == 1) return lane(x, indices[0]);
+  if (x.width == 1) return splat(x, std::ssize(indices));
+  const std::vector<int> mask(indices.begin(), indices.end());
+  return {x.emitter, builder_of(x).CreateShuffleVector(x.value, mask), x.dtype, std::ssize(indices)};
+}
+
+Reg concatenate(const Regs& parts) {
+  if (parts.size() == 1) return parts[0];
+  Emitter::Builder& builder = builder_of(parts[0]);
+  Reg whole = parts[0];
+  whole.width *= std::ssize(parts);
+  if (parts[0].width > 1) {
+    std::vector<llvm::Value*> vectors;
+    for (Reg part : parts) vectors.push_back(part.value);
+    return like(whole, llvm::concatenateVectors(builder, vectors));
+  }
+  llvm::Value* vector = llvm::Constant::getNullValue(builder.type(whole.dtype, whole.width));
+  for (size_t i = 0; i < parts.size(); ++i) vector = builder.CreateInsertElement(vector, parts[i].value, i);
+  return like(whole, vector);
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,107 @@
+#include "cpu/program/family.h"
+
+#include "compiler/compile.h"
+#include "cpu/jit/target.h"
+#include "cpu/lru_cache.h"
+
+namespace plait::cpu {
+namespace {
+
+constexpr int64_t kMostCachedNodes = 200'000;
+/// What a family weighs beyond its nodes.
+constexpr int64_t kFamilyWeight = 40;
+constexpr size_t kMostVariants = 64;
+
+std::atomic<int64_t> optimized_variants = 0;
+
+/// After how many runs on generic kernels optimizing would have paid. Waiting that long costs at most twice what
+/// knowing the future would.
+int64_t break_even(const ir::Graph& graph) {
+  constexpr double kCyclesPerPlan = 2e7;
+  constexpr double kCyclesPerNode = 3e5;
+  const double compilation = kCyclesPerPlan + kCyclesPerNode * static_cast<double>(graph.nodes().size());
+  return static_cast<int64_t>(compilation / (1 + compiler::unfused_cycles(graph, target().machine)));
+}
+
+}  // namespace
+
+std::shared_ptr<Family> Family::of(const Trace& trace) {
+  static auto* const cache = new LruCache<Family>(kMostCachedNodes);  // Threads may outlive static objects.
+  std::shared_ptr<Family> family = cache->find(trace.key());
+  if (!family) {
+    family = std::make_shared<Family>(trace);
+    cache->insert(trace.key(), family, kFamilyWeight + std::ssize(family->structure_.nodes()));
+  }
+  return family;
+}
+
+Family::Family(const Trace& trace) : structure_(trace.structure()) {
+  for (const Leaf& leaf : trace.leaves()) {
+    const std::string_view contents = leaf.foldable();
+    steady_leaves_.push_back(contents.empty() ? std::nullopt : std::optional<std::string>(contents));
+  }
+}
+
+void Family::forget_changed(const std::vector<Leaf>& leaves) {
+  for (size_t i = 0; i < leaves.size(); ++i) {
+    if (steady_leaves_[i] && *steady_leaves_[i] != leaves[i].foldable()) steady_leaves_[i].reset();
+  }
+}
+
+std::shared_ptr<Variant> Family::find(const Inputs& inputs, Fusion fusion, bool& optimize) {
+  const std::lock_guard lock(fork_safe_mutex<Family>());
+  for (const bool optimized : {true, false}) {
+    if (fusion == (optimized ? Fusion::never : Fusion::always)) continue;
+    const auto found = std::find_if(variants_.begin(), variants_.end(), [&](const std::shared_ptr<Variant>& variant) {
+      return variant->is_optimized() == optimized && variant->serves(inputs);
+    });
+    if (found == variants_.end()) continue;
+    std::rotate(variants_.begin(), found, found + 1);
+    if (!optimized) forget_changed(inputs.leaves);
+    optimize = fusion != Fusion::never && !variants_[0]->spend_run();
+    return optimize ? nullptr : variants_[0];
+  }
+  optimize = fusion == Fusion::always;
+  return nullptr;
+}
+
+Instance Family::optimized(const Inputs& inputs) {
+  ir::Flags folded;
+  {
+    const std::lock_guard lock(fork_safe_mutex<Family>());
+    forget_changed(inputs.leaves);
+    for (const std::optional<std::string>& contents : steady_leaves_) folded.push_back(contents.has_value());
+  }
+  Instance instance(structure_, inputs, folded);
+  instance.optimize();
+  return instance;
+}
+
+std::shared_ptr<const Variant> Family::variant_for(const Inputs& inputs, Fusion fusion) {
+  bool optimize = false;
+  std::shared_ptr<Variant> variant = find(inputs, fusion, optimize);
+  if (variant) return variant;
+
+  if (!optimize) {
+    const Instance generic(structure_, inputs, ir::Flags(inputs.leaves.size(), false));
+    const int64_t runs = break_even(generic.graph);
+    if (runs > 0 || fusion == Fusion::never) variant = std::make_shared<Variant>(generic, inputs, runs - 1);
+  }
+  if (!variant) {
+    variant = std::make_shared<Variant>(optimized(inputs), inputs, 0);
+    ++optimized_variants;
+  }
+
+  std::shared_ptr<Variant> evicted;  // Unloading its code takes another lock, so it outlives this one.
+  const std::lock_guard lock(fork_safe_mutex<Family>());
+  if (variants_.size() == kMostVariants) {
+    evicted = std::move(variants_.back());
+    variants_.pop_back();
+  }
+  variants_.insert(variants_.begin(), variant);
+  return variant;
+}
+
+int64_t optimized_variant_count() { return optimized_variants; }
+
+}  // namespace plait::cpu

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cpu/program.h"
+#include "cpu/program/variant.h"
+
+namespace plait::cpu {
+
+/// The variants of one structure. It decides when to optimize, and which leaves to fold.
+class Family {
+ public:
+  /// The family of all traces with this one's key.
+  static std::shared_ptr<Family> of(const Trace& trace);
+  explicit Family(const Trace& trace);
+
+  /// Compiles one if there is none.
+  std::shared_ptr<const Variant> variant_for(const Inputs& inputs, Fusion fusion);
+  /// What an optimized variant would be compiled from.
+  Instance optimized(const Inputs& inputs);
+
+ private:
+  /// Null if a variant has to be compiled; `optimize` then says which kind.
+  std::shared_ptr<Variant> find(const Inputs& inputs, Fusion fusion, bool& optimize);
+  void forget_changed(const std::vector<Leaf>& leaves);
+
+  const ir::Graph structure_;
+  /// The contents of each leaf that has never changed, and may be folded.
+  std::vector<std::optional<std::string>> steady_leaves_;
+  /// The most recently used first.
+  std::vector<std::shared_ptr<Variant>> variants_;
+};
+
+/// How many optimized variants this process has made.
+int64_t optimized_variant_count();
+
+}  // namespace plait::cpu

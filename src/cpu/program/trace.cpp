@@ -1,0 +1,92 @@
+#include "cpu/program/trace.h"
+
+#include "core/require.h"
+#include "core/size_expression.h"
+#include "ir/value_table.h"
+#include "primitives/constants.h"
+#include "transforms/custom_call.h"
+
+namespace plait::cpu {
+namespace {
+
+/// Every run compares a folded table with the one that it was folded from.
+constexpr int64_t kLargestFoldedTable = 256;
+
+bool is_leaf(const ir::Node& node) { return node.is(ir::kLiteral) || node.is(ir::kCapture); }
+
+bool holds_graph(const ir::Node* node) {
+  const std::vector<ir::Attribute>& items = node->attributes().items();
+  return std::any_of(items.begin(), items.end(),
+                     [](const ir::Attribute& item) { return std::holds_alternative<ir::GraphRef>(item.value); });
+}
+
+}  // namespace
+
+std::string_view Leaf::foldable() const {
+  const char* bytes = reinterpret_cast<const char*>(data());
+  if (array == nullptr) return {bytes, element.size()};
+  if (!is_integer(array->dtype) || array->numel() > kLargestFoldedTable || !array->is_contiguous()) return {};
+  return {bytes, static_cast<size_t>(array->numel() * itemsize(array->dtype))};
+}
+
+Trace::Trace(const ir::Values& parameters, const ir::Values& results, const ir::Values& effects)
+    : graph_(parameters, results, effects) {
+  // A custom call's rules are fresh in every recording, so they must not reach the key.
+  if (std::any_of(graph_.nodes().begin(), graph_.nodes().end(), holds_graph)) graph_ = ir::inline_calls(graph_);
+
+  HashBuilder key;
+  ir::ValueTable<int64_t> numbers(parameters.size(), graph_.nodes());
+  int64_t count = 0;
+  auto add_type = [&](const ir::Type& type) {
+    key.add(static_cast<int64_t>(type.dtype));
+    hash_into(key, type.shape);
+  };
+  auto add_uses = [&](const ir::Values& values) {
+    key.add(std::ssize(values));
+    for (const ir::Value& value : values) key.add(*numbers.find(value.id()));
+  };
+
+  key.add(std::ssize(parameters));
+  for (const ir::Value& parameter : graph_.parameters()) {
+    numbers.set(parameter.id(), count++);
+    add_type(parameter.type());
+  }
+  key.add(std::ssize(graph_.nodes()));
+  for (const ir::Node* node : graph_.nodes()) {
+    if (node->is(ir::kParameter)) {
+      fail<TraceError>("a tensor's value is not available because it {}", (*node)[ir::attr::role]);
+    }
+    key.add(reinterpret_cast<intptr_t>(&node->primitive()));
+    if (is_leaf(*node)) {
+      Leaf& leaf = leaves_.emplace_back();
+      add_type(node->types()[0]);
+      if (node->is(ir::kLiteral)) {
+        (*node)[ir::attr::number].store(leaf.element.data(), node->types()[0].dtype);
+      } else {
+        leaf.array = &ir::captured_array(*node);
+        key.add(leaf.array->strides);
+      }
+    } else {
+      add_uses(node->inputs());
+      node->attributes().hash_into(key);
+    }
+    for (int64_t i = 0; i < std::ssize(node->types()); ++i) numbers.set(node->id() + i, count++);
+  }
+  add_uses(graph_.results());
+  add_uses(graph_.effects());
+  key_ = key.finish();
+}
+
+ir::Graph Trace::structure() const {
+  // Fresh parameters, since the recorded ones may be nodes that keep the caller's memory alive.
+  ir::Values parameters;
+  for (const ir::Value& original : graph_.parameters()) parameters.push_back(ir::parameter(original.type()));
+  ir::EffectScope scope;
+  ir::Values results = ir::call(graph_, ir::Values(parameters), [&](const ir::Node& node, ir::Values inputs) {
+    if (!is_leaf(node)) return ir::reapply(node, std::move(inputs));
+    return ir::Values{parameters.emplace_back(ir::parameter(node.types()[0]))};
+  });
+  return {std::move(parameters), std::move(results), scope.take()};
+}
+
+}  // namespace plait::cpu

@@ -1,0 +1,186 @@
+#include <span>
+
+#include "core/pool.h"
+#include "cpu/codegen/kernels.h"
+#include "cpu/parallel.h"
+#include "cpu/runtime/executable.h"
+#include "cpu/runtime/pack.h"
+
+namespace plait::cpu {
+namespace {
+
+using compiler::Matmul;
+
+int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+/// The byte offsets, in one operand, of the entries along some axes taken as one.
+class Offsets {
+ public:
+  Offsets(const Matmul::Axes& axes, int64_t Matmul::Axis::* operand, int64_t itemsize) {
+    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
+      axes_.emplace_back(axis->extent, (*axis).*operand * itemsize);
+    if (const int64_t count = compiler::extent(axes); count <= kLongestTable) {
+      Ints table;
+      block(0, count, table);
+      table_ = std::move(table);
+    }
+  }
+
+  int64_t operator[](int64_t index) const {
+    if (!table_.empty()) return table_[index];
+    int64_t offset = 0;
+    for (const auto& [extent, stride] : axes_) {
+      offset += index % extent * stride;
+      index /= extent;
+    }
+    return offset;
+  }
+
+  /// Long axes have no table, and use `scratch`.
+  std::span<const int64_t> block(int64_t begin, int64_t count, Ints& scratch) const {
+    if (!table_.empty()) return {table_.data() + begin, static_cast<size_t>(count)};
+    scratch.resize(count);
+    const auto [extent, stride] = axes_.empty() ? std::pair<int64_t, int64_t>(1, 0) : axes_[0];
+    for (int64_t i = 0; i < count;) {
+      int64_t offset = (*this)[begin + i];
+      for (const int64_t end = std::min(count, i + extent - (begin + i) % extent); i < end; offset += stride)
+        scratch[i++] = offset;
+    }
+    return scratch;
+  }
+
+ private:
+  static constexpr int64_t kLongestTable = 4096;
+
+  /// Extents and strides, innermost first.
+  std::vector<std::pair<int64_t, int64_t>> axes_;
+  Ints table_;
+};
+
+/// Memory for packed blocks, whose size the cache bounds.
+std::byte* packing_space(int64_t bytes) {
+  thread_local std::shared_ptr<std::byte> space;
+  thread_local int64_t capacity = 0;
+  if (bytes > capacity) {
+    space = allocate_buffer(bytes);
+    capacity = bytes;
+  }
+  return space.get();
+}
+
+class MatmulRunner : public Runner {
+ public:
+  MatmulRunner(const Matmul& matmul, const compiler::Plan& plan, KernelBatch& kernels)
+      : matmul_(matmul),
+        itemsize_(itemsize(matmul.c.dtype)),
+        rows_(compiler::extent(matmul.rows)),
+        columns_(compiler::extent(matmul.columns)),
+        depth_(compiler::extent(matmul.depth)),
+        batch_(compiler::extent(matmul.batch)),
+        row_blocks_(ceil_div(rows_, matmul.row_block)),
+        column_blocks_(ceil_div(columns_, matmul.column_block)),
+        a_{{matmul.a, plan},
+           along(matmul.batch, &Matmul::Axis::a),
+           along(matmul.rows, &Matmul::Axis::a),
+           along(matmul.depth, &Matmul::Axis::a)},
+        b_{{matmul.b, plan},
+           along(matmul.batch, &Matmul::Axis::b),
+           along(matmul.depth, &Matmul::Axis::b),
+           along(matmul.columns, &Matmul::Axis::b)},
+        c_{{matmul.c, plan},
+           along(matmul.batch, &Matmul::Axis::c),
+           along(matmul.rows, &Matmul::Axis::c),
+           along(matmul.columns, &Matmul::Axis::c)} {
+    for (int64_t panel : matmul.panels)
+      kernels_.push_back(kernels.request(matmul_kernel(matmul.c.dtype, matmul.strip, panel)));
+    for (int64_t k = 0; k < matmul.depth_block; ++k) {
+      if (matmul.pack_a) packed_a_depths_.push_back(k * matmul.strip * itemsize_);
+      if (matmul.pack_b) packed_b_depths_.push_back(k * matmul.panels[0] * itemsize_);
+    }
+    for (int64_t i = 0; matmul.pack_a && i < matmul.row_block; ++i) {
+      packed_a_rows_.push_back((i / matmul.strip * matmul.strip * matmul.depth_block + i % matmul.strip) * itemsize_);
+    }
+  }
+
+  void run(Bases bases) const override {
+    const int64_t blocks = row_blocks_ * column_blocks_;
+    auto task = [&](int64_t index) {
+      run_block(bases, index / blocks, index % blocks / column_blocks_, index % column_blocks_);
+    };
+    if (matmul_.parallel) return parallel_for(batch_ * blocks, task);
+    for (int64_t index = 0; index < batch_ * blocks; ++index) blocks == 1 ? run_block(bases, index, 0, 0) : task(index);
+  }
+
+ private:
+  /// A batch of matrices.
+  struct Operand {
+    Location location;
+    Offsets batch, rows, columns;
+  };
+
+  Offsets along(const Matmul::Axes& axes, int64_t Matmul::Axis::* operand) const { return {axes, operand, itemsize_}; }
+
+  void run_block(Bases bases, int64_t batch, int64_t row_block, int64_t column_block) const {
+    const int64_t first_row = row_block * matmul_.row_block;
+    const int64_t rows = std::min(matmul_.row_block, rows_ - first_row);
+    const int64_t first_column = column_block * matmul_.column_block;
+    const int64_t columns = std::min(matmul_.column_block, columns_ - first_column);
+    std::array<Ints, 5> scratch;
+    const auto a_rows = a_.rows.block(first_row, rows, scratch[0]);
+    const auto c_rows = c_.rows.block(first_row, rows, scratch[1]);
+    const auto b_columns = b_.columns.block(first_column, columns, scratch[2]);
+    const Address a = a_.location.in(bases) + a_.batch[batch];
+    const Address b = b_.location.in(bases) + b_.batch[batch];
+    const Address c = c_.location.in(bases) + c_.batch[batch] + first_column * itemsize_;
+
+    const int64_t packed_b_bytes = std::ssize(packed_b_depths_) * matmul_.panels[0] * itemsize_;
+    const int64_t packed_bytes = packed_b_bytes + std::ssize(packed_a_rows_) * matmul_.depth_block * itemsize_;
+    std::byte* const packed_b = packed_bytes > 0 ? packing_space(packed_bytes) : nullptr;
+    std::byte* const packed_a = packed_b + packed_b_bytes;
+
+    for (int64_t first_depth = 0; first_depth < depth_; first_depth += matmul_.depth_block) {
+      const int64_t depth = std::min(matmul_.depth_block, depth_ - first_depth);
+      const auto a_depths = a_.columns.block(first_depth, depth, scratch[3]);
+      const auto b_depths = b_.rows.block(first_depth, depth, scratch[4]);
+      for (int64_t i = 0; matmul_.pack_a && i < rows; i += matmul_.strip) {
+        pack(packed_a + packed_a_rows_[i], matmul_.strip, pointer_to(a), a_depths,
+             a_rows.subspan(i, std::min(matmul_.strip, rows - i)), itemsize_);
+      }
+      MatmulWords words{
+          .a = matmul_.pack_a ? address_of(packed_a) : a,
+          .a_rows = address_of(matmul_.pack_a ? packed_a_rows_.data() : a_rows.data()),
+          .a_depths = address_of(matmul_.pack_a ? packed_a_depths_.data() : a_depths.data()),
+          .b_depths = address_of(matmul_.pack_b ? packed_b_depths_.data() : b_depths.data()),
+          .c_rows = address_of(c_rows.data()),
+          .rows = rows,
+          .depth = depth,
+          .accumulate = static_cast<int64_t>(matmul_.accumulate || first_depth > 0),
+      };
+      size_t kind = 0;
+      for (int64_t column = 0; column < columns; column += matmul_.panels[kind]) {
+        while (matmul_.panels[kind] > columns - column) ++kind;
+        if (matmul_.pack_b)
+          pack(packed_b, matmul_.panels[0], pointer_to(b), b_depths, b_columns.subspan(column, matmul_.panels[kind]),
+               itemsize_);
+        words.b = matmul_.pack_b ? address_of(packed_b) : b + b_columns[column];
+        words.c = c + column * itemsize_;
+        kernels_[kind]->entry(&words);
+      }
+    }
+  }
+
+  Matmul matmul_;
+  int64_t itemsize_, rows_, columns_, depth_, batch_, row_blocks_, column_blocks_;
+  Operand a_, b_, c_;
+  /// One for each width of panel.
+  std::vector<std::shared_ptr<const Kernel>> kernels_;
+  Ints packed_a_rows_, packed_a_depths_, packed_b_depths_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_runner(const Matmul& matmul, const compiler::Plan& plan, KernelBatch& kernels) {
+  return std::make_unique<MatmulRunner>(matmul, plan, kernels);
+}
+
+}  // namespace plait::cpu
