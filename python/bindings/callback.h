@@ -1,0 +1,23 @@
+#pragma once
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "frontend.h"
+
+namespace plait::python {
+
+/// Marks a bound function as running without the GIL.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// Calls `function` from code that may not hold the GIL.
+template <typename Result, typename... Args>
+Result call_back(nb::handle function, Args... args) {
+  const nb::gil_scoped_acquire acquire;
+  return nb::cast<Result>(function(std::move(args)...));
+}
+
+}  // namespace plait::python

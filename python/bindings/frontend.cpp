@@ -1,0 +1,146 @@
+#include "frontend.h"
+
+#include "core/require.h"
+#include "dlpack.h"
+
+namespace plait::python {
+namespace {
+
+using registry::Argument;
+
+int64_t to_int(nb::handle object) {
+  const int64_t value = PyLong_AsLongLong(object.ptr());
+  if (value == -1 && PyErr_Occurred()) throw nb::python_error();
+  return value;
+}
+
+std::optional<Scalar> to_scalar(nb::handle object) {
+  PyObject* const raw = object.ptr();
+  if (PyBool_Check(raw)) return Scalar(raw == Py_True);
+  if (PyLong_Check(raw)) return Scalar(to_int(object));
+  if (PyFloat_CheckExact(raw)) return Scalar(PyFloat_AS_DOUBLE(raw));
+  if (PyComplex_CheckExact(raw)) return Scalar(std::complex(PyComplex_RealAsDouble(raw), PyComplex_ImagAsDouble(raw)));
+  return std::nullopt;
+}
+
+/// A bound or a step. As in Python, it may be anything with `__index__`, and one beyond int64 is clamped.
+std::optional<Size> to_slice_part(nb::handle part) {
+  if (part.is_none()) return std::nullopt;
+  if (nb::isinstance<Size>(part)) return *nb::inst_ptr<Size>(part);
+  const Py_ssize_t value = PyNumber_AsSsize_t(part.ptr(), nullptr);
+  if (value == -1 && PyErr_Occurred()) throw nb::python_error();
+  return value;
+}
+
+Slice to_slice(nb::handle object) {
+  const auto* slice = reinterpret_cast<const PySliceObject*>(object.ptr());
+  return {to_slice_part(slice->start), to_slice_part(slice->stop), to_slice_part(slice->step).value_or(1).value()};
+}
+
+}  // namespace
+
+std::optional<Tensor> Frontend::to_tensor(nb::handle object) const {
+  static const nb::handle numpy_array = imported("numpy", "ndarray");
+  if (Frontend::is_own(object)) return nb::cast<Tensor>(object);
+  if (is_instance(object, numpy_array)) return import_tensor(object);
+  return std::nullopt;
+}
+
+nb::object Frontend::from_tensor(Tensor tensor) const { return nb::cast(std::move(tensor)); }
+
+bool Frontend::is_own(nb::handle tensor) const {
+  static const nb::handle tensor_type = nb::type<Tensor>();
+  return is_instance(tensor, tensor_type);
+}
+
+std::optional<DType> Frontend::to_dtype(nb::handle object) const {
+  static const nb::handle dtype_type = nb::type<DType>();
+  if (is_instance(object, dtype_type)) return nb::cast<DType>(object);
+  return std::nullopt;
+}
+
+nb::object Frontend::from_dtype(DType dtype) const { return nb::cast(dtype); }
+
+Argument Frontend::to_argument(nb::handle object) const {
+  PyObject* const raw = object.ptr();
+  if (object.is_none()) return {};
+  if (const auto scalar = to_scalar(object)) return {*scalar};
+  if (PyTuple_Check(raw) || PyList_Check(raw) || PyRange_Check(raw)) {
+    const RecursionGuard guard;
+    Argument::List items;
+    for (const nb::handle item : nb::tuple(object)) items.push_back(to_argument(item));
+    return {std::move(items)};
+  }
+  if (auto tensor = to_tensor(object)) return {*std::move(tensor)};
+  if (PySlice_Check(raw)) return {to_slice(object)};
+  if (raw == Py_Ellipsis) return {ellipsis};
+  if (PyUnicode_Check(raw)) return {std::string(nb::borrow<nb::str>(object).c_str())};
+  if (const auto dtype = to_dtype(object)) return {*dtype};
+  if (const auto size = to_size(object)) return {*size};
+  if (auto array = Frontend::to_tensor(object)) return {*std::move(array)};  // NumPy's, in any front end.
+
+  static const nb::handle numpy_scalar = imported("numpy", "generic");
+  if (is_instance(object, numpy_scalar)) {
+    if (const auto scalar = to_scalar(object.attr("item")())) return {*scalar};
+  }
+  if (PyFloat_Check(raw)) return {Scalar(PyFloat_AS_DOUBLE(raw))};
+  fail<TypeError>("expected a tensor, a number, a dtype, a string or a list of those, but got {}", kind_of(object));
+}
+
+nb::object Frontend::from_argument(const Argument& argument) const {
+  if (argument.is<Tensor>()) return from_tensor(argument.as<Tensor>());
+  if (argument.is<Scalar>()) return from_scalar(argument.as<Scalar>());
+  if (argument.is<Size>()) return from_size(argument.as<Size>());
+  if (argument.is<DType>()) return from_dtype(argument.as<DType>());
+  if (argument.is<std::string>()) return nb::str(argument.as<std::string>().c_str());
+  if (!argument.is<Argument::List>()) return nb::none();
+
+  nb::tuple_builder items(argument.as<Argument::List>().size());
+  for (const Argument& item : argument.as<Argument::List>()) items.put(from_argument(item));
+  return items.commit();
+}
+
+std::optional<Size> to_size(nb::handle object) {
+  if (PyLong_Check(object.ptr())) return to_int(object);
+  if (nb::isinstance<Size>(object)) return *nb::inst_ptr<Size>(object);
+  return std::nullopt;
+}
+
+nb::object from_size(Size size) {
+  if (const auto known = size.known()) return nb::int_(*known);
+  return nb::cast(size, nb::rv_policy::copy);
+}
+
+nb::object from_shape(const Shape& shape) {
+  nb::tuple_builder sizes(shape.size());
+  for (const Size size : shape) sizes.put(from_size(size));
+  return sizes.commit();
+}
+
+nb::object from_scalar(const Scalar& scalar) {
+  if (scalar.dtype() == bool_) return nb::bool_(scalar.to_bool());
+  if (scalar.dtype() == int64) return nb::int_(scalar.to_int());
+  if (scalar.dtype() == float64) return nb::float_(scalar.to_double());
+  return checked(PyComplex_FromDoubles(scalar.to_complex().real(), scalar.to_complex().imag()));
+}
+
+nb::handle imported(const char* module, const char* name) {
+  return nb::getattr(nb::module_::import_(module), name).release();
+}
+
+const char* kind_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+
+std::shared_ptr<PyObject> share(nb::object object) {
+  return {object.release().ptr(), [](PyObject* held) {
+            if (!nb::is_alive()) return;
+            const nb::gil_scoped_acquire acquire;
+            Py_DECREF(held);
+          }};
+}
+
+nb::object checked(PyObject* result) {
+  if (!result) throw nb::python_error();
+  return nb::steal(result);
+}
+
+}  // namespace plait::python

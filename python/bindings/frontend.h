@@ -1,0 +1,81 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <nanobind/nanobind.h>
+
+#include "ops/registry.h"
+
+// Between Python objects and the engine's types.
+
+namespace plait::python {
+
+namespace nb = nanobind;
+
+using Objects = std::vector<nb::object>;
+
+/// What stands for tensors and dtypes in Python. This class is that of `plait`: its own tensors, and NumPy's arrays.
+class Frontend {
+ public:
+  virtual ~Frontend() = default;
+
+  /// Nothing if `object` is no tensor.
+  virtual std::optional<Tensor> to_tensor(nb::handle object) const;
+  virtual nb::object from_tensor(Tensor tensor) const;
+  /// Whether `tensor` is of the kind that results are, and not just one that is accepted.
+  virtual bool is_own(nb::handle tensor) const;
+  virtual std::optional<DType> to_dtype(nb::handle object) const;
+  virtual nb::object from_dtype(DType dtype) const;
+
+  /// What a trace on `arguments` depends on besides their types.
+  virtual Ints circumstances(const Objects& /*arguments*/) const { return {}; }
+  /// Changes whenever a trace that holds on to the memory of `captured` goes stale.
+  virtual Ints fingerprint(const Objects& /*captured*/) const { return {}; }
+
+  registry::Argument to_argument(nb::handle object) const;
+  /// A list becomes a tuple.
+  nb::object from_argument(const registry::Argument& argument) const;
+};
+
+/// Nothing unless `object` is an int or a symbolic size.
+std::optional<Size> to_size(nb::handle object);
+/// An int wherever the size is known.
+nb::object from_size(Size size);
+nb::object from_shape(const Shape& shape);
+nb::object from_scalar(const Scalar& scalar);
+
+/// The attribute `name` of `module`, which is kept for the life of the process.
+nb::handle imported(const char* module, const char* name);
+/// The name of its type.
+const char* kind_of(nb::handle object);
+
+/// Takes ownership of the result of a call into Python's C API, or throws its error.
+nb::object checked(PyObject* result);
+
+/// A reference to `object` that may be copied and dropped without the GIL, even after the interpreter has ended.
+std::shared_ptr<PyObject> share(nb::object object);
+
+inline bool is_instance(nb::handle object, nb::handle type) {
+  return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
+/// Turns a list that holds itself into Python's RecursionError.
+struct RecursionGuard {
+  RecursionGuard() {
+    if (Py_EnterRecursiveCall(" while reading an argument")) throw nb::python_error();
+  }
+  ~RecursionGuard() { Py_LeaveRecursiveCall(); }
+  RecursionGuard(const RecursionGuard&) = delete;
+  RecursionGuard& operator=(const RecursionGuard&) = delete;
+};
+
+// The parts of the extension module.
+void bind_tensor(nb::module_& module);
+void bind_operators(nb::module_& module);
+void bind_trees(nb::module_& module);
+void bind_transforms(nb::module_& module);
+void bind_compile(nb::module_& module);
+void bind_torch(nb::module_& module);
+
+}  // namespace plait::python

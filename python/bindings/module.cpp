@@ -1,0 +1,74 @@
+#include <string_view>
+
+#include "core/require.h"
+#include "frontend.h"
+#include "plait/core/threads.h"
+
+namespace plait::python {
+namespace {
+
+const char* class_name(const Error& error) {
+  if (dynamic_cast<const ShapeError*>(&error)) return "ShapeError";
+  if (dynamic_cast<const IndexError*>(&error)) return "IndexError";
+  if (dynamic_cast<const TypeError*>(&error)) return "TypeError";
+  if (dynamic_cast<const ValueError*>(&error)) return "ValueError";
+  if (dynamic_cast<const ZeroDivisionError*>(&error)) return "ZeroDivisionError";
+  if (dynamic_cast<const LinAlgError*>(&error)) return "LinAlgError";
+  if (dynamic_cast<const TraceError*>(&error)) return "TraceError";
+  if (dynamic_cast<const NotImplementedError*>(&error)) return "NotImplementedError";
+  return "Error";
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    PyErr_SetString(nb::module_::import_("plait.errors").attr(class_name(error)).ptr(), error.what());
+  }
+}
+
+bool is_library_frame(PyFrameObject* frame) {
+  const auto globals = nb::steal<nb::dict>(PyFrame_GetGlobals(frame));
+  const nb::object name = globals.get("__name__", nb::none());
+  if (!nb::isinstance<nb::str>(name)) return false;
+  const std::string_view module = nb::borrow<nb::str>(name).c_str();
+  const std::string_view package = module.substr(0, module.find('.'));
+  return package == "plait" || package == "torch";
+}
+
+/// The innermost line of Python outside plait and PyTorch.
+std::string locate_user_code() {
+  const nb::gil_scoped_acquire acquire;
+  nb::object current = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  while (auto* const frame = reinterpret_cast<PyFrameObject*>(current.ptr())) {
+    if (!is_library_frame(frame)) {
+      return text("{}:{}", nb::str(nb::getattr(current.attr("f_code"), "co_filename")).c_str(),
+                  PyFrame_GetLineNumber(frame));
+    }
+    current = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame)));
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace plait::python
+
+NB_MODULE(_core, module) {
+  using namespace plait::python;
+
+  // Classes and operators refer to each other, and live as long as the process.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  plait::set_source_locator(locate_user_code);
+
+  module.def("set_num_threads", &plait::set_num_threads, nb::arg("count"),
+             "Sets how many threads a computation may use. Results do not depend on it.");
+  module.def("get_num_threads", &plait::get_num_threads);
+
+  bind_tensor(module);
+  bind_operators(module);
+  bind_trees(module);
+  bind_transforms(module);
+  bind_compile(module);
+  bind_torch(module);
+}

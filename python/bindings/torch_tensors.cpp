@@ -1,0 +1,214 @@
+#include "torch_tensors.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/require.h"
+#include "core/symbols.h"
+#include "dlpack.h"
+#include "plait/ops/conversion.h"
+
+namespace plait::python {
+namespace {
+
+// The layouts of DLPack 1.3's DLManagedTensorVersioned and DLPackExchangeAPI, which nanobind does not declare.
+struct Version {
+  uint32_t major = 1;
+  uint32_t minor = 0;
+};
+struct ManagedTensor {
+  Version version;
+  void* context = nullptr;
+  void (*deleter)(ManagedTensor*) = nullptr;
+  uint64_t flags = 0;
+  nb::dlpack::dltensor description;
+};
+struct ExchangeApi {
+  Version version;
+  const void* older;
+  const void* allocate;
+  int (*managed_from_object)(void* object, ManagedTensor** tensor);
+  int (*managed_to_object)(ManagedTensor* tensor, void** object);
+  int (*describe_object)(void* object, nb::dlpack::dltensor* description);
+};
+
+const ExchangeApi& exchange_api() {
+  static const ExchangeApi* const api = [] {
+    const nb::object capsule = TorchApi::get().tensor_type.attr("__dlpack_c_exchange_api__");
+    const auto* table = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
+    if (!table) throw nb::python_error();
+    require<Error>(table->version.major == 1, "expected PyTorch to speak DLPack 1, not {}", table->version.major);
+    return table;
+  }();
+  return *api;
+}
+
+constexpr size_t kDTypeCount = static_cast<size_t>(complex128) + 1;
+
+const std::array<nb::handle, kDTypeCount>& torch_dtypes() {
+  static const auto dtypes = [] {
+    std::array<nb::handle, kDTypeCount> found;
+    for (size_t i = 0; i < kDTypeCount; ++i) found[i] = imported("torch", std::string(to_string(DType(i))).c_str());
+    return found;
+  }();
+  return dtypes;
+}
+
+/// Valid until the tensor changes.
+nb::dlpack::dltensor describe(nb::handle tensor) {
+  nb::dlpack::dltensor description;
+  if (exchange_api().describe_object(tensor.ptr(), &description) == 0) return description;
+  PyErr_Clear();
+  fail<TypeError>("expected a dense tensor in the CPU's memory, but got a {} with layout {} on device {}",
+                  kind_of(tensor), nb::str(nb::getattr(tensor, "layout")).c_str(),
+                  nb::str(nb::getattr(tensor, "device")).c_str());
+}
+
+/// Whether the memory holds the elements' conjugates or negations.
+bool has_lazy_bit(nb::handle tensor, const nb::dlpack::dltensor& description) {
+  const bool is_complex = description.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
+  return is_true(tensor.attr("is_neg")()) || (is_complex && is_true(tensor.attr("is_conj")()));
+}
+
+Array share_memory(nb::handle tensor, const nb::dlpack::dltensor& description) {
+  // The storage is held, not the tensor: an assignment to `.data` gives a tensor other memory.
+  return from_dlpack(description, share(tensor.attr("untyped_storage")()));
+}
+
+/// Leaves PyTorch's own behaviour in place, whatever modes are on.
+class WithoutTorchFunction {
+ public:
+  WithoutTorchFunction() { guard_.attr("__enter__")(); }
+  ~WithoutTorchFunction() { guard_.attr("__exit__")(); }
+  WithoutTorchFunction(const WithoutTorchFunction&) = delete;
+  WithoutTorchFunction& operator=(const WithoutTorchFunction&) = delete;
+
+ private:
+  nb::object guard_ = TorchApi::get().disable_torch_function();
+};
+
+Tensor import_plain(nb::handle tensor) {
+  const nb::dlpack::dltensor description = describe(tensor);
+  if (!has_lazy_bit(tensor, description)) return Tensor(share_memory(tensor, description));
+  static const nb::handle resolve = imported("plait.torch._traced", "resolve_lazy_bits");
+  const nb::object resolved = resolve(tensor);
+  return Tensor(share_memory(resolved, describe(resolved)));
+}
+
+nb::object export_array(Array array) {
+  struct Export : ManagedTensor {
+    Array array;
+  };
+  auto* const managed = new Export{{}, std::move(array)};
+  managed->deleter = [](ManagedTensor* self) { delete static_cast<Export*>(self); };
+  managed->description = {.data = managed->array.data.get(),
+                          .device = {nb::device::cpu::value, 0},
+                          .ndim = static_cast<int32_t>(managed->array.shape.size()),
+                          .dtype = to_dlpack(managed->array.dtype),
+                          .shape = managed->array.shape.data(),
+                          .strides = managed->array.strides.data()};
+  void* object = nullptr;
+  if (exchange_api().managed_to_object(managed, &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
+}
+
+/// Symbolic sizes appear with their present values; only PyTorch's composite operators read them from here.
+nb::object estimates(const Shape& sizes) {
+  nb::tuple_builder integers(sizes.size());
+  for (const Size size : sizes) integers.put(estimate(size));
+  return integers.commit();
+}
+
+thread_local Captures* current_captures = nullptr;
+
+}  // namespace
+
+const TorchApi& TorchApi::get() {
+  static const TorchApi api;
+  return api;
+}
+
+std::optional<Tensor> TorchFrontend::to_tensor(nb::handle object) const {
+  const TorchApi& api = TorchApi::get();
+  if (object.type().is(api.traced_type)) return nb::cast<Tensor>(object.attr("_value"));
+  if (is_instance(object, api.tensor_type)) return from_plain(object);
+  return std::nullopt;
+}
+
+Tensor TorchFrontend::from_plain(nb::handle tensor) const { return import_plain(tensor); }
+
+nb::object TorchFrontend::from_tensor(Tensor tensor) const {
+  Array array = evaluate(tensor);
+  // PyTorch has no negative strides.
+  if (std::ranges::any_of(array.strides, [](int64_t stride) { return stride < 0; })) array = evaluate(clone(tensor));
+  return export_array(std::move(array));
+}
+
+std::optional<DType> TorchFrontend::to_dtype(nb::handle object) const {
+  for (size_t i = 0; i < kDTypeCount; ++i) {
+    if (object.is(torch_dtypes()[i])) return DType(i);
+  }
+  return std::nullopt;
+}
+
+nb::object TorchFrontend::from_dtype(DType dtype) const {
+  return nb::borrow(torch_dtypes()[static_cast<size_t>(dtype)]);
+}
+
+Ints TorchFrontend::circumstances(const Objects& arguments) const {
+  const TorchApi& api = TorchApi::get();
+  const auto code = [](nb::handle dtype) { return reinterpret_cast<int64_t>(dtype.ptr()); };
+  const bool tracks_gradients = is_true(api.is_grad_enabled());
+  Ints facts;
+  facts.reserve(4 + arguments.size());
+  facts = {tracks_gradients, code(api.get_default_dtype()),
+           is_true(api.is_any_autocast_enabled()) ? code(api.get_autocast_dtype("cpu")) : 0,
+           nb::cast<int64_t>(api.forward_ad.attr("_current_level"))};
+  if (tracks_gradients) {
+    for (const nb::object& argument : arguments) facts.push_back(is_true(argument.attr("requires_grad")));
+  }
+  return facts;
+}
+
+Ints TorchFrontend::fingerprint(const Objects& captured) const {
+  Ints facts;
+  for (const nb::object& tensor : captured) {
+    const nb::dlpack::dltensor description = describe(tensor);
+    facts.insert(facts.end(), {reinterpret_cast<int64_t>(description.data), description.dtype.code,
+                               description.dtype.bits, description.ndim, is_true(tensor.attr("requires_grad"))});
+    facts.insert(facts.end(), description.shape, description.shape + description.ndim);
+    facts.insert(facts.end(), description.strides, description.strides + description.ndim);
+    // The trace holds a copy of such a tensor.
+    if (has_lazy_bit(tensor, description)) facts.push_back(nb::cast<int64_t>(tensor.attr("_version")));
+  }
+  return facts;
+}
+
+nb::object TracedFrontend::from_tensor(Tensor tensor) const {
+  const TorchApi& api = TorchApi::get();
+  const nb::object wrapper =
+      api.make_wrapper(api.traced_type, estimates(tensor.shape()), estimates(tensor.strides()),
+                       estimate(tensor.storage_offset()), nb::none(), from_dtype(tensor.dtype()));
+  wrapper.attr("_value") = std::move(tensor);
+  return wrapper;
+}
+
+Tensor TracedFrontend::from_plain(nb::handle tensor) const {
+  require<TraceError>(current_captures != nullptr, "no transform is running on this thread");
+  return current_captures->add(tensor);
+}
+
+Captures* Captures::current() { return current_captures; }
+void Captures::open() { outer_ = std::exchange(current_captures, this); }
+void Captures::close() { current_captures = outer_; }
+
+const Tensor& Captures::add(nb::handle plain) {
+  if (const auto found = positions_.find(plain.ptr()); found != positions_.end()) return tensors_[found->second];
+  const WithoutTorchFunction guard;
+  tensors_.push_back(import_plain(plain));
+  objects_.push_back(nb::borrow(plain));
+  positions_.emplace(plain.ptr(), tensors_.size() - 1);
+  return tensors_.back();
+}
+
+}  // namespace plait::python

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "frontend.h"
+
+// PyTorch's tensors, reached through its Python API and its DLPack table. Nothing here links against libtorch.
+
+namespace plait::python {
+
+/// The parts of PyTorch and of `plait.torch` that the hot paths call.
+struct TorchApi {
+  static const TorchApi& get();
+
+  nb::handle tensor_type = imported("torch", "Tensor");
+  nb::handle traced_type = imported("plait.torch._traced", "Traced");
+  nb::handle size_type = imported("torch", "Size");
+  nb::handle make_wrapper = nb::getattr(tensor_type, "_make_wrapper_subclass").release();
+  nb::handle is_grad_enabled = imported("torch", "is_grad_enabled");
+  nb::handle is_any_autocast_enabled = imported("torch._C", "_is_any_autocast_enabled");
+  nb::handle get_autocast_dtype = imported("torch", "get_autocast_dtype");
+  nb::handle get_default_dtype = imported("torch", "get_default_dtype");
+  nb::handle count_function_modes = imported("torch._C", "_len_torch_function_stack");
+  nb::handle disable_torch_function = imported("torch._C", "DisableTorchFunction");
+  nb::handle forward_ad = imported("torch.autograd", "forward_ad");
+};
+
+inline bool is_true(nb::handle flag) { return flag.ptr() == Py_True; }
+
+/// Tensors outside a transform, which share their memory with plait's.
+class TorchFrontend : public Frontend {
+ public:
+  std::optional<Tensor> to_tensor(nb::handle object) const override;
+  nb::object from_tensor(Tensor tensor) const override;
+  bool is_own(nb::handle /*tensor*/) const override { return true; }
+  std::optional<DType> to_dtype(nb::handle object) const override;
+  nb::object from_dtype(DType dtype) const override;
+  Ints circumstances(const Objects& arguments) const override;
+  Ints fingerprint(const Objects& captured) const override;
+
+ protected:
+  virtual Tensor from_plain(nb::handle tensor) const;
+};
+
+/// Tensors inside a transform: plait's go out as `Traced` wrappers, and plain ones join the thread's `Captures`.
+class TracedFrontend : public TorchFrontend {
+ public:
+  nb::object from_tensor(Tensor tensor) const override;
+
+ protected:
+  Tensor from_plain(nb::handle tensor) const override;
+};
+
+/// The plain tensors that one outermost transform has met, each with the one plait tensor that stands for it.
+class Captures {
+ public:
+  /// Null outside a transform.
+  static Captures* current();
+  void open();
+  void close();
+
+  const Tensor& add(nb::handle plain);
+  const Objects& objects() const { return objects_; }
+  const Tensors& tensors() const { return tensors_; }
+
+ private:
+  std::unordered_map<PyObject*, size_t> positions_;
+  Objects objects_;
+  Tensors tensors_;
+  Captures* outer_ = nullptr;
+};
+
+}  // namespace plait::python

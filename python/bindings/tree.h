@@ -1,0 +1,65 @@
+#pragma once
+
+#include <vector>
+
+#include "frontend.h"
+
+namespace plait::python {
+
+/// The tensors of a tree, from left to right.
+struct Leaves {
+  Tensors tensors;
+  /// The objects that they came from.
+  Objects objects;
+};
+
+/// Everything about a nest of containers but its tensors. Any other leaf is a constant, and part of the structure.
+class Tree {
+ public:
+  /// Flattens `root` into `leaves`.
+  Tree(nb::handle root, const Frontend& frontend, Leaves& leaves);
+
+  nb::object unflatten(const Tensors& tensors, const Frontend& frontend) const;
+  /// With any objects in the tensors' places.
+  nb::object fill(const Objects& leaves) const;
+
+  /// The same containers, and constants of the same type and value.
+  bool operator==(const Tree& other) const;
+
+  /// For each tensor, and then with each constant, the leaf of `prefix` that stands at or above it. `is_leaf` says
+  /// where `prefix` ends; if it is None, `prefix` has to reach every leaf. Nothing if the two do not fit.
+  std::optional<std::pair<nb::list, nb::list>> spread(nb::handle prefix, nb::handle is_leaf) const;
+
+  size_t tensor_count() const { return tensor_count_; }
+  nb::list constants() const;
+  /// Replaces symbolic sizes among the constants with their present values.
+  void pin_sizes();
+
+ private:
+  enum class Kind : uint8_t { tensor, constant, tuple, list, named_tuple, dict, custom };
+  struct Node {
+    Kind kind;
+    /// The constant, a named tuple's type, a dict's keys, or a custom container's (rebuild, context).
+    nb::object data;
+    size_t arity = 0;
+    /// How many nodes its subtree has, itself included.
+    size_t extent = 1;
+    /// A custom container that holds no tensor is kept instead of being rebuilt.
+    nb::object original;
+  };
+  struct Split {
+    Kind kind;
+    nb::object data;
+    nb::tuple children;
+  };
+  struct Spreader;
+
+  static Split split(nb::handle object);
+  void flatten(nb::handle object, const Frontend& frontend, Leaves& leaves);
+  nb::object build(size_t index, const nb::object*& next) const;
+
+  std::vector<Node> nodes_;  // Parents come before their children.
+  size_t tensor_count_ = 0;
+};
+
+}  // namespace plait::python

@@ -1,0 +1,84 @@
+"""Composable function transforms, compiled to machine code.
+
+The operators have PyTorch's names and arguments; `plait.torch` applies the transforms to PyTorch code.
+"""
+
+import sys
+import types
+from typing import TYPE_CHECKING, Any
+
+from plait import _compile, tree
+from plait._compile import compile, explain
+from plait._core import SymbolicSize, Tensor, dtype, from_dlpack, get_num_threads, set_num_threads
+from plait._tensor import OPERATORS, as_tensor, tensor
+from plait._transforms import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp, vmap
+from plait.errors import Error, LinAlgError, ShapeError, TraceError
+
+# These would hide Python's own from `from plait import *`, so they stay out of `__all__`.
+from plait.errors import IndexError as IndexError
+from plait.errors import NotImplementedError as NotImplementedError
+from plait.errors import TypeError as TypeError
+from plait.errors import ValueError as ValueError
+from plait.errors import ZeroDivisionError as ZeroDivisionError
+
+__all__ = [
+    "Error",
+    "LinAlgError",
+    "ShapeError",
+    "SymbolicSize",
+    "Tensor",
+    "TraceError",
+    "as_tensor",
+    "compile",
+    "dtype",
+    "explain",
+    "from_dlpack",
+    "get_num_threads",
+    "grad",
+    "grad_and_value",
+    "hessian",
+    "jacfwd",
+    "jacrev",
+    "jvp",
+    "linearize",
+    "set_num_threads",
+    "tensor",
+    "trace",
+    "tree",
+    "vjp",
+    "vmap",
+]
+
+
+def trace(func: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The graph of `func(*args, **kwargs)` as text, with `dynamic_shapes=` as for `compile`.
+
+    Given a matrix instead of a function, this is the operator of the same name: the sum of its diagonal.
+    """
+    return (_compile.trace if callable(func) else OPERATORS["trace"])(func, *args, **kwargs)
+
+
+def _namespace(path: str) -> dict[str, Any]:
+    """The members of the submodule at `path`, which is made if it is new."""
+    if not path:
+        return globals()
+    name = f"{__name__}.{path}"
+    if name not in sys.modules:
+        parent, _, last = path.rpartition(".")
+        _namespace(parent)[last] = sys.modules[name] = types.ModuleType(name, f"The operators of torch.{path}.")
+    return vars(sys.modules[name])
+
+
+def _export_registry() -> None:
+    globals().update(dtype.__members__)
+    for name, operator in OPERATORS.items():
+        path, _, last = name.rpartition(".")
+        if not last.startswith("__"):
+            _namespace(path).setdefault(last, operator)
+
+
+_export_registry()
+
+if TYPE_CHECKING:
+    # The dtypes and the operators, which come from the engine.
+    def __getattr__(name: str) -> Any: ...

@@ -1,0 +1,96 @@
+"""Tracing a function once: `compile`, `trace` and `explain`."""
+
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from plait import _core, errors
+from plait._core import Program, Tensor, Tree, flatten
+from plait._transforms import Function
+
+Arguments = tuple[Any, ...]
+Keywords = dict[str, Any]
+# A program, the front end's tensors that it captured, and what runs it on the arguments' tensors if it is not direct.
+Trace = tuple[Program, list[Any], Callable[[list[Any]], Any] | None]
+
+
+def _is_shape_entry(prefix: Any) -> bool:
+    return prefix is None or (
+        isinstance(prefix, dict) and all(isinstance(dim, int) and isinstance(name, str) for dim, name in prefix.items())
+    )
+
+
+def _symbolic_dims(structure: Tree, dynamic_shapes: Any) -> list[list[tuple[int, str]]]:
+    spread = structure.spread(dynamic_shapes, _is_shape_entry)
+    if spread is None:
+        raise errors.ValueError(
+            f"dynamic_shapes={dynamic_shapes!r} does not fit the arguments {structure}; expected a tuple with None, "
+            "a {dimension: name} dict or a matching tree of those for each positional argument"
+        )
+    return [list(entry.items()) if entry else [] for entry in spread[0]]
+
+
+class FlatCall:
+    """A call of `func`, as a function of the list of the tensors among its arguments."""
+
+    def __init__(self, func: Function, args: Arguments, kwargs: Keywords, dynamic_shapes: Any) -> None:
+        self.func = func
+        self.inputs, self.structure = flatten((args, kwargs))
+        self.symbolic_dims = _symbolic_dims(flatten(args)[1], dynamic_shapes)
+
+    def __call__(self, inputs: list[Tensor]) -> Any:
+        args, kwargs = self.structure.unflatten(inputs)
+        return self.func(*args, **kwargs)
+
+    def program(self) -> Program:
+        return Program(self, self.inputs, self.symbolic_dims)
+
+    def cacheable_program(self) -> Program:
+        for constant in self.structure.constants():
+            if constant.__class__.__hash__ is None:
+                raise errors.TypeError(
+                    f"compile: an argument of type {type(constant).__name__} is mutable and no tree, so a trace for it "
+                    "could go stale; pass a tensor or a hashable value instead"
+                )
+        return self.program()
+
+
+class Compiled(_core.CompiledFunction):
+    """A function that is traced once for each signature of its arguments. Calls are served by the base class."""
+
+    def __init__(self, func: Function, dynamic_shapes: Any, frontend: _core.Frontend) -> None:
+        super().__init__(frontend)
+        functools.update_wrapper(self, func, updated=())
+        self.func, self.dynamic_shapes = func, dynamic_shapes
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def inline(self, args: Arguments, kwargs: Keywords) -> Any:
+        return self.func(*args, **kwargs)
+
+    def trace(self, args: Arguments, kwargs: Keywords) -> Trace:
+        return FlatCall(self.func, args, kwargs, self.dynamic_shapes).cacheable_program(), [], None
+
+
+def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:
+    """`func`, traced once for each signature of its arguments and run as machine code from then on.
+
+    A signature is the arguments' structure, the values that are not tensors, and the tensors' dtypes and shapes.
+    `dynamic_shapes` names dimensions that may vary without a new trace: `(None, {0: "n"})` does so for the first
+    dimension of the second argument's tensors.
+    """
+    return Compiled(func, dynamic_shapes, _core.Frontend())
+
+
+def trace(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> str:
+    """The graph of `func(*args, **kwargs)`, as text."""
+    call = FlatCall(func, args, kwargs, dynamic_shapes)
+    return _core.trace(lambda inputs: flatten(call(inputs))[0], call.inputs, call.symbolic_dims)
+
+
+def explain(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> str:
+    """The plan by which `compile(func)` would run on these arguments."""
+    call = FlatCall(func, args, kwargs, dynamic_shapes)
+    return call.program().explain(call.inputs)

@@ -1,0 +1,184 @@
+"""Gives `Tensor` its Python protocols, and the registry's operators as methods."""
+
+import inspect
+from collections import namedtuple
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from plait import _core, errors
+from plait._core import Operator, SymbolicSize, Tensor
+
+# The operators behind Python's symbols. Those of `_ARITHMETIC` also have a reflected and an in-place form.
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "truediv": "div",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "pow",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "bitwise_left_shift",
+    "rshift": "bitwise_right_shift",
+}
+UNARY_METHODS = {"__neg__": "neg", "__pos__": "positive", "__abs__": "abs", "__invert__": "bitwise_not"}
+BINARY_METHODS = (
+    {f"__{name}__": name for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+    | {f"__{symbol}__": name for symbol, name in _ARITHMETIC.items()}
+    | {f"__i{symbol}__": f"{name}_" for symbol, name in _ARITHMETIC.items()}
+)
+REFLECTED_METHODS = {f"__r{symbol}__": name for symbol, name in _ARITHMETIC.items()}
+PROPERTIES = ("T", "mT", "H", "mH", "real", "imag")
+
+_OPERANDS = (Tensor, int, float, complex, SymbolicSize, np.ndarray, np.generic)
+
+
+def _load_operators() -> dict[str, Operator]:
+    operators = {operator.name: operator for operator in _core.operators()}
+    for name, operator in operators.items():
+        operator.__name__ = name.rpartition(".")[2]
+        operator.__doc__ = "\n".join(signature for signature, _, _ in operator.overloads)
+        for _, _, fields in operator.overloads:
+            if fields:
+                operator.result_type = namedtuple(operator.__name__, fields)._make  # type: ignore[attr-defined]
+    return operators
+
+
+OPERATORS = _load_operators()
+
+
+def _index_items(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+class _Protocols:
+    """The members that are copied into `Tensor`."""
+
+    def __getitem__(self: Any, key: Any) -> Any:
+        return OPERATORS["__getitem__"](self, _index_items(key))
+
+    def __setitem__(self: Any, key: Any, value: Any) -> None:
+        OPERATORS["__setitem__"](self, _index_items(key), value)
+
+    def __len__(self: Any) -> int:
+        if not self.ndim:
+            raise errors.TypeError("a 0-d tensor has no length and cannot be iterated over; read it with item()")
+        return int(self.shape[0])
+
+    def __iter__(self: Any) -> Iterator[Tensor]:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self: Any) -> bool:
+        return bool(self.item())
+
+    def __int__(self: Any) -> int:
+        return int(self.item())
+
+    def __float__(self: Any) -> float:
+        return float(self.item())
+
+    def __complex__(self: Any) -> complex:
+        return complex(self.item())
+
+    def __index__(self: Any) -> int:
+        if self.dtype.is_floating_point or self.dtype.is_complex:
+            raise errors.TypeError(f"only an integer tensor can serve as an index, but this one is {self.dtype.name}")
+        return int(self.item())
+
+    def __format__(self: Any, format_spec: str) -> str:
+        return format(self.item(), format_spec) if format_spec else repr(self)
+
+    def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.numpy(), dtype=dtype, copy=copy)
+
+    def __dlpack__(self: Any, **options: Any) -> Any:
+        return self._export().__dlpack__(**options)
+
+    def __dlpack_device__(self: Any) -> tuple[int, int]:
+        return 1, 0
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return tensor, (self._widened().numpy(), self.dtype)
+
+    def _widened(self: Any) -> Any:
+        return self.to(_core.dtype.float32) if self.dtype is _core.dtype.bfloat16 else self
+
+    def numpy(self: Any) -> Any:
+        """A NumPy array that shares this tensor's memory."""
+        if self.dtype is _core.dtype.bfloat16:
+            raise errors.TypeError("NumPy has no bfloat16; convert with to(plait.float32) first")
+        return np.asarray(self._export())
+
+    def tolist(self: Any) -> Any:
+        """The elements, as nested lists of Python numbers."""
+        return self._widened().numpy().tolist()
+
+    def dim(self: Any) -> Any:
+        return self.ndim
+
+    def size(self: Any, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self._size(dim)
+
+    def stride(self: Any, dim: int | None = None) -> Any:
+        return self._strides() if dim is None else self._strides()[dim]
+
+    def where(self: Any, condition: Any, other: Any) -> Any:
+        """`plait.where(condition, self, other)`."""
+        return OPERATORS["where"](condition, self, other)
+
+
+def tensor(data: Any, dtype: _core.dtype | None = None) -> Tensor:
+    """A copy of `data`: a number, a tensor, an array, or nested lists of those.
+
+    An array keeps its dtype. Python's integers give int64, its floats float32 and its complex numbers complex64.
+    """
+    if isinstance(data, np.generic):
+        data = np.asarray(data)
+    elif not isinstance(data, Tensor) and hasattr(data, "__dlpack__"):
+        data = _core.from_dlpack(data)
+    result: Tensor = OPERATORS["tensor"](data, dtype=dtype)
+    return result
+
+
+def as_tensor(data: Any, dtype: _core.dtype | None = None) -> Tensor:
+    """As `tensor`, but shares the memory of a tensor or an array that already has the dtype."""
+    if not hasattr(data, "__dlpack__"):
+        return tensor(data, dtype)
+    shared: Tensor = data if isinstance(data, Tensor) else _core.from_dlpack(data)
+    return shared if dtype is None else shared.to(dtype)
+
+
+def _binary_method(operator: Operator, *, reflected: bool) -> Callable[[Tensor, Any], Any]:
+    def method(self: Tensor, other: Any) -> Any:
+        if not isinstance(other, _OPERANDS):
+            return NotImplemented
+        return operator(other, self) if reflected else operator(self, other)
+
+    return method
+
+
+def _is_method(operator: Operator) -> bool:
+    first_parameters = (parameters[0] for _, parameters, _ in operator.overloads if parameters)
+    return "." not in operator.name and any(annotation == "Tensor" for _, annotation, _ in first_parameters)
+
+
+def _members() -> dict[str, Any]:
+    members: dict[str, Any] = {name: operator for name, operator in OPERATORS.items() if _is_method(operator)}
+    members |= {name: property(OPERATORS[name]) for name in PROPERTIES if name in OPERATORS}
+    members |= {method: OPERATORS[name] for method, name in UNARY_METHODS.items() if name in OPERATORS}
+    for methods, reflected in ((BINARY_METHODS, False), (REFLECTED_METHODS, True)):
+        for method, name in methods.items():
+            if name in OPERATORS:
+                members[method] = _binary_method(OPERATORS[name], reflected=reflected)
+    protocols = {name: member for name, member in vars(_Protocols).items() if inspect.isfunction(member)}
+    # Without `__array_ufunc__`, NumPy would not leave `array + tensor` to the tensor.
+    return members | protocols | {"__array_ufunc__": None, "__hash__": object.__hash__, "__module__": "plait"}
+
+
+for _name, _member in _members().items():
+    setattr(Tensor, _name, _member)

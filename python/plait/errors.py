@@ -1,0 +1,41 @@
+"""The exceptions that plait raises. Each is also the built-in one that PyTorch raises for such a fault."""
+
+import builtins
+
+import numpy as np
+
+
+class Error(RuntimeError):
+    """The base of everything plait raises."""
+
+
+class ShapeError(Error, builtins.ValueError):
+    """Sizes or ranks that do not fit together."""
+
+
+class IndexError(Error, builtins.IndexError):
+    """A dimension or an index out of range."""
+
+
+class TypeError(Error, builtins.TypeError):
+    """A dtype or a kind of argument that the operation does not take."""
+
+
+class ValueError(Error, builtins.ValueError):
+    """An argument of the right kind with an invalid value."""
+
+
+class ZeroDivisionError(Error, builtins.ZeroDivisionError):
+    """Integer division or remainder by zero."""
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A singular, indefinite or non-converging matrix."""
+
+
+class TraceError(Error):
+    """A use of a traced tensor that its transform cannot honour, such as reading a batched value."""
+
+
+class NotImplementedError(Error, builtins.NotImplementedError):
+    """An operator or a rule that does not exist."""

@@ -1,0 +1,83 @@
+"""The tensors that PyTorch code sees inside a transform."""
+
+from typing import Any
+
+import torch
+from torch.utils import _pytree
+
+from plait import _containers, _core, errors
+
+# What stands for a tensor: plait's own, PyTorch's with their memory, and PyTorch's inside a transform.
+NATIVE = _core.Frontend()
+PLAIN = _core.TorchFrontend()
+TRACED = _core.TracedFrontend()
+
+
+class Traced(torch.Tensor):
+    """A PyTorch tensor without memory, which stands for a plait tensor.
+
+    One that outlives its transform keeps its value, and is a constant from then on.
+    """
+
+    __slots__ = ("_value",)
+    _value: _core.Tensor
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if _core.in_transform():
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
+        return cls.__torch_dispatch__(func, types, args, kwargs)
+
+    @classmethod
+    def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if _core.in_transform():
+            raise errors.TraceError(f"{func} got a tensor of a transform while PyTorch's modes were switched off")
+        args, kwargs = _pytree.tree_map_only(cls, lambda tensor: PLAIN.from_tensor(tensor._value), (args, kwargs))
+        return func(*args, **(kwargs or {}))
+
+    # These come from the plait tensor, because PyTorch's own record cannot hold a symbolic size.
+    @property
+    def shape(self) -> Any:  # type: ignore[override]
+        return _core.torch_shape(self._value)
+
+    def size(self, dim: int | None = None) -> Any:
+        return self.shape if dim is None else self._value.size(dim)
+
+    def numel(self) -> Any:
+        return self._value.numel()
+
+    def dim(self) -> int:
+        return self._value.ndim
+
+    ndim = property(dim)  # type: ignore[assignment]
+
+    def __repr__(self, *, tensor_contents: Any = None) -> str:
+        return repr(self._value)
+
+
+def to_native(tree: Any) -> Any:
+    """`tree` with plait's tensors. Only inside a transform."""
+    return _core.convert(tree, TRACED, NATIVE)
+
+
+def to_traced(tree: Any) -> Any:
+    return _core.convert(tree, NATIVE, TRACED)
+
+
+def resolve_lazy_bits(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy of a conjugated or negated view whose memory holds its elements as they read."""
+    with torch._C._DisableTorchDispatch():
+        return tensor.detach().resolve_conj().resolve_neg()
+
+
+def _split_registered(node: Any) -> _containers.Split | None:
+    definition = _pytree.SUPPORTED_NODES.get(type(node))
+    if definition is None:
+        return None
+    children, context = definition.flatten_fn(node)
+    return (definition.unflatten_fn, context), children
+
+
+_containers.splitters.insert(0, _split_registered)
+errors.LinAlgError.__bases__ += (torch.linalg.LinAlgError,)

@@ -1,0 +1,45 @@
+"""plait's transforms, for functions of PyTorch's tensors."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec
+
+import plait
+from plait._transforms import Function
+from plait.torch._session import TorchFunction, as_native, call_native
+
+Options = ParamSpec("Options")
+Transform = Callable[Concatenate[Function, Options], Function]
+
+
+def _for_torch(transform: Transform[Options]) -> Transform[Options]:
+    @functools.wraps(transform)
+    def adapted(func: Function, *args: Options.args, **kwargs: Options.kwargs) -> Function:
+        return TorchFunction(transform(as_native(func), *args, **kwargs))
+
+    return adapted
+
+
+vmap = _for_torch(plait.vmap)
+grad = _for_torch(plait.grad)
+grad_and_value = _for_torch(plait.grad_and_value)
+jacrev = _for_torch(plait.jacrev)
+jacfwd = _for_torch(plait.jacfwd)
+hessian = _for_torch(plait.hessian)
+
+
+@functools.wraps(plait.jvp)
+def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
+    return call_native(plait.jvp, as_native(func), primals, tangents, strict=strict, has_aux=has_aux)
+
+
+@functools.wraps(plait.vjp)
+def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
+    outputs, pull_back, *aux = call_native(plait.vjp, as_native(func), *primals, has_aux=has_aux)
+    return outputs, TorchFunction(pull_back), *aux
+
+
+@functools.wraps(plait.linearize)
+def linearize(func: Function, *primals: Any) -> tuple[Any, Function]:
+    outputs, push_forward = call_native(plait.linearize, as_native(func), *primals)
+    return outputs, TorchFunction(push_forward)
