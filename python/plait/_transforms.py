@@ -15,7 +15,7 @@ _NATIVE = _core.Frontend()
 
 
 def wraps(func: Function) -> Callable[[Function], Function]:
-    """Copies the name and the docstring, but not the attributes: `func` may be a module that holds its weights there."""
+    """Copies the name and the docstring, but not the attributes: `func` may be a module with its weights there."""
     return functools.wraps(func, updated=())
 
 

@@ -12,6 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from plait import _core
 from plait.torch._traced import PLAIN, TRACED
 
+_C: Any = torch._C  # Its stub leaves out some of what is used here.
+
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 # Without these PyTorch records no graph of its own, and hands composite operators to the dispatch mode whole.
@@ -42,29 +44,29 @@ class DispatchMode(TorchDispatchMode):
 
 
 FUNCTION_MODE = FunctionMode()
-DISPATCH_MODE = DispatchMode()
+DISPATCH_MODE = DispatchMode()  # type: ignore[no-untyped-call]
 
 
 class intercepting:
     """A context in which both modes are on. PyTorch takes a mode off its stack while its handler runs."""
 
     def __enter__(self) -> None:
-        self.function_state = torch._C._get_torch_function_state()
-        torch._C._set_torch_function_state(torch._C._TorchFunctionState.ENABLED)
-        depth = torch._C._len_torch_function_stack()
-        self.is_new = not depth or torch._C._get_function_stack_at(depth - 1) is not FUNCTION_MODE
+        self.function_state = _C._get_torch_function_state()
+        _C._set_torch_function_state(_C._TorchFunctionState.ENABLED)
+        depth = _C._len_torch_function_stack()
+        self.is_new = not depth or _C._get_function_stack_at(depth - 1) is not FUNCTION_MODE
         if self.is_new:
-            torch._C._push_on_torch_function_stack(FUNCTION_MODE)
-        torch._C._push_on_torch_dispatch_stack(DISPATCH_MODE)
-        self.below_autograd = torch._C._ExcludeDispatchKeyGuard(_AUTOGRAD_KEYS)
+            _C._push_on_torch_function_stack(FUNCTION_MODE)
+        _C._push_on_torch_dispatch_stack(DISPATCH_MODE)
+        self.below_autograd = _C._ExcludeDispatchKeyGuard(_AUTOGRAD_KEYS)
         self.below_autograd.__enter__()
 
     def __exit__(self, *exception: Any) -> None:
         self.below_autograd.__exit__(*exception)
-        torch._C._pop_torch_dispatch_stack(None)
+        _C._pop_torch_dispatch_stack(None)
         if self.is_new:
-            torch._C._pop_torch_function_stack()
-        torch._C._set_torch_function_state(self.function_state)
+            _C._pop_torch_function_stack()
+        _C._set_torch_function_state(self.function_state)
 
 
 class session:
@@ -82,7 +84,7 @@ class session:
 @contextlib.contextmanager
 def plain_pytorch() -> Iterator[None]:
     """A context in which operators run as if no transform did."""
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+    with torch._C.DisableTorchFunction(), _C._DisableTorchDispatch():
         yield
 
 

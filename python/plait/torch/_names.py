@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from types import GetSetDescriptorType
 from typing import Any
 
 import torch
@@ -42,12 +43,12 @@ def _spellings(name: str) -> Iterator[Any]:
         if name not in _FUNCTIONAL_NAMES.values():
             yield vars(torch.nn.functional).get(_FUNCTIONAL_NAMES.get(name, name))
         if f"aten.{name}" not in OPERATORS:
-            member = getattr(torch.Tensor, name, None)
-            yield from (vars(torch).get(name), member.__get__ if inspect.isdatadescriptor(member) else member)
+            member: Any = getattr(torch.Tensor, name, None)
+            yield from (vars(torch).get(name), member.__get__ if isinstance(member, GetSetDescriptorType) else member)
 
 
 def _build_index() -> dict[Function, tuple[Operator, Route.Form]]:
-    index = {}
+    index: dict[Function, tuple[Operator, Route.Form]] = {}
     for name, operator in OPERATORS.items():
         form = Route.Form.indexing if name in ("__getitem__", "__setitem__") else Route.Form.plain
         index |= {function: (operator, form) for function in _spellings(name) if callable(function)}

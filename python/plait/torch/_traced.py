@@ -50,9 +50,9 @@ class Traced(torch.Tensor):
     def dim(self) -> int:
         return self._value.ndim
 
-    ndim = property(dim)  # type: ignore[assignment]
+    ndim = property(dim)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> str:
+    def __repr__(self, *, tensor_contents: Any = None) -> Any:
         return repr(self._value)
 
 
@@ -80,4 +80,4 @@ def _split_registered(node: Any) -> _containers.Split | None:
 
 
 _containers.splitters.insert(0, _split_registered)
-errors.LinAlgError.__bases__ += (torch.linalg.LinAlgError,)
+errors.LinAlgError.__bases__ += (torch.linalg.LinAlgError,)  # type: ignore[attr-defined]

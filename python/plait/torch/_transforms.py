@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, cast
 
 import plait
 from plait._transforms import Function
@@ -17,7 +17,7 @@ def _for_torch(transform: Transform[Options]) -> Transform[Options]:
     def adapted(func: Function, *args: Options.args, **kwargs: Options.kwargs) -> Function:
         return TorchFunction(transform(as_native(func), *args, **kwargs))
 
-    return adapted
+    return cast(Transform[Options], adapted)
 
 
 vmap = _for_torch(plait.vmap)
