@@ -1,0 +1,67 @@
+# Each target installs what it needs first. PRESET=dev builds without optimization, which is much quicker.
+PRESET ?= release
+# Passed on to the benchmark and to the conformance run, as in `make bench ARGS="maml ntk --scale 10"`.
+ARGS ?=
+
+BUILD := build/$(PRESET)
+BIN := .venv/bin
+PYTHON := PYTHONPATH=$(CURDIR)/$(BUILD)/python $(BIN)/python
+CXX_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h')
+
+.PHONY: demo test lint format bench conformance build configure system clean
+MAKEFLAGS += --no-print-directory
+
+# Builds while the Python packages of the given groups are downloaded.
+build_with = +@$(MAKE) -j2 build .venv/has-$(1)
+
+demo:
+	$(call build_with,demo)
+	$(PYTHON) examples/digits.py --picture build/hardest_digits.png
+
+test:
+	$(call build_with,test)
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(getconf _NPROCESSORS_ONLN)
+	OMP_NUM_THREADS=1 $(PYTHON) -m pytest --numprocesses auto
+
+lint: configure .venv/has-lint
+	clang-format-19 --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python tools/check_layers.py
+	$(BIN)/ruff format --check
+	$(BIN)/ruff check
+	$(BIN)/mypy
+	$(BIN)/python tools/tidy.py $(BUILD)
+
+format: .venv/has-lint
+	clang-format-19 -i $(CXX_FILES)
+	$(BIN)/ruff format
+
+bench:
+	$(call build_with,bench)
+	cmake --build $(BUILD) --target call_overhead
+	$(BUILD)/bench/call_overhead
+	$(PYTHON) bench/run.py $(ARGS)
+
+conformance:
+	$(call build_with,test)
+	$(PYTHON) conformance/opinfo.py --impl plait.torch $(ARGS)
+
+build: configure
+	cmake --build $(BUILD)
+
+configure: .venv/has-build
+	@test -f $(BUILD)/build.ninja || cmake --preset $(PRESET)
+
+system:
+	@tools/install_system_packages.sh
+
+$(BIN)/python: | system
+	tools/make_environment.sh .venv
+
+# One stamp for each dependency group of pyproject.toml. The order keeps two runs of pip apart.
+.venv/has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --group $*
+	@touch $@
+.venv/has-demo .venv/has-test .venv/has-bench .venv/has-lint: | .venv/has-build
+
+clean:
+	rm -rf build

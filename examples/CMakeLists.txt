@@ -1,0 +1,7 @@
+# Builds against an installed plait: cmake -S examples -B DIR -DCMAKE_PREFIX_PATH=PREFIX
+cmake_minimum_required(VERSION 3.25)
+project(plait_examples LANGUAGES CXX)
+find_package(plait REQUIRED)
+
+add_executable(digits digits.cpp)
+target_link_libraries(digits PRIVATE plait::plait)
