@@ -12,6 +12,8 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
+find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(plait SHARED ${sources})
@@ -20,14 +22,17 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_compile_options(plait PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                                      -fno-semantic-interposition)
 target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(plait PRIVATE LLVM fmt::fmt OpenMP::OpenMP_CXX PkgConfig::SLEEF PkgConfig::XXHASH)
+target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${KISSFFT_INCLUDE_DIR})
+target_link_libraries(plait PRIVATE LLVM fmt::fmt OpenMP::OpenMP_CXX PkgConfig::SLEEF PkgConfig::XXHASH
+                                    PkgConfig::OPENBLAS)
 # Only generated code calls SLEEF, so the linker sees no use of it.
 target_link_options(plait PRIVATE LINKER:--no-as-needed)
 
 # The loops that run between generated kernels are worth optimizing in every build.
 file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp src/cpu/library/scans.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
+# A butterfly has no use for the recovery of infinities that follows each complex product by default.
+set_source_files_properties(src/cpu/library/fft.cpp PROPERTIES COMPILE_OPTIONS -fcx-limited-range)
 
 include(cmake/install.cmake)
 

@@ -1,0 +1,200 @@
+#pragma once
+
+#include <complex>
+#include <tuple>
+
+// The names by which LAPACK's header takes its complex types.
+#define lapack_complex_float std::complex<float>
+#define lapack_complex_double std::complex<double>
+#include <cblas.h>
+#include <lapack.h>
+
+#include "core/pool.h"
+#include "cpu/library.h"
+#include "cpu/library/batches.h"
+#include "primitives/linalg.h"
+
+// What the kernels on BLAS and LAPACK share.
+
+namespace plait::cpu {
+
+template <typename T>
+using Real = decltype(std::abs(T{}));
+template <typename T>
+inline constexpr bool kIsComplex = !std::is_same_v<T, Real<T>>;
+
+/// The routine for `T`, out of those for float, double and their complex types.
+template <typename T, typename... Routines>
+auto routine(Routines... routines) {
+  return std::get<2 * kIsComplex<T> + std::is_same_v<Real<T>, double>>(std::tuple(routines...));
+}
+
+/// CBLAS takes real scalars by value and complex ones by address.
+template <typename T>
+auto blas_scalar(const T& scalar) {
+  if constexpr (kIsComplex<T>) {
+    return &scalar;
+  } else {
+    return scalar;
+  }
+}
+
+/// Fortran takes the length of each string as a trailing argument.
+inline constexpr size_t kOneLetter = 1;
+
+/// Up to this extent, plain loops are done before a call into the library has taken its lock and its buffer.
+inline constexpr int kTinyExtent = 12;
+
+/// The size by which pivots are chosen. As in LAPACK, that of a complex number is |re| + |im|.
+template <typename T>
+Real<T> pivot_size(T x) {
+  return std::abs(std::real(x)) + std::abs(std::imag(x));
+}
+
+template <typename T>
+T conjugate(T x) {
+  if constexpr (kIsComplex<T>) {
+    return std::conj(x);
+  } else {
+    return x;
+  }
+}
+
+/// Throws if LAPACK's 32-bit integers cannot hold `count`.
+int lapack_count(int64_t count);
+
+/// `for_ranges`, with BLAS confined to each calling thread. The batch is the only parallelism, so the threads are not
+/// oversubscribed and the results do not depend on their number.
+void for_matrix_ranges(int64_t count, double work, const std::function<void(int64_t begin, int64_t end)>& body);
+
+/// The row-major matrices in the last two axes of an array.
+template <typename T>
+struct Matrices : Items<T> {
+  explicit Matrices(const Array& array)
+      : Items<T>(array, 2), rows(lapack_count(array.shape.end()[-2])), columns(lapack_count(array.shape.back())) {}
+
+  /// Of the order of a factorization's operations.
+  double cubic_work() const { return 1.0 * rows * columns * std::min(rows, columns); }
+
+  int rows;
+  int columns;
+};
+
+/// Uninitialised elements from the buffer pool.
+template <typename T>
+class Scratch {
+ public:
+  explicit Scratch(int64_t count) : bytes_(allocate_buffer(count * static_cast<int64_t>(sizeof(T)))) {}
+  T* data() const { return reinterpret_cast<T*>(bytes_.get()); }
+  T& operator[](int64_t i) const { return data()[i]; }
+
+ private:
+  std::shared_ptr<std::byte> bytes_;
+};
+
+/// to[j][i] = from[i][j] for i below `height` and j below `width`, in blocks that stay in the cache.
+template <typename T>
+void transpose_into(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t height, int64_t width) {
+  constexpr int64_t kBlock = 8;
+  for (int64_t top = 0; top < height; top += kBlock) {
+    int64_t bottom = std::min(top + kBlock, height);
+    for (int64_t j = 0; j < width; ++j) {
+      for (int64_t i = top; i < bottom; ++i) to[j * to_stride + i] = from[i * from_stride + j];
+    }
+  }
+}
+
+/// A matrix in LAPACK's layout, for it to overwrite.
+template <typename T>
+class ColumnMajor {
+ public:
+  // The spare column is for those of OpenBLAS's kernels that read one stride past a row.
+  ColumnMajor(int rows, int columns) : stride_(std::max(rows, 1)), elements_(int64_t{stride_} * (columns + 1)) {}
+
+  T* data() const { return elements_.data(); }
+  const int* stride() const { return &stride_; }
+  T& operator()(int64_t row, int64_t column) const { return elements_[column * stride_ + row]; }
+
+  /// Copy between the leading block and one of `matrices`.
+  void load(const Matrices<T>& matrices, int64_t i) {
+    transpose_into(data(), stride_, matrices[i], matrices.columns, matrices.rows, matrices.columns);
+  }
+  void store(const Matrices<T>& matrices, int64_t i) const {
+    transpose_into(matrices[i], matrices.columns, data(), stride_, matrices.columns, matrices.rows);
+  }
+
+ private:
+  int stride_;
+  Scratch<T> elements_;
+};
+
+/// The work array of one routine at one size. The first call asks the routine how long it should be.
+template <typename T>
+class Workspace {
+ public:
+  /// Runs `call(work, &length, &info)` and gives `info`.
+  template <typename Call>
+  int run(const Call& call) {
+    int info = 0;
+    if (length_ < 0) {
+      T wanted{};
+      call(&wanted, &length_, &info);
+      // A float may have rounded the length down.
+      length_ = lapack_count(static_cast<int64_t>(std::real(wanted) * (1 + 1e-6)) + 1);
+      work_ = Scratch<T>(length_);
+    }
+    call(work_.data(), &length_, &info);
+    return info;
+  }
+
+ private:
+  int length_ = -1;
+  Scratch<T> work_{0};
+};
+
+/// Overwrites the row-major `x`, of `n` rows, with T⁻¹ x or T⁻ᵀ x.
+template <typename T>
+void substitute(const T* a, ir::Triangle triangle, bool transposed, T* x, int n, int columns) {
+  if (n <= kTinyExtent && columns <= kTinyExtent) {
+    auto entry = [&](int i, int j) { return transposed ? a[j * n + i] : a[i * n + j]; };
+    bool forward = is_lower(triangle) != transposed;
+    for (int step = 0; step < n; ++step) {
+      int i = forward ? step : n - 1 - step;
+      for (int k = 0; k < columns; ++k) {
+        T rest = x[i * columns + k];
+        for (int j = forward ? 0 : i + 1; j < (forward ? i : n); ++j) rest -= entry(i, j) * x[j * columns + k];
+        x[i * columns + k] = is_unit(triangle) ? rest : rest / entry(i, i);
+      }
+    }
+    return;
+  }
+  CBLAS_UPLO part = is_lower(triangle) ? CblasLower : CblasUpper;
+  CBLAS_TRANSPOSE form = transposed ? CblasTrans : CblasNoTrans;
+  CBLAS_DIAG diagonal = is_unit(triangle) ? CblasUnit : CblasNonUnit;
+  if (columns == 1) {
+    routine<T>(cblas_strsv, cblas_dtrsv, cblas_ctrsv, cblas_ztrsv)(CblasRowMajor, part, form, diagonal, n, a, n, x, 1);
+  } else {
+    routine<T>(cblas_strsm, cblas_dtrsm, cblas_ctrsm, cblas_ztrsm)(CblasRowMajor, CblasLeft, part, form, diagonal, n,
+                                                                   columns, blas_scalar(T{1}), a, n, x, columns);
+  }
+}
+
+/// Zeroes what lies above the diagonal of a row-major matrix, or below it.
+template <typename T>
+void keep_triangle(T* matrix, int64_t rows, int64_t columns, bool lower) {
+  for (int64_t i = 0; i < rows; ++i) {
+    T* row = matrix + i * columns;
+    std::fill(lower ? row + std::min(i + 1, columns) : row, lower ? row + columns : row + std::min(i, columns), T{});
+  }
+}
+
+template <typename T>
+bool all_finite(const T* elements, int64_t count) {
+  return std::all_of(elements, elements + count,
+                     [](T x) { return std::isfinite(std::real(x)) && std::isfinite(std::imag(x)); });
+}
+
+/// Fills item `i` of each of `outputs`, whose first `batch_rank` axes count the items, with NaN.
+void fill_with_nan(const std::vector<Array>& outputs, int64_t batch_rank, int64_t i);
+
+}  // namespace plait::cpu

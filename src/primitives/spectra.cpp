@@ -1,0 +1,135 @@
+#include "primitives/matrix_family.h"
+
+// A vector of norm 1 is fixed only up to its phase. The tangents here turn the phase as little as they can, so they
+// are the derivatives of whatever does not depend on it.
+
+namespace plait::ir {
+namespace {
+
+/// The results of `node`, with the vectors that its derivative needs.
+Values with_vectors(const Node& node) {
+  if (node[attr::basis] != Basis::none) return node.outputs();
+  return apply_all(node.primitive(), node.inputs(), {attr::basis(Basis::thin)});
+}
+
+/// The diagonal of Aᵀ B.
+Value column_dots(const Value& a, const Value& b) {
+  Ints axes = range(a.rank());
+  return contract(a, axes, b, axes, omit(axes, {a.rank() - 2}));
+}
+
+/// 1 / x off the diagonal, and 0 on it.
+Value off_diagonal_reciprocals(const Value& x) {
+  Value on = on_diagonal(x);
+  return select(on, 0, 1 / select(on, 1, x));
+}
+
+/// 1 / (values[j] - values[i]) at [i, j], as `dtype`, and 0 on the diagonal.
+Value inverse_gaps(const Value& values, DType dtype) {
+  return convert(off_diagonal_reciprocals(as_row(values) - as_column(values)), dtype);
+}
+
+Values eig_tangent(const Node& node, const Values& t) {
+  Values results = with_vectors(node);
+  const Value& v = results[1];
+  Value turned = solve(v, lu(detach(v)), matmul(convert(t[0], v.dtype()), v));
+  if (node[attr::basis] == Basis::none) return {main_diagonal(turned)};
+  Value dv = matmul(v, turned * inverse_gaps(results[0], v.dtype()));
+  return {main_diagonal(turned), dv - v * as_row(column_dots(conj(v), dv))};
+}
+
+Values eigh_tangent(const Node& node, const Values& t) {
+  Values results = with_vectors(node);
+  const Value& v = results[1];
+  Value moved = matmul(hermitian_part(t[0]), v);
+  if (node[attr::basis] == Basis::none) return {real(column_dots(conj(v), moved))};
+  Value turned = matmul(adjoint(v), moved);
+  return {real(main_diagonal(turned)), matmul(v, turned * inverse_gaps(results[0], v.dtype()))};
+}
+
+/// The Hermitian part of Uᴴ dA V turns U and V together, and the skew part turns them against each other.
+Values svd_tangent(const Node& node, const Values& t) {
+  Values results = with_vectors(node);
+  const Value& da = t[0];
+  const Value& s = results[0];
+  DType dtype = da.dtype();
+  Size rank = s.shape().back();
+  Value all_v = adjoint(results[2]);
+  Value u = resized(results[1], row_count(da), rank);
+  Value v = resized(all_v, column_count(da), rank);
+  Value moved = matmul(da, v);
+  if (node[attr::basis] == Basis::none) return {real(column_dots(conj(u), moved))};
+
+  Value turned = matmul(adjoint(u), moved);
+  Value sums = as_row(s) + as_column(s);
+  // A real skew matrix has no diagonal, so a zero singular value must not divide it.
+  Value inverse_sums = convert(is_complex(dtype) ? 1 / sums : off_diagonal_reciprocals(sums), dtype);
+  Value together = hermitian_part(turned) * inverse_gaps(s, dtype);
+  Value apart = (turned - adjoint(turned)) * (inverse_sums * 0.5);
+  Value du = matmul(u, together + apart);
+  Value dv = matmul(v, together - apart);
+  Value inverse_s = convert(as_row(1 / s), dtype);
+  if (row_count(da) > rank) du = du + (moved - matmul(u, turned)) * inverse_s;
+  if (column_count(da) > rank) dv = dv + (matmul(adjoint(da), u) - matmul(v, adjoint(turned))) * inverse_s;
+  return {real(main_diagonal(turned)), completed_basis_tangent(results[1], du),
+          adjoint(completed_basis_tangent(all_v, dv))};
+}
+
+Types eigen_types(const Value& a, DType values, DType vectors, Basis basis) {
+  require_square_matrices(a);
+  Types types{{values, batch_of(a, {row_count(a)})}};
+  if (basis != Basis::none) types.push_back({vectors, a.shape()});
+  return types;
+}
+
+Types svd_types(const Values& inputs, const Attributes& attributes) {
+  const Value& a = inputs[0];
+  require_matrices(a);
+  Basis basis = attributes[attr::basis];
+  Size rows = row_count(a);
+  Size columns = column_count(a);
+  Size rank = min(rows, columns);
+  Types types{{real_dtype(a.dtype()), batch_of(a, {rank})}};
+  if (basis == Basis::none) return types;
+  types.push_back({a.dtype(), batch_of(a, {rows, basis == Basis::full ? rows : rank})});
+  types.push_back({a.dtype(), batch_of(a, {basis == Basis::full ? columns : rank, columns})});
+  return types;
+}
+
+}  // namespace
+
+constinit const Primitive kEig{
+    .name = "eig",
+    .infer =
+        [](const Values& inputs, const Attributes& a) {
+          DType dtype = complex_dtype(inputs[0].dtype());
+          return eigen_types(inputs[0], dtype, dtype, a[attr::basis]);
+        },
+    .jvp = matrix_jvp<eig_tangent>,
+    .batch = batch_along_leading_axis,
+};
+
+Values eig(const Value& a, Basis basis) { return apply_all(kEig, {a}, {attr::basis(basis)}); }
+
+constinit const Primitive kEigh{
+    .name = "eigh",
+    .infer =
+        [](const Values& inputs, const Attributes& a) {
+          return eigen_types(inputs[0], real_dtype(inputs[0].dtype()), inputs[0].dtype(), a[attr::basis]);
+        },
+    .jvp = matrix_jvp<eigh_tangent>,
+    .batch = batch_along_leading_axis,
+};
+
+Values eigh(const Value& a, Basis basis) { return apply_all(kEigh, {a}, {attr::basis(basis)}); }
+
+constinit const Primitive kSvd{
+    .name = "svd",
+    .infer = svd_types,
+    .jvp = matrix_jvp<svd_tangent>,
+    .batch = batch_along_leading_axis,
+};
+
+Values svd(const Value& a, Basis basis) { return apply_all(kSvd, {a}, {attr::basis(basis)}); }
+
+}  // namespace plait::ir
