@@ -27,14 +27,19 @@ TensorTriple unpacked(const Tensor& permutation, const Value& packed) {
           tensor_of(ir::triangular(ir::resized(packed, rank, ir::column_count(packed)), Triangle::upper))};
 }
 
-/// The factor, and whether each leading minor is positive.
+/// The factor, and the order of the first leading minor that is not positive.
 std::pair<Value, Value> cholesky_factor(const Tensor& A, bool upper, bool check_errors) {
   Value a = square_matrices(A);
   // The transpose of the upper factor of A is the lower factor of Aᵀ.
   Value lower = ir::cholesky(upper ? ir::transposed(a) : a);
-  Value positive = ir::real(ir::main_diagonal(lower)) > 0;
-  if (check_errors) check_each_matrix(positive, "is not positive definite: its leading minor of order {} is not");
-  return {upper ? ir::transposed(lower) : lower, positive};
+  Value info = first_failure(ir::real(ir::main_diagonal(lower)) > 0);
+  if (check_errors) {
+    ir::check(
+        ir::equal(info, 0), ir::Failure::linalg,
+        "expected each matrix in the batch to be positive definite, but the leading minor of order {} of one is not",
+        {info});
+  }
+  return {upper ? ir::transposed(lower) : lower, info};
 }
 
 }  // namespace
@@ -51,7 +56,7 @@ TensorTriple lu_factor_ex(const Tensor& A, bool pivot, bool check_errors) {
   return operation("linalg.lu_factor_ex", [&] {
     ir::Lu factors = pivoted_factors(A, pivot);
     if (check_errors) check_nonsingular(factors);
-    return TensorTriple{tensor_of(factors.packed), pivots_from_one(factors), first_failure(nonzero_pivots(factors))};
+    return TensorTriple{tensor_of(factors.packed), pivots_from_one(factors), tensor_of(first_zero_pivot(factors))};
   });
 }
 
@@ -68,8 +73,8 @@ Tensor cholesky(const Tensor& A, bool upper) {
 
 TensorPair cholesky_ex(const Tensor& A, bool upper, bool check_errors) {
   return operation("linalg.cholesky_ex", [&] {
-    auto [factor, positive] = cholesky_factor(A, upper, check_errors);
-    return TensorPair{tensor_of(factor), first_failure(positive)};
+    auto [factor, info] = cholesky_factor(A, upper, check_errors);
+    return TensorPair{tensor_of(factor), tensor_of(info)};
   });
 }
 

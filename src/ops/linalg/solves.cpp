@@ -62,7 +62,7 @@ TensorPair solve_ex(const Tensor& A, const Tensor& B, bool left, bool check_erro
   return operation("linalg.solve_ex", [&] {
     Value a = square_matrices(A);
     ir::Lu factors = factors_for_solving(a, check_errors);
-    return TensorPair{tensor_of(solve_with(a, factors, B, left)), first_failure(nonzero_pivots(factors))};
+    return TensorPair{tensor_of(solve_with(a, factors, B, left)), tensor_of(first_zero_pivot(factors))};
   });
 }
 
@@ -77,7 +77,7 @@ TensorPair inv_ex(const Tensor& A, bool check_errors) {
   return operation("linalg.inv_ex", [&] {
     Value a = square_matrices(A);
     ir::Lu factors = factors_for_solving(a, check_errors);
-    return TensorPair{tensor_of(invert_with(a, factors)), first_failure(nonzero_pivots(factors))};
+    return TensorPair{tensor_of(invert_with(a, factors)), tensor_of(first_zero_pivot(factors))};
   });
 }
 

@@ -1,12 +1,6 @@
 #include "ops/linalg/support.h"
 
 namespace plait::linalg {
-namespace {
-
-/// Each element's position along the last axis, from 1.
-ir::Value positions_in(const ir::Value& vectors) { return ir::iota(vectors.shape().back()) + 1; }
-
-}  // namespace
 
 ir::Value matrices(const Tensor& tensor, std::string_view name) {
   require_min_rank(tensor, name, 2);
@@ -32,28 +26,22 @@ bool holds_vectors(const Tensor& b, const ir::Value& a) {
 
 ir::Value without_last_axis(const ir::Value& x) { return ir::reshape(x, omit(x.shape(), {x.rank() - 1})); }
 
-void check_each_matrix(const ir::Value& ok, std::string_view problem) {
-  std::string subject = "the matrix ";
-  ir::Values details;
-  for (int64_t axis = 0; axis + 1 < ok.rank(); ++axis) {
-    subject += axis == 0 ? "at batch index [{}" : ", {}";
-    details.push_back(ir::iota(ok.shape(), axis));
-  }
-  if (!details.empty()) subject += "] ";
-  if (problem.find("{}") != std::string_view::npos) details.push_back(positions_in(ok));
-  ir::check(ok, ir::Failure::linalg, subject.append(problem), details);
+ir::Value first_failure(const ir::Value& ok) {
+  Size length = ok.shape().back();
+  ir::Value none = ir::size_value(length + 1, int32);
+  ir::Value positions = ir::convert(ir::iota(length) + 1, int32);
+  ir::Value first = ir::reduce(ir::select(ok, none, positions), {ok.rank() - 1}, ir::Combiner::min);
+  return ir::select(first < none, first, 0);
 }
 
-Tensor first_failure(const ir::Value& ok) {
-  ir::Value none = ir::size_value(ok.shape().back() + 1);
-  ir::Value first = ir::reduce(ir::select(ok, none, positions_in(ok)), {ok.rank() - 1}, ir::Combiner::min);
-  return tensor_of(ir::convert(ir::select(first < none, first, 0), int32));
+ir::Value first_zero_pivot(const ir::Lu& factors) {
+  return first_failure(ir::not_equal(ir::main_diagonal(factors.packed), 0));
 }
-
-ir::Value nonzero_pivots(const ir::Lu& factors) { return ir::not_equal(ir::main_diagonal(factors.packed), 0); }
 
 void check_nonsingular(const ir::Lu& factors) {
-  check_each_matrix(nonzero_pivots(factors), "is singular: pivot {} of its LU factorization is zero");
+  ir::Value info = first_zero_pivot(factors);
+  ir::check(ir::equal(info, 0), ir::Failure::linalg,
+            "expected each matrix in the batch to be invertible, but one is singular: its pivot {} is zero", {info});
 }
 
 ir::Value checked_pivots(const Tensor& pivots, const ir::Value& packed) {
@@ -71,7 +59,9 @@ ir::Value checked_pivots(const Tensor& pivots, const ir::Value& packed) {
 
 ir::Values checked_spectrum(ir::Values (*primitive)(const ir::Value&, ir::Basis), const ir::Value& a, ir::Basis basis) {
   ir::Values results = primitive(a, basis);
-  check_each_matrix(ir::equal(results[0], results[0]), "holds inf or NaN, or the iteration did not converge on it");
+  const ir::Value& values = results[0];
+  ir::check(ir::reduce(ir::equal(values, values), {values.rank() - 1}, ir::Combiner::min), ir::Failure::linalg,
+            "expected each matrix in the batch to be finite, but one holds inf or NaN, or did not converge");
   return results;
 }
 

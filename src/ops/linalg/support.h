@@ -19,14 +19,10 @@ bool holds_vectors(const Tensor& b, const ir::Value& a);
 /// Matrices of one column as vectors.
 ir::Value without_last_axis(const ir::Value& x);
 
-/// Throws `LinAlgError` for the first matrix with a false element in its vector of `ok`. `problem` follows the words
-/// that name the matrix, and a "{}" in it stands for the element's position, from 1.
-void check_each_matrix(const ir::Value& ok, std::string_view problem);
 /// For each vector of `ok`, the position from 1 of its first false element, or else 0, in int32.
-Tensor first_failure(const ir::Value& ok);
-
-/// Whether each pivot of the factors is other than zero.
-ir::Value nonzero_pivots(const ir::Lu& factors);
+ir::Value first_failure(const ir::Value& ok);
+ir::Value first_zero_pivot(const ir::Lu& factors);
+/// The position that a failed check reports is the matrix's index in the batch.
 void check_nonsingular(const ir::Lu& factors);
 /// The user's `pivots`, which count from 1, as `ir::Lu` holds them, with a check that they name rows of `packed`.
 ir::Value checked_pivots(const Tensor& pivots, const ir::Value& packed);
