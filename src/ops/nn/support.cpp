@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "transforms/derivatives.h"
+
 namespace plait::nn {
 
 using ir::Value;
@@ -14,21 +16,35 @@ int64_t choose(std::string_view name, std::string_view choice, std::initializer_
   fail<ValueError>("expected {} to be one of {}, but got '{}'", name, listed, choice);
 }
 
-Ints per_axis(const Ints& settings, std::string_view name, int64_t count, int64_t minimum) {
-  require<ValueError>(settings.size() == 1 || std::ssize(settings) == count,
-                      "expected {} to be one integer or one for each of {} dimensions, but got {}", name, count,
-                      settings);
-  for (int64_t setting : settings) {
-    require<ValueError>(setting >= minimum, "expected {} to be at least {}, but got {}", name, minimum, settings);
-  }
-  return settings.size() == 1 ? Ints(count, settings[0]) : settings;
-}
-
 void require_shape(const Tensor& tensor, std::string_view name, const Shape& shape) {
   require<ShapeError>(tensor.shape() == shape, "expected {} to have shape {}, but got {}", name, shape, tensor.shape());
 }
 
 Ints last_axes(const Value& x, int64_t count) { return range(x.rank() - count, x.rank()); }
+
+Shape last_sizes(const Shape& shape, int64_t count) { return {shape.end() - count, shape.end()}; }
+
+void require_images(const Tensor& input, int64_t dims) {
+  require<ShapeError>(input.dim() == dims + 1 || input.dim() == dims + 2,
+                      "expected input to have {} dimensions, or {} with a batch, but got shape {}", dims + 1, dims + 2,
+                      input.shape());
+}
+
+void require_poolable(const Tensor& input, int64_t dims) {
+  require_images(input, dims);
+  require<TypeError>(is_floating(input.dtype()) || is_integer(input.dtype()),
+                     "expected a floating or integer input, but got {}", input.dtype());
+  for (Size size : last_sizes(input.shape(), dims)) {
+    require<ShapeError>(size > 0, "expected input to have positions, but got shape {}", input.shape());
+  }
+}
+
+Value pad_last(const Value& x, const Shape& before, const Shape& after, Scalar fill) {
+  const Shape none(before.size(), 0);
+  if (provably_equal(before, none) && provably_equal(after, none)) return x;
+  const Shape leading(x.rank() - before.size(), 0);
+  return ir::pad(x, join(leading, before), join(leading, after), fill);
+}
 
 Value take(const Value& x, const Value& index, int64_t axis) {
   const Shape shape = join(pick(x.shape(), range(axis)), index.shape());
@@ -60,5 +76,39 @@ Softmax::Softmax(const Value& logits, int64_t axis, Masked masked) : axis(axis) 
 Value Softmax::probabilities() const { return terms * spread(1 / total, terms.shape(), {axis}); }
 
 Value Softmax::log_probabilities() const { return shifted - spread(ir::log(total), terms.shape(), {axis}); }
+
+Tensors pull_back(const Tensor& cotangent, const OptionalTensors& inputs, const std::vector<bool>& wanted,
+                  const std::function<Tensor(const OptionalTensors&)>& forward) {
+  require<ValueError>(wanted.size() == inputs.size(), "expected output_mask to hold {} flags, but got {}",
+                      inputs.size(), wanted.size());
+  Ints chosen;
+  const Tensors found = operation("backward", [&] {
+    OptionalTensors arguments = inputs;
+    ir::Values variables;
+    for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+      if (!inputs[i] || !wanted[i]) continue;
+      require_inexact(*inputs[i]);
+      chosen.push_back(i);
+      variables.push_back(ir::variable(value_of(*inputs[i])));
+      arguments[i] = tensor_of(variables.back());
+    }
+    const Value result = value_of(forward(arguments));
+    const Value seed = broadcast_argument(value_as(cotangent, result.dtype()), "grad_output", result.shape());
+    return tensors_of(ir::vjp(variables, {result}, {seed}));
+  });
+  Tensors cotangents(inputs.size());
+  for (size_t i = 0; i < chosen.size(); ++i) cotangents[chosen[i]] = found[i];
+  return cotangents;
+}
+
+Tensor pull_back(const Tensor& cotangent, const Tensor& input, const std::function<Tensor(const Tensor&)>& forward) {
+  return pull_back(cotangent, {input}, {true}, [&](const OptionalTensors& in) { return forward(*in[0]); })[0];
+}
+
+Tensor pull_back_linear(const Tensor& cotangent, const Shape& shape,
+                        const std::function<Tensor(const Tensor&)>& forward) {
+  return operation("backward",
+                   [&] { return pull_back(cotangent, tensor_of(ir::full(shape, 0, cotangent.dtype())), forward); });
+}
 
 }  // namespace plait::nn
