@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <tuple>
@@ -27,21 +28,25 @@ std::optional<Scalar> bare_number(const Tensor& tensor);
 /// Whether a transform is recording on this thread.
 bool is_tracing();
 
-/// The span of one operator. Use `operation`.
-class OperationScope {
- public:
-  explicit OperationScope(std::string_view name);
-  /// Undoes the recorded writes if `finish` was not reached.
-  ~OperationScope();
-  OperationScope(const OperationScope&) = delete;
-  OperationScope& operator=(const OperationScope&) = delete;
+class Recording;
 
-  /// Unless a transform or an outer operator is recording, gives `results` their memory and makes the writes.
+/// Work whose writes all happen or all do not. The outermost one on a thread runs what was recorded.
+class Transaction {
+ public:
+  Transaction();
+  /// Undoes the recorded writes if `finish` was not reached.
+  ~Transaction();
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  bool is_outermost() const { return own_ != nullptr; }
+  /// If this is the outermost, gives `results` their memory and makes the writes.
   void finish(const Tensors& results);
 
  private:
-  ErrorContext context_;
-  std::optional<ir::EffectScope> effects_;  // Only the outermost scope has one.
+  std::unique_ptr<Recording> own_;
+  /// Where to undo an outer recording to.
+  std::optional<size_t> mark_;
 };
 
 namespace detail {
@@ -56,7 +61,8 @@ Tensors tensors_in(const std::tuple<Ts...>& tensors) {
 /// Runs `body` as the operator `name`. It returns a value, a tensor, or a vector or tuple of tensors.
 template <typename Body>
 auto operation(std::string_view name, const Body& body) {
-  OperationScope scope(name);
+  const ErrorContext context(name);
+  Transaction transaction;
   auto result = [&] {
     if constexpr (std::is_same_v<decltype(body()), ir::Value>) {
       return tensor_of(body());
@@ -64,7 +70,7 @@ auto operation(std::string_view name, const Body& body) {
       return body();
     }
   }();
-  scope.finish(detail::tensors_in(result));
+  transaction.finish(detail::tensors_in(result));
   return result;
 }
 

@@ -25,9 +25,13 @@ struct MappedOutputs {
   Dims out_dims;
 };
 
+/// What a random operator does under `vmap`: throw, give all examples one draw, or give each its own.
+enum class Randomness : uint8_t { error, same, different };
+
 struct VmapOptions {
   /// At most this many examples are computed at a time.
-  std::optional<int64_t> chunk_size;
+  std::optional<int64_t> chunk_size = {};
+  Randomness randomness = Randomness::error;
 };
 
 Tensors vmap(const std::function<MappedOutputs(const Tensors&)>& function, const Tensors& inputs, const Dims& in_dims,
@@ -65,6 +69,13 @@ Linearized linearize(const Differentiable& function, const Tensors& inputs);
 /// A block of shape value.shape + input.shape for each pair, with the input varying fastest. `outputs.values` is empty.
 Derivatives jacrev(const Differentiable& function, const Tensors& inputs, std::optional<int64_t> chunk_size = {});
 Derivatives jacfwd(const Differentiable& function, const Tensors& inputs, const VmapOptions& options = {});
+
+/// For each value, of its shape, the sum of its second derivatives by every element of the inputs.
+Derivatives laplacian(const Differentiable& function, const Tensors& inputs);
+
+/// Runs `function` without its mutations: an enclosing `trace` shows only pure operations, and the writes to inputs
+/// are made once, at the end. With `remove_views`, no result shares its elements with another tensor.
+Tensors functionalize(const Function& function, const Tensors& inputs, bool remove_views = false);
 
 /// For each input, the dimensions that are symbolic, with their symbols' names. May be shorter than the inputs.
 using DynamicShapes = std::vector<std::vector<std::pair<int64_t, std::string>>>;

@@ -1,0 +1,121 @@
+#include <algorithm>
+
+#include "cpu/program.h"
+#include "func/levels.h"
+#include "plait/tensor/grad_mode.h"
+#include "primitives/builder.h"
+#include "tensor/operation.h"
+#include "transforms/derivatives.h"
+
+namespace plait {
+namespace {
+
+class VariableLevel : public Level {
+ public:
+  VariableLevel(std::string_view name, bool allows_randomness) : name_(name), allows_randomness_(allows_randomness) {}
+
+  Tensor variable(const Tensor& input, size_t position) {
+    const auto enter = [this, position](const ir::Value& outer) {
+      // Once the argument's own writes have reached the source, that carries its derivative.
+      if (contains(handed_down_, static_cast<int64_t>(position))) return outer;
+      input_of.push_back(position);
+      return variables.emplace_back(ir::variable(outer));
+    };
+    const auto leave = [this, position](const ir::Value& inner) {
+      handed_down_.push_back(static_cast<int64_t>(position));
+      return inner;
+    };
+    return argument({input, enter, leave}, input.strides());
+  }
+
+  void close() {
+    for (const Write& write : release_arguments()) write_through(write.source, write.value);
+  }
+
+  ir::Value random_key(const ir::Value& outer) override {
+    require<TraceError>(allows_randomness_,
+                        "a random operation was called under {}, whose randomness is \"error\". Pass randomness "
+                        "\"same\" for one draw that all columns share, or \"different\" for a draw for each",
+                        name_);
+    return outer;
+  }
+
+  ir::Values variables;
+  std::vector<size_t> input_of;
+
+ private:
+  std::string_view name_;
+  bool allows_randomness_;
+  Ints handed_down_;
+};
+
+}  // namespace
+
+bool differentiates_inside(const Level& level) {
+  const std::vector<Level*>& levels = Recording::current()->levels();
+  return std::any_of(std::ranges::find(levels, &level), levels.end(),
+                     [](const Level* inner) { return dynamic_cast<const VariableLevel*>(inner) != nullptr; });
+}
+
+Differentiation::Differentiation(std::string_view name, const flat::Differentiable& function, const Tensors& inputs,
+                                 bool allows_randomness) {
+  require<ValueError>(!inputs.empty(), "{}: expected at least one tensor to differentiate by, but got none", name);
+  VariableLevel level(name, allows_randomness);
+  const GradMode recording_gradients(true);
+  Tensors arguments;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    require<TypeError>(is_inexact(inputs[i].dtype()),
+                       "{}: can only differentiate by floating or complex tensors, but input {} has dtype {}", name, i,
+                       inputs[i].dtype());
+    arguments.push_back(level.variable(inputs[i], i));
+    input_types_.push_back(inputs[i].impl().type);
+  }
+  const flat::Outputs outputs = function(arguments);
+  values_ = with_hooks(values_of(outputs.values), level.variables[0]);
+  aux_ = values_of(outputs.aux);
+  level.close();
+  variables_ = std::move(level.variables);
+  input_of_ = std::move(level.input_of);
+}
+
+ir::Values Differentiation::push_forward(const ir::Values& tangents, const ir::Values& of) const {
+  // The rules may be the user's, whose operators have to record.
+  const Level level;
+  const GradMode recording_gradients(true);
+  ir::Values seeds;
+  for (const size_t input : input_of_) seeds.push_back(tangents[input]);
+  return ir::jvp(variables_, seeds, of);
+}
+
+ir::Values Differentiation::pull_back(const ir::Values& cotangents) const {
+  const Level level;
+  const GradMode recording_gradients(true);
+  const ir::Values by_variable = ir::vjp(variables_, values_, cotangents);
+  ir::Values by_input(input_types_.size());
+  for (size_t i = 0; i < variables_.size(); ++i) {
+    ir::Value& total = by_input[input_of_[i]];
+    total = total ? total + by_variable[i] : by_variable[i];
+  }
+  return by_input;
+}
+
+void Differentiation::snapshot_captures() {
+  const ir::Values roots = join(variables_, values_);
+  ir::Values captures;
+  ir::Values copies;
+  for (const ir::Node* node : ir::nodes_behind(roots)) {
+    if (!node->is(ir::kCapture)) continue;
+    const Array& original = ir::captured_array(*node);
+    Array copy = Array::allocate(original.dtype, original.shape);
+    cpu::copy(copy, original);
+    captures.push_back(node->output());
+    copies.push_back(ir::capture(std::move(copy)));
+  }
+  const ir::EffectScope already_recorded;
+  const ir::Values rebuilt = ir::call(ir::Graph(captures, roots), copies);
+  const auto first_value = rebuilt.begin() + std::ssize(variables_);
+  variables_.assign(rebuilt.begin(), first_value);
+  values_.assign(first_value, rebuilt.end());
+}
+
+}  // namespace plait

@@ -1,0 +1,79 @@
+#include "tensor/overlap.h"
+
+#include "core/require.h"
+#include "primitives/builder.h"
+
+namespace plait {
+namespace {
+
+/// The offsets of the lowest element and of one past the highest.
+std::pair<int64_t, int64_t> element_range(const Ints& shape, const Ints& strides) {
+  if (contains(shape, 0)) return {0, 0};
+  int64_t low = 0;
+  int64_t high = 1;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    (strides[axis] < 0 ? low : high) += (shape[axis] - 1) * strides[axis];
+  }
+  return {low, high};
+}
+
+int64_t address_of(const Array& array) { return reinterpret_cast<int64_t>(array.data.get()); }
+
+std::pair<int64_t, int64_t> address_range(const Array& array) {
+  const auto [low, high] = element_range(array.shape, array.strides);
+  return {address_of(array) + low * itemsize(array.dtype), address_of(array) + high * itemsize(array.dtype)};
+}
+
+/// The index of each element of `memory`, or of its real part, among the real numbers that start at `origin`.
+ir::Value positions(const Array& memory, const Shape& shape, int64_t origin) {
+  const int64_t unit = itemsize(real_dtype(memory.dtype));
+  const int64_t parts = itemsize(memory.dtype) / unit;
+  ir::Value index = ir::full(shape, (address_of(memory) - origin) / unit, int64);
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
+    index = index + ir::iota(shape, axis) * (memory.strides[axis] * parts);
+  }
+  return index;
+}
+
+ir::Value store(const ir::Value& span, const ir::Value& index, const ir::Value& elements) {
+  const ir::Value stored = ir::scatter(span, index, ir::real(elements), 0, ir::Combiner::replace);
+  if (!is_complex(elements.dtype())) return stored;
+  return ir::scatter(stored, index + 1, ir::imag(elements), 0, ir::Combiner::replace);
+}
+
+}  // namespace
+
+bool may_overlap(const Array& a, const Array& b) {
+  const auto [a_begin, a_end] = address_range(a);
+  const auto [b_begin, b_end] = address_range(b);
+  return std::max(a_begin, b_begin) < std::min(a_end, b_end);
+}
+
+ir::Value after_write(const Array& memory, const ir::Value& elements, const Array& target, const ir::Value& written) {
+  if (memory.data == target.data && memory.strides == target.strides &&
+      ir::provably_equal(elements.type(), written.type())) {
+    return written;
+  }
+  const DType dtype = real_dtype(memory.dtype);
+  require<NotImplementedError>(
+      dtype == real_dtype(target.dtype) && (address_of(memory) - address_of(target)) % itemsize(dtype) == 0,
+      "cannot read as {} the memory that was written as {} in the same transform", memory.dtype, target.dtype);
+  // The positions hold for these sizes only.
+  to_ints(join(elements.shape(), written.shape()));
+
+  const int64_t begin = std::min(address_range(memory).first, address_range(target).first);
+  const int64_t end = std::max(address_range(memory).second, address_range(target).second);
+  const ir::Value index = positions(memory, elements.shape(), begin);
+  ir::Value span = ir::full({(end - begin) / itemsize(dtype)}, 0, dtype);
+  span = store(store(span, index, elements), positions(target, written.shape(), begin), written);
+  const ir::Value real = ir::gather(span, index, 0);
+  return is_complex(memory.dtype) ? ir::complex(real, ir::gather(span, index + 1, 0)) : real;
+}
+
+Array allocate_strided(DType dtype, const Ints& shape, const Ints& strides) {
+  const auto [low, high] = element_range(shape, strides);
+  const Array span = Array::allocate(dtype, {high - low});
+  return {{span.data, span.data.get() - low * itemsize(dtype)}, dtype, shape, strides};
+}
+
+}  // namespace plait

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/value.h"
+
+// Arrays that share memory without being views of one base: two slices that a caller passes, say.
+
+namespace plait {
+
+/// Whether the address ranges intersect. Interleaved arrays count, though they may share no element.
+bool may_overlap(const Array& a, const Array& b);
+
+/// What `memory` holds, having held `elements`, once `written` is stored in `target`.
+ir::Value after_write(const Array& memory, const ir::Value& elements, const Array& target, const ir::Value& written);
+
+/// Uninitialised memory with the given layout.
+Array allocate_strided(DType dtype, const Ints& shape, const Ints& strides);
+
+}  // namespace plait

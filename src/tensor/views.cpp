@@ -1,0 +1,221 @@
+#include "tensor/views.h"
+
+#include "plait/tensor/grad_mode.h"
+#include "primitives/builder.h"
+#include "tensor/contents.h"
+#include "tensor/operation.h"
+#include "tensor/recording.h"
+#include "transforms/custom_call.h"
+
+// Each view states its logical layout, how it reads its parent, and how a write to it changes the parent.
+
+namespace plait::view {
+namespace {
+
+using ir::Value;
+using enum View::Kind;
+
+struct Layout {
+  DType dtype;
+  Shape shape;
+  Shape strides;
+  Size offset;
+};
+
+Layout layout_of(const Tensor& x) { return {x.dtype(), x.shape(), x.strides(), x.storage_offset()}; }
+
+ImplRef make_impl(Layout layout) {
+  auto impl = std::make_shared<Tensor::Impl>();
+  impl->type = {layout.dtype, std::move(layout.shape)};
+  impl->strides = std::move(layout.strides);
+  impl->offset = layout.offset;
+  return impl;
+}
+
+Tensor chain(const Tensor& x, Layout layout, View view) {
+  view.parent = x.impl().number ? make_base(value_of(x)) : x.impl().shared_from_this();
+  view.base = view.parent->base().shared_from_this();
+  const ImplRef impl = make_impl(std::move(layout));
+  impl->view = std::make_unique<View>(std::move(view));
+  if (Recording* recording = Recording::current()) recording->add(*impl);
+  return Tensor(impl);
+}
+
+/// The view of `x` that has `layout`. `describe` gives its `View`, which a view of memory can do without.
+template <typename Describe>
+Tensor derive(const Tensor& x, Layout layout, const Describe& describe) {
+  require<ShapeError>(std::ssize(layout.shape) <= kMaxRank, "a tensor may have at most {} dimensions, but got {}",
+                      kMaxRank, layout.shape.size());
+  const Tensor::Impl& base = x.impl().base();
+  const bool tracing = is_tracing();
+  if (!tracing && base.memory) {
+    const Size bytes = layout.offset * itemsize(layout.dtype) - base.offset * itemsize(base.type.dtype);
+    Array memory{{base.memory->data, base.memory->data.get() + bytes.value()},
+                 layout.dtype,
+                 to_ints(layout.shape),
+                 to_ints(layout.strides)};
+    const ImplRef impl = make_impl(std::move(layout));
+    impl->memory = std::move(memory);
+    return Tensor(impl);
+  }
+  if (!tracing || is_grad_enabled() || !is_inexact(x.dtype())) return chain(x, std::move(layout), describe());
+  const auto write = [](const Value& parent, const Value& part) { return keep_gradient(parent, part); };
+  return chain(chain(x, layout_of(x), {detachment, &ir::stop_reverse, write}), std::move(layout), describe());
+}
+
+Value update_axis(const Value& parent, const Value& part, int64_t axis, Size start, int64_t step = 1) {
+  Shape starts(parent.rank(), 0);
+  Ints steps(parent.rank(), 1);
+  starts[axis] = start;
+  steps[axis] = step;
+  return ir::update_slice(parent, part, starts, steps);
+}
+
+View reshaping(const Shape& shape) {
+  return {movement, [shape](const Value& parent) { return ir::reshape(parent, shape); },
+          [](const Value& parent, const Value& part) { return ir::reshape(part, parent.shape()); }};
+}
+
+/// The strides under which `shape` reads the elements of `x` in row-major order, if there are any.
+std::optional<Shape> strides_for(const Tensor& x, const Shape& shape) {
+  if (x.is_contiguous()) return row_major_strides(shape);
+  // From the innermost axis out, each run of evenly spaced elements has to be filled by whole new axes.
+  const Shape old_strides = x.strides();
+  Shape strides(shape.size(), 1);
+  int64_t axis = std::ssize(shape) - 1;
+  for (int64_t old_axis = x.dim() - 1; old_axis >= 0;) {
+    const Size stride = old_strides[old_axis];
+    Size run = x.shape()[old_axis--];
+    if (run == 1) continue;
+    while (old_axis >= 0 && (old_strides[old_axis] == stride * run || x.shape()[old_axis] == 1)) {
+      run *= x.shape()[old_axis--];
+    }
+    Size filled = 1;
+    for (; axis >= 0 && (provably_equal(shape[axis], 1) || filled != run); --axis) {
+      strides[axis] = stride * filled;
+      filled *= shape[axis];
+    }
+    if (filled != run) return std::nullopt;
+  }
+  return strides;
+}
+
+Tensor part_of(const Tensor& z, bool imaginary) {
+  Layout layout = layout_of(z);
+  layout.dtype = real_dtype(layout.dtype);
+  for (Size& stride : layout.strides) stride *= 2;
+  layout.offset = layout.offset * 2 + (imaginary ? 1 : 0);
+  return derive(z, std::move(layout), [&] {
+    return View{elementwise, [=](const Value& parent) { return imaginary ? ir::imag(parent) : ir::real(parent); },
+                [=](const Value& parent, const Value& part) {
+                  return imaginary ? ir::complex(ir::real(parent), part) : ir::complex(part, ir::imag(parent));
+                }};
+  });
+}
+
+}  // namespace
+
+Tensor transpose(const Tensor& x, const Ints& axes) {
+  return derive(x, {x.dtype(), pick(x.shape(), axes), pick(x.strides(), axes), x.storage_offset()}, [&] {
+    return View{movement, [axes](const Value& parent) { return ir::transpose(parent, axes); },
+                [axes](const Value&, const Value& part) { return ir::transpose(part, inverse_permutation(axes)); }};
+  });
+}
+
+Tensor slice(const Tensor& x, int64_t axis, Size start, Size size, int64_t step) {
+  Layout layout = layout_of(x);
+  layout.offset += start * layout.strides[axis];
+  layout.shape[axis] = size;
+  if (provably_less(size, 2)) step = 1;  // It is never taken, and may be too large to multiply.
+  layout.strides[axis] *= step;
+  return derive(x, std::move(layout), [&] {
+    return View{movement, [=](const Value& parent) { return ir::slice_axis(parent, axis, start, size, step); },
+                [=](const Value& parent, const Value& part) { return update_axis(parent, part, axis, start, step); }};
+  });
+}
+
+Tensor select(const Tensor& x, int64_t axis, Size index) {
+  Layout layout = layout_of(x);
+  layout.offset += index * layout.strides[axis];
+  layout.shape.erase(layout.shape.begin() + axis);
+  layout.strides.erase(layout.strides.begin() + axis);
+  return derive(x, std::move(layout), [&] {
+    return View{movement,
+                [=](const Value& parent) {
+                  return ir::reshape(ir::slice_axis(parent, axis, index, 1), omit(parent.shape(), {axis}));
+                },
+                [=](const Value& parent, const Value& part) {
+                  Shape kept = parent.shape();
+                  kept[axis] = 1;
+                  return update_axis(parent, ir::reshape(part, kept), axis, index);
+                }};
+  });
+}
+
+Tensor expand(const Tensor& x, const Shape& shape) {
+  const int64_t added = std::ssize(shape) - x.dim();
+  const Shape old_strides = x.strides();
+  Shape strides(shape.size(), 0);
+  for (int64_t axis = 0; axis < x.dim(); ++axis) {
+    const Size extent = x.shape()[axis];
+    const Size wanted = shape[added + axis];
+    if (provably_equal(extent, wanted) || (!provably_equal(extent, 1) && extent == wanted)) {
+      strides[added + axis] = old_strides[axis];
+    }
+  }
+  return derive(x, {x.dtype(), shape, std::move(strides), x.storage_offset()}, [&] {
+    if (provably_equal(numel(shape), x.numel()) && !provably_equal(x.numel(), 0)) return reshaping(shape);
+    return View{repetition, [shape](const Value& parent) { return ir::broadcast_to(parent, shape); }};
+  });
+}
+
+std::optional<Tensor> reshape(const Tensor& x, const Shape& shape) {
+  std::optional<Shape> strides = strides_for(x, shape);
+  if (!strides) return std::nullopt;
+  return derive(x, {x.dtype(), shape, std::move(*strides), x.storage_offset()}, [&] { return reshaping(shape); });
+}
+
+Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second) {
+  const Size row = offset < 0 ? min(-Size(offset), x.shape()[first]) : Size(0);
+  const Size column = offset > 0 ? min(offset, x.shape()[second]) : Size(0);
+  const Size length = min(x.shape()[first] - row, x.shape()[second] - column);
+  const Tensor square = slice(slice(x, first, row, length, 1), second, column, length, 1);
+
+  const int64_t low = std::min(first, second);
+  const int64_t high = std::max(first, second);
+  const Shape strides = square.strides();
+  Layout layout{x.dtype(), join(omit(x.shape(), {low, high}), {length}),
+                join(omit(strides, {low, high}), {strides[low] + strides[high]}),
+                provably_equal(length, 0) ? x.storage_offset() : square.storage_offset()};
+  return derive(square, std::move(layout), [&] {
+    return View{
+        movement,
+        [=](const Value& parent) { return ir::move_axis(ir::diagonal(parent, low, high), low, parent.rank() - 2); },
+        [=](const Value& parent, const Value& part) {
+          const Shape& shape = parent.shape();
+          const Value spread =
+              ir::broadcast(ir::move_axis(part, part.rank() - 1, low), shape, complement({high}, parent.rank()));
+          return ir::where(ir::equal(ir::iota(shape, low), ir::iota(shape, high)), spread, parent);
+        }};
+  });
+}
+
+Tensor windows(const Tensor& x, int64_t axis, Size size, int64_t step) {
+  Layout layout = layout_of(x);
+  layout.shape[axis] = (layout.shape[axis] - size) / step + 1;
+  layout.shape.push_back(size);
+  layout.strides.push_back(layout.strides[axis]);
+  layout.strides[axis] *= step;
+  return derive(x, std::move(layout), [&] {
+    return View{repetition, [=](const Value& parent) { return ir::windows(parent, {axis}, {size}, {step}, {1}); }};
+  });
+}
+
+Tensor real(const Tensor& z) { return part_of(z, false); }
+Tensor imag(const Tensor& z) { return part_of(z, true); }
+
+Tensor detach(const Tensor& x) {
+  return derive(x, layout_of(x), [] { return View{detachment, &ir::detach, &keep_derivatives}; });
+}
+
+}  // namespace plait::view
