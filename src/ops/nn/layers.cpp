@@ -4,50 +4,19 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
-#include "plait/ops/norms.h"
 #include "plait/ops/products.h"
 #include "plait/ops/rearrangement.h"
-#include "plait/ops/reduction.h"
 #include "plait/ops/views.h"
-#include "tensor/views.h"
-#include "transforms/custom_call.h"
 
 namespace plait {
 namespace {
 
 using ir::Value;
-using ir::Values;
 
 Value add_bias(const Value& product, const Tensor& input, const std::optional<Tensor>& bias) {
   if (!bias) return product;
   require_same_dtype(input, "input", *bias, "bias");
   return product + broadcast_argument(value_of(*bias), "bias", product.shape());
-}
-
-/// `x`, with its derivative multiplied by `factor`.
-Value scale_derivative(const Value& x, const Value& factor) {
-  ir::CustomRules rules{.name = "scale_derivative", .jvp = [](const Values& in, const Values&, const Values& d) {
-                          return Values{d[0] ? d[0] * in[1] : Value()};
-                        }};
-  return ir::custom_call([](const Values& in) { return Values{in[0]}; }, {x, factor}, std::move(rules))[0];
-}
-
-/// For each element of `index`, how many elements equal it.
-Value frequencies(const Value& index, Size count, DType dtype) {
-  const Value ones = ir::full(index.shape(), 1, int64);
-  const Value counts = ir::scatter(ir::full({count}, 0, int64), index, ones, 0, ir::Combiner::add);
-  return ir::convert(nn::take(counts, index, 0), dtype);
-}
-
-/// Scales the rows that `index` names down to `max_norm`. Like an optimizer's step, it is outside differentiation.
-void renormalize_rows(const Tensor& weight, const Value& index, double max_norm, double norm_type) {
-  require_floating(weight, "weight");
-  const Tensor frozen = view::detach(weight);
-  const Value table = value_of(frozen);
-  const Value rows = nn::take(table, index, 0);
-  const Value norms = value_of(linalg::vector_norm(tensor_of(rows), norm_type, -1, true));
-  const Value limited = ir::select(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows);
-  view::write(frozen, ir::scatter(table, index, limited, 0, ir::Combiner::replace));
 }
 
 /// Repeats each of the heads of a key or a value for the queries that share it.
@@ -111,45 +80,6 @@ Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight
   });
 }
 
-Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,
-                 std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq) {
-  return operation("embedding", [&] {
-    require_rank(weight, "weight", 2);
-    require<TypeError>(input.dtype() == int64 || input.dtype() == int32, "expected int32 or int64 indices, but got {}",
-                       input.dtype());
-    const Size count = weight.size(0);
-    const Value index = checked_index(input, count);
-    if (max_norm) renormalize_rows(weight, index, *max_norm, norm_type);
-
-    Value rows = nn::take(value_of(weight), index, 0);
-    const auto for_each_column = [&](const Value& x) { return spread(x, rows.shape(), {index.rank()}); };
-    if (padding_idx) {
-      require<IndexError>(-count <= *padding_idx && *padding_idx < count, "padding_idx {} is out of range for {} rows",
-                          *padding_idx, count);
-      const Value is_padding = ir::equal(index, ir::size_value(wrap_index(*padding_idx, count)));
-      rows = ir::select(for_each_column(is_padding), ir::detach(rows), rows);
-    }
-    if (scale_grad_by_freq && is_inexact(rows.dtype())) {
-      rows = scale_derivative(rows, for_each_column(1 / frequencies(index, count, rows.dtype())));
-    }
-    return rows;
-  });
-}
-
-Tensor one_hot(const Tensor& input, Size num_classes) {
-  const ErrorContext context("one_hot");
-  require_dtype(input, "input", int64);
-  if (provably_equal(num_classes, -1)) {
-    require<ValueError>(input.numel() > 0, "an empty input does not say how many classes there are: pass num_classes");
-    num_classes = std::max<int64_t>(amax(input).item<int64_t>(), 0) + 1;
-  }
-  return operation("one_hot", [&] {
-    require<ValueError>(num_classes > 0, "expected num_classes to be positive or -1, but got {}", num_classes);
-    const Value index = spread(checked_index(input, num_classes), join(input.shape(), {num_classes}), {input.dim()});
-    return ir::convert(ir::equal(index, ir::iota(num_classes)), int64);
-  });
-}
-
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask, double dropout_p, bool is_causal,
                                     std::optional<double> scale, bool enable_gqa) {
@@ -181,14 +111,6 @@ const registry::Family kLayers(
     "Layers", {
                   {"linear(input, weight, bias=None)", &linear},
                   {"bilinear(input1, input2, weight, bias=None)", &bilinear},
-                  // A sparse gradient is the compiler's business.
-                  {"embedding(input, weight, padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False, "
-                   "sparse=False)",
-                   [](const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,
-                      std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq, bool /*sparse*/) {
-                     return embedding(input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq);
-                   }},
-                  {"one_hot(input, num_classes=-1)", &one_hot},
                   {"scaled_dot_product_attention(query, key, value, attn_mask=None, dropout_p=0.0, is_causal=False, *, "
                    "scale=None, "
                    "enable_gqa=False)",

@@ -4,6 +4,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
+#include "plait/ops/creation.h"
 #include "tensor/views.h"
 #include "transforms/custom_call.h"
 
@@ -95,6 +96,12 @@ Features channels_of(const Tensor& input) {
   return {input, {1}};
 }
 
+Size channels_per_group(const Tensor& input, int64_t num_groups) {
+  require<ValueError>(num_groups > 0 && input.size(1) % num_groups == 0, "cannot split {} channels into {} groups",
+                      input.size(1), num_groups);
+  return input.size(1) / num_groups;
+}
+
 /// The mean and variance that a layer keeps for evaluation.
 class RunningStatistics {
  public:
@@ -173,9 +180,8 @@ Normalized native_group_norm(const Tensor& input, int64_t num_groups, const Opti
                              const OptionalTensor& bias, double eps) {
   return operation("native_group_norm", [&] {
     Features channels = channels_of(input);
-    require<ValueError>(num_groups > 0 && input.size(1) % num_groups == 0, "cannot split {} channels into {} groups",
-                        input.size(1), num_groups);
-    const Shape grouped = join({input.size(0), num_groups, input.size(1) / num_groups}, omit(input.shape(), {0, 1}));
+    const Shape grouped =
+        join({input.size(0), num_groups, channels_per_group(input, num_groups)}, omit(input.shape(), {0, 1}));
     const auto [y, mean, variance] = standardize(ir::reshape(widened(input), grouped), range(2, input.dim() + 1), eps);
     const Tensor result = channels.affine(ir::reshape(y, input.shape()), weight, bias);
     return channels.with_statistics(result, mean, variance, eps);
@@ -212,6 +218,7 @@ Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const
                   double eps) {
   return operation("batch_norm", [&] {
     require<ValueError>(training ? eps > 0 : eps >= 0, "expected eps to be positive, but got {}", eps);
+    if (provably_equal(input.shape(), Shape{0})) return clone(input);  // PyTorch's empty tensor of any rank.
     require_min_rank(input, "input", 2);
     if (training) require_several_values(input, complement({1}, input.dim()));
     return std::get<0>(native_batch_norm(input, weight, bias, running_mean, running_var, training, momentum, eps));
@@ -249,6 +256,49 @@ namespace {
 
 using Optional = const OptionalTensor&;
 
+/// A weight that is left out still has a cotangent: that of ones.
+Tensor or_ones(Optional weight, const Tensor& input, const Shape& shape) {
+  return weight ? *weight : new_ones(input, shape);
+}
+
+/// The backward operators get the inverse deviation in place of eps. This takes its value from there, and its
+/// derivatives from `x`.
+Value restandardize(const Value& x, const Ints& axes, const Tensor& rstd) {
+  const Value centred = x - spread(mean_over(x, axes), x.shape(), axes);
+  const Value variance = mean_over(centred * centred, axes);
+  const Value saved = ir::reshape(ir::detach(value_as(rstd, x.dtype())), variance.shape());
+  return centred * spread(saved / ir::sqrt(1 + (variance - ir::detach(variance)) * (saved * saved)), x.shape(), axes);
+}
+
+Tensors layer_norm_backward(const Tensor& grad_out, const Tensor& input, const Shape& normalized_shape,
+                            const Tensor& /*mean*/, const Tensor& rstd, Optional weight, Optional bias,
+                            const std::vector<bool>& output_mask) {
+  const Ints axes = normalized_axes(input, normalized_shape);
+  return nn::pull_back(grad_out, {input, weight, bias}, output_mask, [&](const nn::OptionalTensors& in) {
+    return Features(input, axes).affine(restandardize(widened(*in[0]), axes, rstd), in[1], in[2]);
+  });
+}
+
+Tensors group_norm_backward(const Tensor& grad_out, const Tensor& input, const Tensor& /*mean*/, const Tensor& rstd,
+                            Optional weight, Size batch, Size channels, Size positions, int64_t groups,
+                            const std::vector<bool>& output_mask) {
+  const Tensor scale = or_ones(weight, input, {channels});
+  return nn::pull_back(grad_out, {input, scale, zeros_like(scale)}, output_mask, [&](const nn::OptionalTensors& in) {
+    const Value grouped = ir::reshape(widened(*in[0]), {batch, groups, channels_per_group(input, groups) * positions});
+    return channels_of(input).affine(ir::reshape(restandardize(grouped, {2}, rstd), input.shape()), in[1], in[2]);
+  });
+}
+
+Tensors batch_norm_backward(const Tensor& grad_out, const Tensor& input, Optional weight, Optional running_mean,
+                            Optional running_var, Optional /*save_mean*/, Optional /*save_invstd*/, bool train,
+                            double eps, const std::vector<bool>& output_mask) {
+  const Tensor scale = or_ones(weight, input, {input.size(1)});
+  return nn::pull_back(grad_out, {input, scale, zeros_like(scale)}, output_mask, [&](const nn::OptionalTensors& in) {
+    return std::get<0>(native_batch_norm(*in[0], in[1], in[2], train ? std::nullopt : running_mean,
+                                         train ? std::nullopt : running_var, train, 0, eps));
+  });
+}
+
 const registry::Family kNormalization(
     "Normalization",
     {
@@ -280,6 +330,18 @@ const registry::Family kNormalization(
         {"instance_norm(input, running_mean=None, running_var=None, weight=None, bias=None, use_input_stats=True, "
          "momentum=0.1, eps=1e-05)",
          &instance_norm},
+    });
+
+const registry::Family kAtenNormalization(
+    nn::kAtenFamily,
+    {
+        {"aten.native_layer_norm_backward(grad_out, input, normalized_shape, mean, rstd, weight, bias, output_mask)",
+         &layer_norm_backward},
+        {"aten.native_group_norm_backward(grad_out, input, mean, rstd, weight, N, C, HxW, group, output_mask)",
+         &group_norm_backward},
+        {"aten.native_batch_norm_backward(grad_out, input, weight, running_mean, running_var, save_mean, save_invstd, "
+         "train, eps, output_mask)",
+         &batch_norm_backward},
     });
 
 }  // namespace

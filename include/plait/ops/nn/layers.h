@@ -2,7 +2,7 @@
 
 #include "plait/ops/arguments.h"
 
-// Dense layers, look-ups and attention.
+// Dense layers and attention.
 
 namespace plait {
 
@@ -12,14 +12,6 @@ Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Ten
 /// The forms `weight` [out, in1, in2] of `input1` [..., in1] and `input2` [..., in2], plus `bias` [out].
 Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight,
                 const std::optional<Tensor>& bias = {});
-
-/// The rows of `weight` [count, width] that `input` names, as [..., width].
-/// Row `padding_idx` gets no derivative, and `scale_grad_by_freq` divides each row's by how often it is named.
-/// Named rows whose norm exceeds `max_norm` are first scaled down to it, in `weight` itself.
-Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx = {},
-                 std::optional<double> max_norm = {}, double norm_type = 2, bool scale_grad_by_freq = false);
-/// int64 rows [..., num_classes] with a 1 at each index. With -1 classes, the largest index is read to count them.
-Tensor one_hot(const Tensor& input, Size num_classes = -1);
 
 /// softmax(scale * query keyᵀ + mask) value, for `query` [..., l, e], `key` [..., s, e] and `value` [..., s, v].
 /// `attn_mask` is added, or if it is bool says what may be attended to. A query that may attend to nothing gives zeros.
