@@ -141,7 +141,7 @@ def second_order_checks(derivative, tensors):
 
     def check(name, outer, inner, inner_vector, outer_vector, expected):
         def both(f, xs, vectors):
-            first_order = lambda *args: tuple(inner(f, args[: len(xs)], args[len(xs) :]))  # noqa: E731
+            first_order = lambda *args: tuple(inner(f, args[: len(xs)], args[len(xs) :]))
             return outer(first_order, (*xs, *vectors[: len(inner_vector)]), vectors[len(inner_vector) :])
 
         inputs = (*tensors, *inner_vector, *outer_vector)
@@ -162,7 +162,7 @@ def checks_in(subject, dtype):
     derivative = Derivative(subject, inputs, results)
     if results:
         yield vjp_check(derivative, tensors)
-    if dtype not in (torch.float64, torch.complex128) or not tensors:
+    if dtype not in (torch.float64, torch.complex128) or row.brief or not tensors:
         return
 
     batches = subject.draw_batch(BATCH, dtype)

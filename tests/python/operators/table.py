@@ -120,6 +120,8 @@ class Row:
     """Other names, whose values are tested."""
     mutates: Sequence[int] = ()
     """The tensors, counted in order, that are written to. A name that ends in "_" writes to the first."""
+    brief: bool = False
+    """A variant of a row that gets every check, so values and gradients will do. It takes a tenth of the time."""
     kink: bool = False
     """The sample sits where differences mean nothing, so only PyTorch's subgradient is tested."""
     sizes: tuple[int, int] = (3, 5)

@@ -1,0 +1,52 @@
+import torch
+
+from ..table import COMPLEX, FLOATS, N, given, index, invalid, mask, op, t
+
+ATTENTION = "scaled_dot_product_attention"
+OFFSETS = given([0, 2, 2, 3])
+
+ROWS = [
+    op("linear", t(N, 3), t(2, 3), t(2), dtypes=(*FLOATS, *COMPLEX, torch.int64)),
+    op("linear", t(2, N, 3), t(3), brief=True),
+    op("linear", t(N), t(2, N), brief=True),
+    op("linear", t(2, 0), t(3, 0), t(3), brief=True),
+    op("bilinear", t(N, 2), t(N, 3), t(2, 2, 3), t(2)),
+    invalid("linear", t(2, 3), t(3, 2), error=r"ShapeError: \[out, 3\]"),
+    invalid("linear", t(2, 3), t(2, 3), t(3), error="ShapeError: bias"),
+    invalid("linear", t(2, 3), t(2, 3).to(torch.float32), error="TypeError: float32"),
+    invalid("bilinear", t(2, 2), t(3, 3), t(2, 2, 3), error="ShapeError: input2"),
+    op(ATTENTION, t(2, N, 2), t(2, 4, 2), t(2, 4, 3), dtypes=FLOATS),
+    op(ATTENTION, t(2, 2), t(N, 2), t(N, 2), t(2, N), scale=0.3),
+    op(ATTENTION, t(2, N, 2), t(1, N, 2), t(1, N, 2), is_causal=True, brief=True),
+    op(ATTENTION, t(4, N, 2), t(2, 3, 2), t(2, 3, 2), mask(N, 3), enable_gqa=True, brief=True),
+    op(ATTENTION, t(2, 2), t(2, 2), t(2, 2), given([[False, False], [True, False]]), brief=True),
+    invalid(ATTENTION, t(2, 3), t(2, 2), t(2, 2), error="ShapeError: query"),
+    invalid(ATTENTION, t(2, 2), t(2, 2), t(2, 2), t(3, 3), error="ShapeError: attn_mask"),
+    invalid(ATTENTION, t(3, 2, 2), t(2, 2, 2), t(2, 2, 2), enable_gqa=True, error="ShapeError: heads"),
+    op("embedding", index(N, 2, 3), t(N, 2), dtypes=FLOATS),
+    op("embedding", index(3, N), t(3, 2), padding_idx=-1, scale_grad_by_freq=True, kink=True),
+    op("embedding", index(4, N), t(4, 3).constant(), max_norm=1.0, mutates=[1]),
+    op("embedding", index(3), t(3, 2), brief=True),
+    invalid("embedding", given([3]), t(3, 2), error="IndexError: 3"),
+    invalid("embedding", given([-1]), t(3, 2), error="IndexError: -1"),
+    invalid("embedding", t(2), t(3, 2), error="TypeError: int32 or int64"),
+    invalid("embedding", index(3, 2), t(3, 2), padding_idx=3, error="IndexError: padding_idx"),
+    op("embedding_bag", index(4, N, 3), t(4, 2)),
+    op("embedding_bag", index(4, N, 3), t(4, 2), mode="max", padding_idx=1, brief=True),
+    op("embedding_bag", index(4, N), t(4, 2), OFFSETS, mode="sum", per_sample_weights=t(N)),
+    op("embedding_bag", index(4, N), t(4, 2), OFFSETS, mode="max"),
+    op("embedding_bag", index(4, 3), t(4, 2), OFFSETS, include_last_offset=True, padding_idx=0, brief=True),
+    invalid("embedding_bag", index(4, 3), t(4, 2), error="ShapeError: offsets"),
+    invalid("embedding_bag", index(4, 3), t(4, 2), given([0, 2, 1]), error="ValueError: never to fall"),
+    invalid("embedding_bag", index(4, 2, 2), t(4, 2), per_sample_weights=t(2, 2), error="ValueError: 'sum'"),
+    op("one_hot", index(3, N), 4),
+    op("one_hot", index(3, N), reads_data="counts the classes"),
+    invalid("one_hot", given([4]), 4, error="IndexError: 4"),
+    op("normalize", t(N, 3)),
+    op("normalize", t(N, 3), p=1.0, dim=0, brief=True),
+    op("cosine_similarity", t(N, 3), t(1, 3)),
+    op("pairwise_distance", t(N, 3), t(3), p=3.0),
+    invalid("normalize", t(2), error="IndexError: 1"),
+    invalid("cosine_similarity", t(2, 3), t(2, 2), error="ShapeError: broadcast"),
+    invalid("pairwise_distance", t(3), t(2), error="ShapeError: broadcast"),
+]
