@@ -3,7 +3,7 @@
 #include "compiler/cost.h"
 #include "compiler/legalize.h"
 #include "compiler/lower.h"
-#include "compiler/regions.h"
+#include "compiler/regions/form_regions.h"
 #include "core/axes.h"
 
 namespace plait::compiler {

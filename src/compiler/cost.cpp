@@ -22,6 +22,16 @@ double elements(const ir::Type& type) {
 
 double bytes(const ir::Type& type) { return elements(type) * static_cast<double>(itemsize(type.dtype)); }
 
+double depth(const ir::Node& contraction) {
+  double count = 1;
+  const Ints& left = contraction[ir::attr::left];
+  for (size_t axis = 0; axis < left.size(); ++axis) {
+    if (contains(contraction[ir::attr::result], left[axis])) continue;
+    count *= static_cast<double>(contraction.input(0).shape()[axis].value());
+  }
+  return count;
+}
+
 double operation(const ir::Primitive& primitive, DType dtype) {
   using namespace ir;
   const double parts = is_complex(dtype) ? 4 : 1;
@@ -49,15 +59,7 @@ double node(const ir::Node& node, const Machine& machine) {
   const ir::Type& input = node.inputs().back().type();
   const auto lanes = static_cast<double>(machine.lanes(input.dtype));
   if (node.primitive().elementwise) return operation(node.primitive(), input.dtype) * elements(result) / lanes;
-  if (node.is(ir::kContract)) {
-    double depth = 1;
-    const Ints& left = node[ir::attr::left];
-    for (size_t axis = 0; axis < left.size(); ++axis) {
-      if (contains(node[ir::attr::result], left[axis])) continue;
-      depth *= static_cast<double>(estimate(node.input(0).shape()[axis]));
-    }
-    return elements(result) * (depth + 4) / (2 * lanes);
-  }
+  if (node.is(ir::kContract)) return elements(result) * (depth(node) + 4) / (2 * lanes);
   return std::max(elements(result), elements(input)) / lanes;
 }
 

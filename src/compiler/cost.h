@@ -17,6 +17,8 @@ inline constexpr double kTask = 20000;
 
 double elements(const ir::Type& type);
 double bytes(const ir::Type& type);
+/// How many products each element of a contraction adds up.
+double depth(const ir::Node& contraction);
 
 /// One elementwise operation on one vector.
 double operation(const ir::Primitive& primitive, DType dtype);

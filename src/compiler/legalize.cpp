@@ -71,7 +71,7 @@ Values legal(const Node& node, Values inputs) {
   if (node.is(kCheck)) return {report(node, std::move(inputs))};
   if (node.is(kContract)) return {legal_contraction(inputs[0], inputs[1], node)};
   if (node.is(kSizeValue)) return {literal(node[attr::size].value(), int64)};
-  if (node.is(kDelta)) return {convert(equal(iota(type.shape, 0), iota(type.shape, 1)), type.dtype)};
+  if (node.is(kDelta)) return {embed_diagonal(full({type.shape[0]}, 1, type.dtype), 0, 1)};
   if ((node.is(kReduce) || node.is(kCumulate) || node.is(kFold)) && is_half(type.dtype)) {
     return {convert(apply(node.primitive(), {convert(inputs[0], float32)}, node.attributes()), type.dtype)};
   }

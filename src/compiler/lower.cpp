@@ -4,8 +4,8 @@
 
 #include "compiler/fuse.h"
 #include "compiler/legalize.h"
-#include "compiler/lower_regions.h"
-#include "compiler/regions.h"
+#include "compiler/regions/lower_tiles.h"
+#include "compiler/regions/region.h"
 #include "compiler/schedule_loop.h"
 #include "compiler/schedule_matmul.h"
 #include "compiler/targets.h"

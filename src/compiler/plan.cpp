@@ -27,6 +27,7 @@ std::string describe(const Loop& loop, const std::string& /*indent*/) {
   if (loop.first_reduced < std::ssize(loop.extents)) line += text(", reduced from loop {}", loop.first_reduced);
   if (loop.chunks > 1) line += text(", {} chunks", loop.chunks);
   line += text(": {} loads, {} stores", loads, stores);
+  if (loop.block_rows > 1) return line + text(", transposed in blocks of {}\n", loop.block_rows);
   if (strided > 0) line += text(" ({} strided)", strided);
   if (operations.size() > kMostOperationsListed) return line + text(", {} operations\n", operations.size());
   for (std::string_view name : operations) line += text(", {}", name);
@@ -45,7 +46,7 @@ std::string describe(const Call& call, const std::string& /*indent*/) {
 }
 
 std::string describe(const Tiles& tiles, const std::string& indent) {
-  return text("{} tiles of {}{}, in {} groups\n", tiles.count, tiles.tile_extent,
+  return text("{} tiles of {}{}{}, in {} groups\n", tiles.count, tiles.tile_extent, tiles.in_lanes ? " lanes" : "",
               tiles.remainder ? " and a shorter one" : "", tiles.groups) +
          describe(*tiles.body, indent + "  ");
 }

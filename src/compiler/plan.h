@@ -67,6 +67,10 @@ struct Loop {
   /// Whether the kernel has to allow for an overlapping last vector.
   bool ragged = false;
 
+  /// For a copy whose source is contiguous along the loop just outside the vector loop: that loop steps by so many
+  /// rows, as the vector loop does, and each block is transposed in registers. Otherwise 1.
+  int64_t block_rows = 1;
+
   /// `chunked_loop` is cut into `chunks` independent runs of `chunk_extent`; the last also takes the remainder.
   int64_t chunked_loop = 0;
   int64_t chunk_extent = 0;
@@ -126,6 +130,8 @@ struct Tiles {
   /// How many whole tiles there are.
   int64_t count = 0;
   int64_t groups = 1;
+  /// Whether each example has a SIMD lane to itself.
+  bool in_lanes = false;
   std::shared_ptr<const Plan> body;
   /// For a last, shorter tile; may be null.
   std::shared_ptr<const Plan> remainder;

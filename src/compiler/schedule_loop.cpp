@@ -1,5 +1,6 @@
 #include "compiler/schedule_loop.h"
 
+#include <bit>
 #include <utility>
 
 #include "compiler/cost.h"
@@ -21,7 +22,7 @@ int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// Cuts `loop` into chunks of about `extent` iterations of its loop number `which`.
 void cut(Loop& loop, int64_t which, int64_t extent) {
-  const int64_t multiple = which == loop.vector_loop ? loop.width : 1;
+  const int64_t multiple = which == loop.vector_loop ? loop.width : which + 1 == loop.vector_loop ? loop.block_rows : 1;
   loop.chunked_loop = which;
   loop.chunk_extent = std::min(ceil_div(std::max<int64_t>(extent, 1), multiple) * multiple, loop.extents[which]);
   loop.chunks = loop.extents[which] / loop.chunk_extent;
@@ -207,8 +208,7 @@ std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
       const View& view = output.view;
       builder.copy({view}, View::constant(ir::identity_of(*operand.reduction, view.dtype), view.dtype, view.shape));
     }
-  } else {
-    const std::vector<Run> all = runs();
+  } else if (const std::vector<Run> all = runs(); !add_transposition(all, builder)) {
     size_t best = all.size() - 1;
     if (!scatters()) {
       // Leaving the memory order costs the steps that follow too, so it has to gain clearly.
@@ -231,6 +231,51 @@ std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
   return views;
 }
 
+/// A loop for each of the runs that `order` lists.
+Loop LoopNest::nested(const std::vector<Run>& runs, const Ints& order) const {
+  Loop loop{.operands = operands_, .body = body_};
+  for (int64_t run : order) loop.extents.push_back(runs[run].extent);
+  for (Loop::Operand& operand : loop.operands) {
+    Ints strides;
+    for (int64_t run : order)
+      strides.push_back(runs[run].axes.empty() ? 0 : operand.view.strides[runs[run].axes.back()]);
+    operand.view.strides = std::move(strides);
+  }
+  return loop;
+}
+
+bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& builder) const {
+  if (body_.size() != 2 || operands_.size() != 2 || outputs_.empty() || !outputs_[0].placed) return false;
+  const View& source = operands_[0].view;
+  const Loop::Operand& target = operands_[1];
+  if (target.reduction || target.accumulation || source.source != View::Source::memory || is_complex(source.dtype))
+    return false;
+  auto contiguous_run = [&](const View& view) {
+    auto is_contiguous = [&](const Run& run) { return !run.axes.empty() && view.strides[run.axes.back()] == 1; };
+    return std::find_if(runs.begin(), runs.end(), is_contiguous) - runs.begin();
+  };
+  const Ints inner = {contiguous_run(source), contiguous_run(target.view)};
+  if (inner[0] == inner[1] || contains(inner, std::ssize(runs))) return false;
+
+  Loop loop = nested(runs, join(complement(inner, std::ssize(runs)), inner));
+  const int64_t lanes = builder.machine().lanes(source.dtype);
+  auto block = [&](int64_t run) {
+    return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(lanes, runs[run].extent)));
+  };
+  loop.first_reduced = std::ssize(runs);
+  loop.vector_loop = loop.first_reduced - 1;
+  loop.block_rows = block(inner[0]);
+  loop.width = block(inner[1]);
+
+  const auto tasks = static_cast<int64_t>(static_cast<double>(product(shape_)) / 2 / cost::kTask) + 1;
+  const int64_t longest = std::max_element(loop.extents.begin(), loop.extents.end()) - loop.extents.begin();
+  const int64_t which = loop.extents[0] >= tasks * lanes || (loop.extents[0] >= tasks && runs.size() > 2) ? 0 : longest;
+  cut(loop, which, loop.extents[which] / tasks);
+  loop.parallel = loop.chunks > 1;
+  builder.add(std::move(loop));
+  return true;
+}
+
 void LoopNest::add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBuilder& builder) {
   const Options& options = builder.options();
   // The kept loops, then the reduced ones, with the vector loop last among its kind.
@@ -239,18 +284,14 @@ void LoopNest::add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBu
   const auto first_reduced =
       std::stable_partition(nest.begin(), nest.end(), [&](int64_t run) { return runs[run].role != Role::reduced; });
 
-  Loop loop{.operands = operands_, .body = body_};
+  Loop loop = nested(runs, nest);
   loop.first_reduced = first_reduced - nest.begin();
+  if (first_reduced == nest.end()) {  // Axes of size 1 have no loop, and reducing over them changes nothing.
+    for (Loop::Operand& operand : loop.operands) operand.reduction.reset();
+  }
   loop.vector_loop = position(nest, static_cast<int64_t>(vectorized));
   loop.width = width_along(runs[vectorized], options);
   loop.ragged = loop.width > 1 && (!options.specialize || runs[vectorized].extent % loop.width != 0);
-  for (int64_t run : nest) loop.extents.push_back(runs[run].extent);
-  for (Loop::Operand& operand : loop.operands) {
-    Ints strides;
-    for (int64_t run : nest)
-      strides.push_back(runs[run].axes.empty() ? 0 : operand.view.strides[runs[run].axes.back()]);
-    operand.view.strides = std::move(strides);
-  }
 
   const auto elements = static_cast<double>(product(shape_));
   const auto tasks = static_cast<int64_t>(elements * cycles_per_element(runs[vectorized], options) / cost::kTask);

@@ -53,6 +53,9 @@ class LoopNest {
   int64_t width_along(const Run& run, const Options& options) const;
   double cycles_per_element(const Run& vectorized, const Options& options) const;
   void place_outputs(const Ints& order, PlanBuilder& builder);
+  /// Adds the step if this is a copy that transposes.
+  bool add_transposition(const std::vector<Run>& runs, PlanBuilder& builder) const;
+  Loop nested(const std::vector<Run>& runs, const Ints& order) const;
   void add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBuilder& builder);
 
   Ints shape_;

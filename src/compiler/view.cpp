@@ -38,6 +38,19 @@ bool View::coincides_with(const View& other) const {
          offset == other.offset && shape == other.shape && same_strides(shape, strides, other.strides);
 }
 
+Ints addresses_of(const View& view) {
+  Ints addresses = {view.offset};
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    Ints longer;
+    longer.reserve(addresses.size() * view.shape[axis]);
+    for (int64_t start : addresses) {
+      for (int64_t i = 0; i < view.shape[axis]; ++i) longer.push_back(start + i * view.strides[axis]);
+    }
+    addresses = std::move(longer);
+  }
+  return addresses;
+}
+
 Ints strides_in_order(const Ints& shape, const Ints& order) {
   return pick(contiguous_strides(pick(shape, order)), inverse_permutation(order));
 }

@@ -33,6 +33,9 @@ struct View {
   bool coincides_with(const View& other) const;
 };
 
+/// The address of each element, in row-major order.
+Ints addresses_of(const View& view);
+
 /// The strides of a dense array whose axes run, from outermost to innermost, as in `order`.
 Ints strides_in_order(const Ints& shape, const Ints& order);
 /// The axes from outermost to innermost, as most of `layouts` have them. Ties keep the logical order.

@@ -23,6 +23,9 @@ struct LoopWords {
 /// The kernel for one chunk of `loop`, which has to outlive the result.
 KernelSource loop_kernel(const compiler::Loop& loop);
 
+/// The same for a loop with `block_rows`.
+KernelSource transpose_kernel(const compiler::Loop& loop);
+
 /// c[i, j] (+)= sum over k of a[i, k] * b[k, j], for one panel of contiguous columns. The tables hold offsets.
 struct MatmulWords {
   int64_t a, a_rows, a_depths;

@@ -12,7 +12,7 @@ using compiler::Loop;
 class LoopRunner : public Runner {
  public:
   LoopRunner(const Loop& loop, const compiler::Plan& plan, KernelBatch& kernels)
-      : kernel_(kernels.request(loop_kernel(loop))),
+      : kernel_(kernels.request(loop.block_rows > 1 ? transpose_kernel(loop) : loop_kernel(loop))),
         words_(loop.extents),
         chunked_loop_(loop.chunked_loop),
         chunk_extent_(loop.chunk_extent),

@@ -1,7 +1,7 @@
-#include "compiler/lower_regions.h"
+#include "compiler/regions/lower_tiles.h"
 
 #include "compiler/lower.h"
-#include "compiler/regions.h"
+#include "compiler/regions/lower_lanes.h"
 #include "compiler/schedule_loop.h"
 #include "core/axes.h"
 #include "core/pool.h"
@@ -16,14 +16,15 @@ class TileLowering {
     tiles_.tile_extent = region.tile_extent;
     tiles_.count = region.extent / region.tile_extent;
     tiles_.groups = group_count();
+    tiles_.in_lanes = !region.body;
     for (size_t i = 0; i < inputs.size(); ++i) add_port(inputs[i], region.input_axes[i]);
   }
 
   std::vector<View> lower(const std::vector<std::optional<Target>>& targets) {
     std::vector<View> outputs;
     for (size_t i = 0; i < targets.size(); ++i) outputs.push_back(add_output(region_.outputs[i], targets[i]));
-    tiles_.body = lower_body(*region_.body);
-    if (region_.remainder) tiles_.remainder = lower_body(*region_.remainder);
+    tiles_.body = lower_body(region_.body, region_.tile_extent);
+    if (remainder() > 0) tiles_.remainder = lower_body(region_.remainder, remainder());
     builder_.add(tiles_);
     for (size_t i = 0; i < targets.size(); ++i) {
       const std::optional<ir::Combiner> combiner = region_.outputs[i].combiner;
@@ -37,6 +38,8 @@ class TileLowering {
   }
 
  private:
+  int64_t remainder() const { return region_.extent % region_.tile_extent; }
+
   /// More groups even out the threads' loads, but each has its own accumulators to clear and to add up.
   int64_t group_count() const {
     int64_t bytes = 0;
@@ -45,11 +48,11 @@ class TileLowering {
     }
     const Machine& machine = builder_.machine();
     const int64_t per_core = std::clamp<int64_t>(machine.cache_bytes / 4 / (bytes + 1), 1, 16);
-    return std::min(tiles_.count + (region_.remainder ? 1 : 0), per_core * machine.cores);
+    return std::min(tiles_.count + (remainder() > 0 ? 1 : 0), per_core * machine.cores);
   }
 
   void add_port(const View& view, int64_t axis) {
-    tiles_.ports.push_back({view, axis == Region::kWhole ? 0 : view.strides[axis] * region_.tile_extent});
+    tiles_.ports.push_back({view, axis == kWhole ? 0 : view.strides[axis] * region_.tile_extent});
   }
 
   /// Gives the output's memory; for a combined one, that of all the groups.
@@ -75,22 +78,19 @@ class TileLowering {
     return groups;
   }
 
-  std::shared_ptr<const Plan> lower_body(const ir::Graph& body) {
+  std::shared_ptr<const Plan> lower_body(const ir::GraphRef& body, int64_t extent) {
     Options options = builder_.options();
     options.machine.cores = 1;
     PlanBuilder inner(options);
     int64_t port = 0;
-    auto next_port = [&](const ir::Value& value) {
-      View view = tiles_.ports[port].view;
-      view.shape = to_ints(value.shape());
-      return inner.port(port++, view);
+    auto next_port = [&](int64_t axis) {
+      const View& whole = tiles_.ports[port].view;
+      return inner.port(port++, axis == kWhole ? whole : sliced(whole, axis, 0, extent));
     };
     std::vector<View> arguments;
-    for (const ir::Value& parameter : body.parameters()) arguments.push_back(next_port(parameter));
+    for (int64_t axis : region_.input_axes) arguments.push_back(next_port(axis));
     std::vector<Target> results;
-    for (size_t i = 0; i < body.results().size(); ++i) {
-      results.push_back({next_port(body.results()[i]), region_.outputs[i].combiner});
-    }
+    for (const Region::Output& output : region_.outputs) results.push_back({next_port(output.axis), output.combiner});
 
     const Hoister hoister{.is_shared =
                               [&](const View& view) {
@@ -106,7 +106,11 @@ class TileLowering {
                                 const int64_t copy = hoist(view, order);
                                 return inner.port(copy, tiles_.ports[copy].view);
                               }};
-    compiler::lower(body, arguments, results, inner, &hoister);
+    if (body) {
+      compiler::lower(*body, arguments, results, inner, &hoister);
+    } else {
+      lower_lanes(region_, extent, arguments, results, inner);
+    }
     return std::make_shared<const Plan>(std::move(inner).finish());
   }
 
@@ -118,7 +122,7 @@ class TileLowering {
     }
     const View copy = builder_.allocate(view.dtype, view.shape, order);
     builder_.copy({copy}, view);
-    add_port(copy, Region::kWhole);
+    add_port(copy, kWhole);
     return hoisted_.emplace_back(view, std::ssize(tiles_.ports) - 1).second;
   }
 

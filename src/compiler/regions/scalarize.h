@@ -1,0 +1,13 @@
+#pragma once
+
+#include "compiler/regions/region.h"
+
+namespace plait::compiler {
+
+/// Whether the node is of a kind that `scalarize` takes, and small enough once an axis of `extent` is taken out.
+bool can_scalarize(const ir::Node& node, int64_t extent);
+
+/// `example` unrolled into single elements, in an order that keeps few of them live. Nothing if that is too long.
+std::optional<ScalarProgram> scalarize(const ir::Graph& example);
+
+}  // namespace plait::compiler

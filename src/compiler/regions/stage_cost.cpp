@@ -1,0 +1,143 @@
+#include "compiler/regions/stage_cost.h"
+
+#include <cmath>
+#include <map>
+#include <set>
+
+#include "compiler/cost.h"
+#include "compiler/fuse.h"
+#include "compiler/view.h"
+
+namespace plait::compiler {
+namespace {
+
+constexpr int kOutside = Dataflow::kOutside;
+
+/// The memory behind an input.
+struct Source {
+  const ir::Value* value;
+  bool is_cut;
+  double bytes;
+};
+
+Source source_of(const Dataflow& flow, const ir::Value& input, int64_t axis) {
+  Source source{&input, axis != kWhole, cost::bytes(input.type())};
+  while (is_view(source.value->node())) {
+    for (const Link& link : flow.vertices[flow.producer(*source.value)].links) {
+      if (link.output != axis) continue;
+      axis = link.inputs[0];
+      source.is_cut = axis != kWhole;
+      break;
+    }
+    source.value = &source.value->node().input(0);
+    source.bytes = std::min(source.bytes, cost::bytes(source.value->type()));
+  }
+  return source;
+}
+
+/// What a node pays, beyond its arithmetic, for going along its last axis in short runs.
+double short_run_cycles(const ir::Node& node) {
+  constexpr double kCyclesPerRun = 3;
+  const ir::Type& type = is_loopable(node) ? ir::Type{node.types()[0].dtype, loop_shape(node)} : node.types()[0];
+  const bool is_flat = node.primitive().elementwise &&
+                       std::none_of(node.inputs().begin(), node.inputs().end(), [](const ir::Value& input) {
+                         return is_view(input.node()) && !input.node().is_constant();
+                       });
+  if (is_flat || type.shape.empty()) return 0;
+  const double runs = cost::elements(type) / static_cast<double>(type.shape.size() > 1 ? type.shape.back().value() : 2);
+  return runs * kCyclesPerRun * (node.primitive().elementwise ? 1 : 2);
+}
+
+}  // namespace
+
+StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machine& machine)
+    : machine_(machine), cores_(static_cast<double>(machine.cores)), extent_(cut.extent()) {
+  const Dataflow& flow = cut.flow();
+  std::map<int, Step> steps;
+  std::set<std::pair<int, int64_t>> reads;
+  std::set<int64_t> inputs;
+  /// For each member in memory, the last group that reads it.
+  std::map<int, int> last_reader;
+  for (int member : stage) {
+    const ir::Node& node = flow.node(member);
+    if (is_view(node)) continue;
+    const int group = flow.vertices[member].group;
+    const Link& link = *cut.link(member);
+    Step& step = steps[group];
+    step.cycles += cost::node(node, machine);
+    short_vectors_ += short_run_cycles(node);
+    for (size_t i = 0; i < link.inputs.size(); ++i) {
+      const Source source = source_of(flow, node.inputs()[i], link.inputs[i]);
+      const int from = flow.producer(*source.value);
+      const bool is_own = from != kOutside && cut.time(from) == cut.time(member);
+      if (is_own && (flow.vertices[from].group == group || cut.merges_sums(member))) continue;
+      if (source.is_cut && reads.emplace(group, source.value->id()).second) step.bytes += source.bytes;
+      if (is_own) {
+        last_reader[from] = std::max(last_reader[from], group);
+      } else if (!source.is_cut) {
+        shared_bytes_ += source.bytes;
+      } else if (inputs.insert(source.value->id()).second) {
+        streamed_bytes_ += source.bytes;
+      }
+    }
+    const double bytes = cost::bytes(node.types()[0]);
+    if (link.combiner) {
+      if (!cut.merges_sums(member)) accumulator_bytes_ += bytes;
+    } else if (cut.escapes(member)) {
+      streamed_bytes_ += bytes;
+      last_reader.emplace(member, group);
+    }
+  }
+
+  std::map<int, double> growth;
+  for (const auto& [member, last] : last_reader) {
+    const double bytes = cost::bytes(flow.node(member).types()[0]);
+    steps[flow.vertices[member].group].bytes += bytes;
+    growth[flow.vertices[member].group] += bytes;
+    growth[last + 1] -= bytes;
+  }
+  double live = 0;
+  for (const auto& [group, change] : growth) live_bytes_ = std::max(live_bytes_, live += change);
+  for (const auto& [group, step] : steps) steps_.push_back(step);
+}
+
+double StageCost::whole() const {
+  const double fixed_bytes = shared_bytes_ + accumulator_bytes_;
+  const double per_byte = cost::byte((std::max(live_bytes_, streamed_bytes_) + fixed_bytes) / cores_, machine_);
+  double total = fixed_bytes * per_byte / cores_;
+  for (const Step& step : steps_) {
+    const double cycles = step.cycles + step.bytes * per_byte;
+    total += cost::kStep + (cores_ > 1 && cycles > 2 * cost::kTask ? cycles / cores_ + cost::kBarrier : cycles);
+  }
+  return total;
+}
+
+double StageCost::in_tiles(int64_t tile_extent) const {
+  const double share = static_cast<double>(tile_extent) / static_cast<double>(extent_);
+  const double own_bytes = live_bytes_ * share;
+  // The tile's own values are read again soon after they are written, so the others count less against them.
+  const double per_own_byte = cost::byte(own_bytes + (shared_bytes_ + accumulator_bytes_) / 4, machine_);
+  double tile =
+      (shared_bytes_ + 2 * accumulator_bytes_) * cost::byte(own_bytes + shared_bytes_ + accumulator_bytes_, machine_);
+  tile += streamed_bytes_ * share * (cost::byte(streamed_bytes_ / cores_, machine_) - per_own_byte);
+  for (const Step& step : steps_) tile += 2 * cost::kStep + (step.cycles + step.bytes * per_own_byte) * share;
+
+  const double tiles = std::ceil(1 / share);
+  const double combining = 3 * accumulator_bytes_ * cost::byte(cores_ * accumulator_bytes_, machine_);
+  return std::ceil(tiles / cores_) * tile + combining + (cores_ > 1 ? cost::kBarrier : cost::kStep);
+}
+
+double StageCost::in_lanes(const ScalarProgram& program) const {
+  double example = 0;
+  for (const Instruction& instruction : program) {
+    // Operands do not all stay in registers, and inputs and results are transposed.
+    const double cycles = instruction.op == Instruction::Op::apply
+                              ? cost::operation(*instruction.primitive, instruction.dtype) + cost::access(1, 1) / 2
+                              : 4 * cost::access(1, 1);
+    example += cycles / static_cast<double>(std::min(machine_.lanes(instruction.dtype), extent_));
+  }
+  const double memory = streamed_bytes_ * cost::byte(streamed_bytes_ / cores_, machine_);
+  return (example * static_cast<double>(extent_) + memory) / cores_ + cost::kBarrier;
+}
+
+}  // namespace plait::compiler

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "compiler/regions/cut.h"
+
+namespace plait::compiler {
+
+/// The cycles from start to end of a stage, on all cores, for each way to run it.
+class StageCost {
+ public:
+  StageCost(const Cut& cut, const std::vector<int>& stage, const Machine& machine);
+
+  /// One step after another, each over the whole axis.
+  double whole() const;
+  double in_tiles(int64_t tile_extent) const;
+  double in_lanes(const ScalarProgram& program) const;
+  /// What the first two leave out: the cost of vectors that the innermost axes are too short to fill.
+  double short_vectors() const { return short_vectors_ / cores_; }
+
+ private:
+  /// One kernel. These and the figures below are for the whole axis.
+  struct Step {
+    double cycles = 0;
+    double bytes = 0;
+  };
+
+  const Machine& machine_;
+  double cores_;
+  int64_t extent_;
+  std::vector<Step> steps_;
+  double short_vectors_ = 0;
+  /// The inputs and results that are cut, the inputs that are not, and the results that are combined.
+  double streamed_bytes_ = 0;
+  double shared_bytes_ = 0;
+  double accumulator_bytes_ = 0;
+  /// The most that its own values take at one time.
+  double live_bytes_ = 0;
+};
+
+}  // namespace plait::compiler

@@ -1,0 +1,86 @@
+#include "core/axes.h"
+#include "cpu/codegen/kernels.h"
+
+namespace plait::cpu {
+namespace {
+
+constexpr int64_t kSource = 0;
+constexpr int64_t kTarget = 1;
+
+/// The lanes of all `parts`, end to end, in vectors of `width`.
+Regs regrouped(const Regs& parts, int64_t width) {
+  Regs vectors;
+  const int64_t parts_per_vector = std::max<int64_t>(width / parts[0].width, 1);
+  for (auto part = parts.begin(); part != parts.end(); part += parts_per_vector) {
+    const Reg whole = concatenate(Regs(part, part + parts_per_vector));
+    for (int64_t first = 0; first < whole.width; first += width)
+      vectors.push_back(shuffle(whole, range(first, first + width)));
+  }
+  return vectors;
+}
+
+/// Interleaving the two halves of an array moves the top bit of each index to the bottom, so doing that once for each
+/// bit of the row number transposes a matrix. Both extents are powers of two.
+Regs transposed(const Regs& rows) {
+  const int64_t width = std::max(std::ssize(rows), rows[0].width);
+  Ints interleaving;
+  for (int64_t lane = 0; lane < 2 * width; ++lane) interleaving.push_back(lane / 2 + lane % 2 * width);
+  Regs vectors = regrouped(rows, width);
+  for (size_t bit = 1; bit < rows.size(); bit *= 2) {
+    Regs pairs;
+    const size_t half = vectors.size() / 2;
+    for (size_t i = 0; i < half; ++i)
+      pairs.push_back(shuffle(concatenate({vectors[i], vectors[i + half]}), interleaving));
+    vectors = regrouped(pairs, width);
+  }
+  return regrouped(vectors, std::ssize(rows));
+}
+
+struct Transposition {
+  Emitter& emitter;
+  LoopWords words;
+  /// The extents of a block along the last two loops.
+  int64_t rows, columns;
+  DType bits;
+
+  void emit(int64_t level, Reg source, Reg target) const {
+    if (level == words.loops) return emit_block(source, target);
+    const int64_t step = level == words.loops - 1 ? columns : level == words.loops - 2 ? rows : 1;
+    const Reg extent = emitter.word(level);
+    const Reg source_stride = emitter.word(words.stride(kSource, level));
+    const Reg target_stride = emitter.word(words.stride(kTarget, level));
+    emitter.loop(extent, step, {}, [&](Reg index, const Regs&) {
+      const Reg start = at_most(index, extent - step);  // The last block overlaps the one before.
+      emit(level + 1, source + start * source_stride, target + start * target_stride);
+      return Regs{};
+    });
+  }
+
+  void emit_block(Reg source, Reg target) const {
+    const Reg source_pitch = emitter.word(words.stride(kSource, words.loops - 1));
+    const Reg target_pitch = emitter.word(words.stride(kTarget, words.loops - 2));
+    Regs lines;
+    for (int64_t i = 0; i < columns; ++i, source = source + source_pitch) lines.push_back(load(source, bits, rows));
+    for (Reg line : transposed(lines)) {
+      store(target, line);
+      target = target + target_pitch;
+    }
+  }
+};
+
+}  // namespace
+
+KernelSource transpose_kernel(const compiler::Loop& loop) {
+  const int64_t bytes = itemsize(loop.body[0].dtype);
+  const DType bits = bytes == 8 ? float64 : bytes == 4 ? float32 : bytes == 2 ? int16 : int8;
+  const LoopWords words{std::ssize(loop.extents)};
+  HashBuilder key;
+  key.add("transpose");
+  key.add(Ints{bytes, words.loops, loop.block_rows, loop.width});
+  return {key.finish(), [words, bits, rows = loop.block_rows, columns = loop.width](Emitter& emitter) {
+            Transposition{emitter, words, rows, columns, bits}.emit(0, emitter.word(words.address(kSource)),
+                                                                    emitter.word(words.address(kTarget)));
+          }};
+}
+
+}  // namespace plait::cpu
