@@ -4,14 +4,17 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
+#include "transforms/custom_call.h"
 
 namespace plait {
 namespace {
 
 using ir::Value;
+using ir::Values;
+using Formula = std::function<Value(const Value&)>;
 
 /// An activation of floating tensors, which is computed in at least float32 and rounded once.
-Tensor activation(std::string_view name, const Tensor& input, const std::function<Value(const Value&)>& formula) {
+Tensor activation(std::string_view name, const Tensor& input, const Formula& formula) {
   return operation(name, [&] {
     require_floating(input);
     return ir::convert(formula(widened(input)), input.dtype());
@@ -19,7 +22,7 @@ Tensor activation(std::string_view name, const Tensor& input, const std::functio
 }
 
 /// An activation that only chooses between values, so that any ordered dtype will do.
-Tensor choice(std::string_view name, const Tensor& input, const std::function<Value(const Value&)>& formula) {
+Tensor choice(std::string_view name, const Tensor& input, const Formula& formula) {
   return operation(name, [&] {
     require<TypeError>(is_floating(input.dtype()) || is_integer(input.dtype()),
                        "expected a floating or integer input, but got {}", input.dtype());
@@ -29,10 +32,20 @@ Tensor choice(std::string_view name, const Tensor& input, const std::function<Va
 
 Value leaky(const Value& x, const ir::Operand& slope) { return ir::select(x > 0, x, x * slope); }
 
-Value exponential_linear(const Value& x, double alpha, double scale, double input_scale) {
-  // The exponential never sees a positive input: its overflow would reach the gradient as 0 * inf.
-  const Value negative_part = ir::select(x > 0, 0, x);
-  return ir::select(x > 0, x * scale, ir::expm1(negative_part * input_scale) * (alpha * scale));
+/// A function with branches, whose tangent is one product however many there are.
+Value with_slope(const Value& x, std::string name, const Formula& value, const Formula& slope) {
+  const auto body = [&](const Values& in) { return Values{value(in[0])}; };
+  const auto jvp = [slope](const Values& in, const Values&, const Values& d) { return Values{d[0] * slope(in[0])}; };
+  return ir::custom_call(body, {x}, {.name = std::move(name), .jvp = jvp})[0];
+}
+
+Value exponential_linear(const Value& input, double alpha, double scale, double input_scale) {
+  // The exponential never sees a positive input: its overflow would reach a derivative as 0 * inf.
+  const auto exponent = [=](const Value& x) { return ir::select(x > 0, 0, x) * input_scale; };
+  return with_slope(
+      input, "elu",
+      [=](const Value& x) { return ir::select(x > 0, x * scale, ir::expm1(exponent(x)) * (alpha * scale)); },
+      [=](const Value& x) { return ir::select(x > 0, scale, ir::exp(exponent(x)) * (alpha * scale * input_scale)); });
 }
 
 Value hard_gate(const Value& x) { return nn::clip(x + 3, 0, 6) / 6; }
@@ -134,7 +147,9 @@ Tensor silu(const Tensor& input) {
 }
 
 Tensor mish(const Tensor& input) {
-  return activation("mish", input, [](const Value& x) { return x * ir::tanh(nn::log1p_exp(x)); });
+  return activation("mish", input, [](const Value& x) {
+    return x * ir::tanh(with_slope(x, "softplus", nn::log1p_exp, ir::logistic));
+  });
 }
 
 Tensor hardswish(const Tensor& input) {
@@ -152,14 +167,20 @@ Tensor glu(const Tensor& input, int64_t dim) {
 }
 
 Tensor softplus(const Tensor& input, double beta, double threshold) {
-  return activation("softplus", input, [&](const Value& x) {
-    const Value scaled = x * beta;
-    return ir::select(scaled > threshold, x, nn::log1p_exp(scaled) / beta);
+  return activation("softplus", input, [&](const Value& widened) {
+    return with_slope(
+        widened, "softplus",
+        [=](const Value& x) { return ir::select(x * beta > threshold, x, nn::log1p_exp(x * beta) / beta); },
+        [=](const Value& x) { return ir::select(x * beta > threshold, 1, ir::logistic(x * beta)); });
   });
 }
 
 Tensor logsigmoid(const Tensor& input) {
-  return activation("logsigmoid", input, [](const Value& x) { return ir::select(x > 0, 0, x) - nn::softplus_tail(x); });
+  return activation("logsigmoid", input, [](const Value& widened) {
+    return with_slope(
+        widened, "logsigmoid", [](const Value& x) { return ir::select(x > 0, 0, x) - nn::softplus_tail(x); },
+        [](const Value& x) { return ir::logistic(-x); });
+  });
 }
 
 Tensor softsign(const Tensor& input) {

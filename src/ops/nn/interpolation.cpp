@@ -245,47 +245,47 @@ const registry::Family kAtenInterpolation(
     nn::kAtenFamily,
     {
         {"aten.upsample_nearest1d|aten.upsample_nearest2d|aten.upsample_nearest3d"
-         "(input, output_size, *scales)",
+         "(input, output_size, *scales=())",
          &Upsample<Filter::nearest>::forward},
         {"aten.upsample_nearest1d_backward|aten.upsample_nearest2d_backward|aten.upsample_nearest3d_backward"
-         "(grad_output, output_size, input_size, *scales)",
+         "(grad_output, output_size, input_size, *scales=())",
          &Upsample<Filter::nearest>::backward},
         {"aten._upsample_nearest_exact1d|aten._upsample_nearest_exact2d|aten._upsample_nearest_exact3d"
-         "(input, output_size, *scales)",
+         "(input, output_size, *scales=())",
          &Upsample<Filter::nearest_exact>::forward},
         {"aten._upsample_nearest_exact1d_backward|aten._upsample_nearest_exact2d_backward|aten._upsample_nearest_"
          "exact3d_backward"
-         "(grad_output, output_size, input_size, *scales)",
+         "(grad_output, output_size, input_size, *scales=())",
          &Upsample<Filter::nearest_exact>::backward},
         {"aten.upsample_linear1d|aten.upsample_bilinear2d|aten.upsample_trilinear3d"
-         "(input, output_size, align_corners, *scales)",
+         "(input, output_size, align_corners, *scales=())",
          &Upsample<Filter::linear, bool>::forward},
         {"aten.upsample_linear1d_backward|aten.upsample_bilinear2d_backward|aten.upsample_trilinear3d_backward"
-         "(grad_output, output_size, input_size, align_corners, *scales)",
+         "(grad_output, output_size, input_size, align_corners, *scales=())",
          &Upsample<Filter::linear, bool>::backward},
         {"aten.upsample_bicubic2d"
-         "(input, output_size, align_corners, *scales)",
+         "(input, output_size, align_corners, *scales=())",
          &Upsample<Filter::cubic, bool>::forward},
         {"aten.upsample_bicubic2d_backward"
-         "(grad_output, output_size, input_size, align_corners, *scales)",
+         "(grad_output, output_size, input_size, align_corners, *scales=())",
          &Upsample<Filter::cubic, bool>::backward},
         {"aten._upsample_bilinear2d_aa"
-         "(input, output_size, align_corners, *scales)",
+         "(input, output_size, align_corners, *scales=())",
          &Upsample<Filter::wide_linear, bool>::forward},
         {"aten._upsample_bilinear2d_aa_backward"
-         "(grad_output, output_size, input_size, align_corners, *scales)",
+         "(grad_output, output_size, input_size, align_corners, *scales=())",
          &Upsample<Filter::wide_linear, bool>::backward},
         {"aten._upsample_bicubic2d_aa"
-         "(input, output_size, align_corners, *scales)",
+         "(input, output_size, align_corners, *scales=())",
          &Upsample<Filter::wide_cubic, bool>::forward},
         {"aten._upsample_bicubic2d_aa_backward"
-         "(grad_output, output_size, input_size, align_corners, *scales)",
+         "(grad_output, output_size, input_size, align_corners, *scales=())",
          &Upsample<Filter::wide_cubic, bool>::backward},
         {"aten._upsample_lanczos2d_aa"
-         "(input, output_size, align_corners, *scales)",
+         "(input, output_size, align_corners, *scales=())",
          &Upsample<Filter::wide_lanczos, bool>::forward},
         {"aten._upsample_lanczos2d_aa_backward"
-         "(grad_output, output_size, input_size, align_corners, *scales)",
+         "(grad_output, output_size, input_size, align_corners, *scales=())",
          &Upsample<Filter::wide_lanczos, bool>::backward},
     });
 

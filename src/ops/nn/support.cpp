@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "plait/tensor/grad_mode.h"
 #include "transforms/derivatives.h"
 
 namespace plait::nn {
@@ -83,16 +84,20 @@ Tensors pull_back(const Tensor& cotangent, const OptionalTensors& inputs, const 
                       inputs.size(), wanted.size());
   Ints chosen;
   const Tensors found = operation("backward", [&] {
-    OptionalTensors arguments = inputs;
     ir::Values variables;
-    for (int64_t i = 0; i < std::ssize(inputs); ++i) {
-      if (!inputs[i] || !wanted[i]) continue;
-      require_inexact(*inputs[i]);
-      chosen.push_back(i);
-      variables.push_back(ir::variable(value_of(*inputs[i])));
-      arguments[i] = tensor_of(variables.back());
-    }
-    const Value result = value_of(forward(arguments));
+    const Value result = [&] {
+      const GradMode own_gradients(true);  // A custom backward usually runs without.
+      OptionalTensors arguments = inputs;
+      for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+        if (!inputs[i] || !wanted[i]) continue;
+        require_inexact(*inputs[i]);
+        chosen.push_back(i);
+        variables.push_back(ir::variable(value_of(*inputs[i])));
+        arguments[i] = tensor_of(variables.back());
+      }
+
+      return value_of(forward(arguments));
+    }();
     const Value seed = broadcast_argument(value_as(cotangent, result.dtype()), "grad_output", result.shape());
     return tensors_of(ir::vjp(variables, {result}, {seed}));
   });
