@@ -24,8 +24,14 @@ struct BasicConverter {
 template <typename T, typename... Ts>
 concept OneOf = (std::same_as<T, Ts> || ...);
 
-/// A `Tensor` takes a number too, `IntOrInts` takes None as the empty list, and `Argument` takes anything.
-template <OneOf<Tensor, Scalar, Number, Size, int64_t, double, bool, DType, std::string_view, IntOrInts, Argument> T>
+/// A parameter that takes no number, so that a later overload can.
+struct StrictTensor : Tensor {};
+
+/// A `Tensor` takes a number too, and a number takes a 0-d integer tensor, which is read. `IntOrInts` takes None as
+/// the empty list, and `Argument` takes anything.
+template <OneOf<Tensor, StrictTensor, Scalar, Number, Size, int64_t, double, bool, DType, std::string_view, IntOrInts,
+                Argument>
+              T>
 struct Converter<T> : BasicConverter<T> {};
 
 template <typename T>

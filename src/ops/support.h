@@ -3,6 +3,7 @@
 #include "plait/ops/arguments.h"
 #include "plait/ops/conversion.h"
 #include "primitives/builder.h"
+#include "primitives/rules.h"
 #include "tensor/operation.h"
 
 // What decompositions share: PyTorch's rules for dimensions, dtypes, indices and writes.
@@ -11,6 +12,8 @@ namespace plait {
 
 // Dimensions.
 
+/// `dim` of `tensor`, wrapped, or `IndexError`, for a 0-d tensor too.
+int64_t existing_axis(const Tensor& tensor, int64_t dim);
 /// `dim` in [0, rank), or `IndexError`. As in PyTorch, a 0-d tensor takes 0 and -1.
 int64_t wrap_dim(int64_t dim, int64_t rank);
 /// Each wrapped, in the given order. Throws if one repeats.
@@ -32,6 +35,8 @@ void require_min_rank(const Tensor& tensor, std::string_view name, int64_t rank)
 
 // Dtypes. `result_type` and `can_cast` are in conversion.h.
 
+/// The dtype that `number` has on its own: bool, int64, float32 or complex64.
+DType default_dtype_for(Scalar number);
 /// `dtype` if it is floating or complex, else float32.
 DType inexact_dtype(DType dtype);
 /// The elements as `dtype`. A bare number becomes a literal.
@@ -49,22 +54,38 @@ void require_inexact(const Tensor& tensor, std::string_view name = "input");
 void require_real(const Tensor& tensor, std::string_view name = "input");
 void require_dtype(const Tensor& tensor, std::string_view name, DType dtype);
 void require_same_dtype(const Tensor& a, std::string_view a_name, const Tensor& b, std::string_view b_name);
+/// Throws if an element of `dtype` cannot hold `number`.
+void require_representable(Scalar number, DType dtype);
+/// Throws unless `number`, called `name`, is of a kind that can scale elements of `dtype`.
+void require_factor(Scalar number, std::string_view name, DType dtype);
 /// Throws if `value` is a bare number that an element of `dtype` cannot hold, or a tensor with dimensions.
 ir::Value fill_value_as(const Tensor& value, DType dtype);
 
 // Values.
 
 ir::Value is_nan(const ir::Value& x);
-/// Of a floating value.
-ir::Value is_finite(const ir::Value& x);
+using ir::is_finite;
 /// |x|², real, and smooth at 0.
 ir::Value squared_magnitude(const ir::Value& x);
+/// The `degree`th root of a sum of powers. Where it is 0 its derivative is 0, and its second derivative NaN.
+ir::Value norm_root(const ir::Value& total, double degree);
+/// `x` times `factor`; `x` itself if that is 1.
+ir::Value scaled(const ir::Value& x, Scalar factor);
 /// The mean over `axes`, which ascend, of a floating or complex value.
 ir::Value mean_over(const ir::Value& x, const Ints& axes);
 /// log(sum(exp(x))) over `axes`, which ascend, without overflow. A row that is all -inf has derivative 0.
 ir::Value log_sum_exp(const ir::Value& x, const Ints& axes);
 /// The first position of the maximum or minimum along `axis`, which is removed. NaN wins.
 ir::Value extreme_position(const ir::Value& x, int64_t axis, ir::Combiner extreme);
+
+// Elementwise operators.
+
+using UnaryRule = ir::Value (*)(const ir::Value&);
+using BinaryRule = ir::Value (*)(const ir::Value&, const ir::Value&);
+
+/// The operator `name`, which applies `rule` to the elements widened for `dtype`, and rounds the result to it.
+Tensor map_elements(std::string_view name, DType dtype, const Tensor& input, UnaryRule rule);
+Tensor map_elements(std::string_view name, DType dtype, const Tensor& input, const Tensor& other, BinaryRule rule);
 
 // Indices.
 
@@ -75,6 +96,9 @@ enum class Negative : uint8_t { invalid, wraps };
 ir::Value checked_index(const Tensor& index, Size size, Negative negative = Negative::invalid);
 /// `index` in [0, size), counting from the end if it is negative, or `IndexError`.
 Size wrap_index(Size index, Size size);
+/// The elements of `input` at `positions` along `axis`, where a 0-d input counts as a vector, and those positions.
+/// Without `keepdim` there is one position in each line, and the axis is removed.
+TensorPair elements_at(const Tensor& input, const ir::Value& positions, int64_t axis, bool keepdim = true);
 
 // Writes.
 

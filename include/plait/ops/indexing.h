@@ -38,6 +38,9 @@ Tensor index_put(const Tensor& input, const Indices& indices, const Tensor& valu
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index);
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source);
 Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha = 1);
+/// `reduce` and `include_self` are as for `scatter_reduce`.
+Tensor index_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source,
+                    std::string_view reduce, bool include_self = true);
 Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& value);
 
 // Single elements: `index` has the rank of `input`, and gives each element's position along `dim`.
@@ -54,6 +57,8 @@ Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, con
                       bool include_self = true);
 /// The elements of the flattened input at `index`.
 Tensor take(const Tensor& input, const Tensor& index);
+/// The write that `take` reads, on a copy.
+Tensor put(const Tensor& input, const Tensor& index, const Tensor& source, bool accumulate = false);
 
 /// The positions [count, rank] of the elements that are not zero. Reads `input`.
 Tensor nonzero(const Tensor& input);

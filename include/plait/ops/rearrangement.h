@@ -24,6 +24,8 @@ Tensor repeat(const Tensor& input, const Shape& repeats);
 Tensor tile(const Tensor& input, const Shape& dims);
 /// Repeats each entry along `dim`, or each element of the flattened input.
 Tensor repeat_interleave(const Tensor& input, Size repeats, std::optional<int64_t> dim = {});
+/// With a count for each entry. Those set the result's shape, so they are read.
+Tensor repeat_interleave_each(const Tensor& input, const Tensor& repeats, std::optional<int64_t> dim = {});
 
 Tensor flip(const Tensor& input, const Ints& dims);
 /// Shifts cyclically toward higher positions; the flattened input without `dims`.

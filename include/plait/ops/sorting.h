@@ -15,5 +15,8 @@ TensorPair kthvalue(const Tensor& input, Size k, int64_t dim = -1, bool keepdim 
 /// The lower of the middle elements, or NaN if there is one.
 TensorPair median(const Tensor& input, int64_t dim, bool keepdim = false);
 Tensor median(const Tensor& input);
+/// Leaves NaN out.
+TensorPair nanmedian(const Tensor& input, int64_t dim, bool keepdim = false);
+Tensor nanmedian(const Tensor& input);
 
 }  // namespace plait

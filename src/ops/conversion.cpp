@@ -1,0 +1,112 @@
+#include "plait/ops/conversion.h"
+
+#include "ops/define.h"
+#include "ops/support.h"
+#include "tensor/views.h"
+
+namespace plait {
+namespace {
+
+using registry::StrictTensor;
+
+/// Bool, integer, floating, complex: in the order in which they absorb each other.
+int kind_of(DType dtype) { return is_complex(dtype) ? 3 : is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
+
+/// `weak` counts only if it is of a higher kind, and even then a floating `strong` sets the precision.
+DType combine(DType strong, DType weak) {
+  if (kind_of(weak) <= kind_of(strong)) return strong;
+  return is_floating(strong) ? complex_dtype(strong) : weak;
+}
+
+template <DType dtype>
+Tensor converted(const Tensor& input) {
+  return to(input, dtype);
+}
+
+}  // namespace
+
+DType result_type(const Tensors& tensors) {
+  // Bool changes no promotion, so it can stand for a group that has no member.
+  DType dimensioned = bool_;
+  DType zero_dimensional = bool_;
+  DType numbers = bool_;
+  for (const Tensor& tensor : tensors) {
+    if (const std::optional<Scalar> number = bare_number(tensor)) {
+      numbers = promote_types(numbers, default_dtype_for(*number));
+    } else {
+      DType& group = tensor.dim() == 0 ? zero_dimensional : dimensioned;
+      group = promote_types(group, tensor.dtype());
+    }
+  }
+  return combine(dimensioned, combine(zero_dimensional, numbers));
+}
+
+bool can_cast(DType from, DType to) { return kind_of(from) <= kind_of(to); }
+
+Tensor to(const Tensor& input, DType dtype, bool copy) {
+  if (input.dtype() == dtype && !copy && !bare_number(input)) return input;
+  return operation("to", [&] { return value_as(input, dtype); });
+}
+
+Tensor type_as(const Tensor& input, const Tensor& other) { return to(input, other.dtype()); }
+
+Tensor clone(const Tensor& input) {
+  return operation("clone", [&] { return value_of(input); });
+}
+
+Tensor contiguous(const Tensor& input) { return input.is_contiguous() ? input : clone(input); }
+
+Tensor detach(const Tensor& input) { return view::detach(input); }
+
+Tensor copy_(const Tensor& input, const Tensor& src) {
+  return operation("copy_", [&] {
+    view::write(input, broadcast_argument(value_as(src, input.dtype()), "src", input.shape()));
+    return input;
+  });
+}
+
+Tensor fill_(const Tensor& input, const Tensor& value) {
+  return operation("fill_", [&] { return copy_(input, tensor_of(fill_value_as(value, input.dtype()))); });
+}
+
+Tensor zero_(const Tensor& input) { return fill_(input, 0); }
+
+namespace {
+
+const registry::Family kConversion(
+    "Conversion and copies",
+    {
+        {"to(input, dtype=None, non_blocking=False, copy=False)",
+         [](const Tensor& input, std::optional<DType> dtype, bool /*non_blocking*/, bool copy) {
+           return to(input, dtype.value_or(input.dtype()), copy);
+         }},
+        {"to(input, other, non_blocking=False, copy=False)",
+         [](const Tensor& input, const StrictTensor& other, bool /*non_blocking*/, bool copy) {
+           return to(input, other.dtype(), copy);
+         }},
+        {"type_as(input, other)", &type_as},
+        {"bool(input)", &converted<bool_>},
+        {"byte(input)", &converted<uint8>},
+        {"char(input)", &converted<int8>},
+        {"short(input)", &converted<int16>},
+        {"int(input)", &converted<int32>},
+        {"long(input)", &converted<int64>},
+        {"half(input)", &converted<float16>},
+        {"bfloat16(input)", &converted<bfloat16>},
+        {"float(input)", &converted<float32>},
+        {"double(input)", &converted<float64>},
+        {"cfloat(input)", &converted<complex64>},
+        {"cdouble(input)", &converted<complex128>},
+        {"clone(input)", &clone},
+        {"contiguous(input)", &contiguous},
+        {"detach(input)", overload<const Tensor&>(&detach)},
+        {"copy_(input, src, non_blocking=False)",
+         [](const Tensor& input, const Tensor& src, bool /*non_blocking*/) { return copy_(input, src); }},
+        {"fill_(input, value)", &fill_},
+        {"zero_(input)", &zero_},
+        {"result_type(tensor, other)",
+         [](const Tensor& tensor, const Tensor& other) { return result_type({tensor, other}); }},
+    });
+
+}  // namespace
+}  // namespace plait
