@@ -9,6 +9,7 @@ ir::Graph optimize(const ir::Graph& graph, const Folder& fold) {
   auto adopt = [&](const std::optional<ir::Graph>& changed) {
     if (changed) current = simplify(*changed);
   };
+  adopt(unroll_factorizations(current));
   adopt(fold_constants(current, fold));
   adopt(use_reciprocals(current));
   return current;

@@ -13,6 +13,9 @@ ir::Graph simplify(const ir::Graph& graph);
 /// Evaluates the small parts that depend on no parameter.
 std::optional<ir::Graph> fold_constants(const ir::Graph& graph, const Folder& fold);
 
+/// Writes out the factorizations and solves of a large batch of small real matrices as elementwise operations.
+std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph);
+
 /// Multiplies by the reciprocal of a repeated divisor, where the last bit cannot matter.
 std::optional<ir::Graph> use_reciprocals(const ir::Graph& graph);
 

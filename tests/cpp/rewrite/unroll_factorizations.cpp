@@ -1,0 +1,114 @@
+#include <cmath>
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include "cpu/program.h"
+#include "primitives/builder.h"
+#include "primitives/linalg.h"
+#include "rewrite/passes.h"
+
+namespace plait::rewrite {
+namespace {
+
+using namespace ir;
+
+/// Not a multiple of any vector width.
+constexpr int64_t kBatch = 67;
+
+/// Random matrices with `shift` added to their diagonals.
+Array random_matrices(int64_t rows, int64_t columns, double shift = 0) {
+  std::mt19937 random(rows * 16 + columns);
+  std::uniform_real_distribution<double> uniform(-1, 1);
+  Array array = Array::allocate(float64, {kBatch, rows, columns});
+  for (int64_t i = 0; i < array.numel(); ++i) {
+    array.as<double>()[i] = uniform(random) + (i / columns % rows == i % columns ? shift : 0);
+  }
+  return array;
+}
+
+std::vector<Array> run(const Graph& graph, const std::vector<Array>& arguments, cpu::Fusion fusion) {
+  return cpu::Program(graph.parameters(), graph.results(), graph.effects(), fusion).run(arguments);
+}
+
+void expect_as_the_library(const std::vector<Array>& arguments, const Function& function) {
+  Types types;
+  for (const Array& argument : arguments) types.push_back({argument.dtype, to_shape(argument.shape)});
+  Graph graph = *trace(types, [&](const Values& inputs) {
+                   Values results = function(inputs);
+                   for (Value& result : results) result = convert(result, float64);
+                   return results;
+                 }).graph;
+  std::optional<Graph> unrolled = unroll_factorizations(graph);
+  ASSERT_TRUE(unrolled.has_value());
+  verify(*unrolled);
+  EXPECT_FALSE(unroll_factorizations(*unrolled).has_value());
+
+  std::vector<Array> expected = run(graph, arguments, cpu::Fusion::never);
+  std::vector<Array> actual = run(*unrolled, arguments, cpu::Fusion::always);
+  for (size_t k = 0; k < expected.size(); ++k) {
+    for (int64_t i = 0; i < expected[k].numel(); ++i) {
+      double want = expected[k].as<double>()[i];
+      double got = actual[k].as<double>()[i];
+      if (!std::isfinite(want) && !std::isfinite(got)) continue;
+      ASSERT_NEAR(got, want, 1e-9 * (1 + std::abs(want))) << "element " << i << " of result " << k;
+    }
+  }
+}
+
+Values lu_results(const Values& x) {
+  Lu factors = lu(x[0]);
+  return {factors.packed, factors.pivots};
+}
+
+TEST(UnrollFactorizations, LuPivotsAsTheLibraryDoes) {
+  for (auto [rows, columns] : {std::pair{1, 1}, {2, 4}, {4, 2}, {5, 5}}) {
+    expect_as_the_library({random_matrices(rows, columns)}, lu_results);
+  }
+}
+
+TEST(UnrollFactorizations, LuKeepsSingularAndNanMatricesToThemselves) {
+  Array a = random_matrices(3, 3);
+  auto matrix = [&](int64_t i) { return a.as<double>() + 9 * i; };
+  std::fill_n(matrix(1), 9, 0);
+  std::fill_n(matrix(2), 9, 0.3);
+  matrix(3)[4] = NAN;
+  matrix(kBatch - 1)[0] = INFINITY;
+  expect_as_the_library({a}, lu_results);
+}
+
+TEST(UnrollFactorizations, CholeskyReadsTheLowerTriangle) {
+  expect_as_the_library({random_matrices(4, 4, 5)}, [](const Values& x) { return Values{cholesky(x[0])}; });
+}
+
+TEST(UnrollFactorizations, SolvesWithEveryTriangle) {
+  expect_as_the_library({random_matrices(3, 3, 3), random_matrices(3, 2)}, [](const Values& x) {
+    Values results;
+    for (Triangle triangle : {Triangle::lower, Triangle::upper, Triangle::unit_lower, Triangle::unit_upper}) {
+      for (bool transposed : {false, true}) results.push_back(triangular_solve(x[0], triangle, x[1], transposed));
+    }
+    return results;
+  });
+}
+
+TEST(UnrollFactorizations, SolvesFromTheFactors) {
+  for (int64_t columns : {1, 3}) {
+    expect_as_the_library({random_matrices(4, 4), random_matrices(4, columns)}, [](const Values& x) {
+      Lu factors = lu(x[0]);
+      return Values{solve(x[0], factors, x[1]), solve(x[0], factors, x[1], /*transposed=*/true)};
+    });
+  }
+}
+
+TEST(UnrollFactorizations, LeavesTheRestToTheLibrary) {
+  for (const Type& type : Types{{float64, {2, 3, 3}},
+                                {float64, {kBatch, 20, 20}},
+                                {float64, {kBatch, 0, 0}},
+                                {float64, {kBatch, Size::symbol("n"), 3}},
+                                {complex128, {kBatch, 3, 3}}}) {
+    EXPECT_FALSE(unroll_factorizations(*trace({type}, lu_results).graph).has_value()) << to_string(type);
+  }
+}
+
+}  // namespace
+}  // namespace plait::rewrite
