@@ -3,12 +3,16 @@
 #include "callback.h"
 #include "plait/func/flat.h"
 #include "tree.h"
+#include "watch.h"
 
 namespace plait::python {
 namespace {
 
 /// How many traces one compiled function keeps. The one that was used longest ago makes room.
 constexpr size_t kCacheCapacity = 64;
+/// How many of those may differ only in the Python state that they read, such as a module's mode. Each keeps that
+/// state alive.
+constexpr int kVariantCapacity = 4;
 
 /// A traced function that returns a tree.
 class Program {
@@ -33,8 +37,9 @@ class Program {
 
 /// The cache of traces behind `compile`. A call that finds its trace here runs no Python.
 ///
-/// The Python subclass has `trace(args, kwargs)`, which gives a program, the front end's tensors that it captured, and
-/// None or a function to run it through; and `inline(args, kwargs)`, for calls under another transform.
+/// The Python subclass has `trace(args, kwargs)`, which gives a program, a watch on the Python state that it read, the
+/// front end's tensors that it captured, and None or a function to run it through; and `inline(args, kwargs)`, for
+/// calls under another transform.
 class CompiledFunction {
  public:
   explicit CompiledFunction(const Frontend& frontend) : frontend_(frontend) {}
@@ -72,6 +77,7 @@ class CompiledFunction {
   struct Entry {
     Key key;
     Program program;
+    Watch watch;
     Objects captured;
     Ints fingerprint;
     nb::object runner;
@@ -79,23 +85,24 @@ class CompiledFunction {
 
   // Comparing constants can run Python, which lets other threads change the cache: hence indices, and copies.
   std::shared_ptr<const Entry> find(const Key& key, const Tensors& inputs) {
+    int variants = 0;
     for (size_t i = 0; i < entries_.size(); ++i) {
       std::shared_ptr<const Entry> entry = entries_[i];
       if (!entry->program.compiled().accepts(inputs) || entry->key != key) continue;
-      const bool is_stale = frontend_.fingerprint(entry->captured) != entry->fingerprint;
-      if (i > 0 || is_stale) std::erase(entries_, entry);
-      if (is_stale) return nullptr;
-      if (i > 0) entries_.insert(entries_.begin(), entry);
-      return entry;
+      if (entry->watch.holds() && frontend_.fingerprint(entry->captured) == entry->fingerprint) {
+        if (i > 0 && std::erase(entries_, entry)) entries_.insert(entries_.begin(), entry);
+        return entry;
+      }
+      if (++variants >= kVariantCapacity) i -= std::erase(entries_, entry);
     }
     return nullptr;
   }
 
   std::shared_ptr<const Entry> insert(Key key, nb::handle traced) {
-    auto [program, captured, runner] = nb::cast<std::tuple<Program, Objects, nb::object>>(traced);
+    auto [program, watch, captured, runner] = nb::cast<std::tuple<Program, Watch, Objects, nb::object>>(traced);
     Ints fingerprint = frontend_.fingerprint(captured);
-    auto entry = std::make_shared<const Entry>(
-        Entry{std::move(key), std::move(program), std::move(captured), std::move(fingerprint), std::move(runner)});
+    auto entry = std::make_shared<const Entry>(Entry{std::move(key), std::move(program), std::move(watch),
+                                                     std::move(captured), std::move(fingerprint), std::move(runner)});
     entries_.insert(entries_.begin(), entry);
     if (entries_.size() > kCacheCapacity) {
       const std::shared_ptr<const Entry> oldest = std::move(entries_.back());  // Released after it has left the cache.

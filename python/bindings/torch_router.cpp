@@ -3,6 +3,7 @@
 #include "callback.h"
 #include "operators.h"
 #include "plait/core/error.h"
+#include "plait/tensor/grad_mode.h"
 #include "torch_tensors.h"
 
 namespace plait::python {
@@ -17,11 +18,16 @@ struct Route {
   nb::dict ignorable;
   Form form;
 
+  nb::object call(const nb::tuple& args, const nb::dict& kwargs) const {
+    const GradMode grad_mode(is_true(TorchApi::get().is_grad_enabled()));
+    nb::object result = target.call(TracedFrontend(), arrange(args), kwargs.empty() ? kwargs : relevant(kwargs));
+    return form == Form::indexing && args.size() == 3 ? nb::none() : result;
+  }
+
   /// A null object if the operator does not take these arguments.
   nb::object try_call(const nb::tuple& args, const nb::dict& kwargs) const {
     try {
-      nb::object result = target.call(TracedFrontend(), arrange(args), kwargs.empty() ? kwargs : relevant(kwargs));
-      return form == Form::indexing && args.size() == 3 ? nb::none() : result;
+      return call(args, kwargs);
     } catch (const TypeError&) {
       return {};
     }
@@ -130,9 +136,7 @@ void bind_torch(nb::module_& module) {
             new (self) Route{{target.definition, std::move(result_type)}, std::move(ignorable), form};
           },
           nb::arg("target"), nb::arg("result_type").none(), nb::arg("ignorable"), nb::arg("form"))
-      .def("__call__", [](const Route& self, const nb::tuple& args, const nb::dict& kwargs) {
-        return self.target.call(TracedFrontend(), self.arrange(args), self.relevant(kwargs));
-      });
+      .def("__call__", &Route::call);
 
   nb::class_<Router>(module, "Router")
       .def(nb::init<nb::object, nb::object>())

@@ -1,8 +1,13 @@
 #include "callback.h"
 #include "plait/func/flat.h"
+#include "plait/tensor/grad_mode.h"
 
 namespace plait::python {
 namespace {
+
+flat::Function plain(nb::handle function) {
+  return [function](const Tensors& inputs) { return call_back<Tensors>(function, inputs); };
+}
 
 /// `function` returns its values and its auxiliary results.
 flat::Differentiable differentiable(nb::handle function) {
@@ -24,12 +29,13 @@ std::tuple<FlatFunction, Tensors, Tensors> unpack(flat::Linearized result) {
   return {FlatFunction{std::move(result.apply)}, std::move(result.outputs.values), std::move(result.outputs.aux)};
 }
 
-Tensors vmap(nb::handle function, const Tensors& inputs, const flat::Dims& in_dims, std::optional<int64_t> chunk_size) {
+Tensors vmap(nb::handle function, const Tensors& inputs, const flat::Dims& in_dims, std::optional<int64_t> chunk_size,
+             flat::Randomness randomness) {
   const auto mapped = [function](const Tensors& examples) {
     auto [outputs, out_dims] = call_back<std::pair<Tensors, flat::Dims>>(function, examples);
     return flat::MappedOutputs{std::move(outputs), std::move(out_dims)};
   };
-  return flat::vmap(mapped, inputs, in_dims, {.chunk_size = chunk_size});
+  return flat::vmap(mapped, inputs, in_dims, {chunk_size, randomness});
 }
 
 }  // namespace
@@ -37,6 +43,11 @@ Tensors vmap(nb::handle function, const Tensors& inputs, const flat::Dims& in_di
 void bind_transforms(nb::module_& module) {
   nb::class_<FlatFunction>(module, "FlatFunction")
       .def("__call__", [](const FlatFunction& self, const Tensors& inputs) { return self.call(inputs); }, WithoutGil());
+
+  nb::enum_<flat::Randomness>(module, "Randomness")
+      .value("error", flat::Randomness::error)
+      .value("same", flat::Randomness::same)
+      .value("different", flat::Randomness::different);
 
   const auto def = [&](const char* name, auto function) { module.def(name, +function, WithoutGil()); };
   def("vmap", &vmap);
@@ -54,14 +65,21 @@ void bind_transforms(nb::module_& module) {
   def("jacrev", [](nb::handle function, const Tensors& inputs, std::optional<int64_t> chunk_size) {
     return unpack(flat::jacrev(differentiable(function), inputs, chunk_size));
   });
-  def("jacfwd", [](nb::handle function, const Tensors& inputs) {
-    return unpack(flat::jacfwd(differentiable(function), inputs));
+  def("jacfwd", [](nb::handle function, const Tensors& inputs, flat::Randomness randomness) {
+    return unpack(flat::jacfwd(differentiable(function), inputs, {.randomness = randomness}));
+  });
+  def("laplacian", [](nb::handle function, const Tensors& inputs) {
+    return unpack(flat::laplacian(differentiable(function), inputs));
+  });
+  def("functionalize", [](nb::handle function, const Tensors& inputs, bool remove_views) {
+    return flat::functionalize(plain(function), inputs, remove_views);
   });
   def("trace", [](nb::handle function, const Tensors& inputs, const flat::DynamicShapes& dynamic_shapes) {
-    return flat::trace([function](const Tensors& xs) { return call_back<Tensors>(function, xs); }, inputs,
-                       dynamic_shapes);
+    return flat::trace(plain(function), inputs, dynamic_shapes);
   });
   module.def("in_transform", &flat::in_transform);
+  module.def("is_grad_enabled", &is_grad_enabled, "Whether reverse mode sees what this thread computes.");
+  module.def("set_grad_enabled", &set_grad_enabled);
 }
 
 }  // namespace plait::python

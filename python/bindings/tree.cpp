@@ -10,13 +10,12 @@
 #include "core/require.h"
 
 namespace plait::python {
-namespace {
 
-bool is_plain_constant(PyObject* object) {
-  return object == Py_None || PyLong_Check(object) || PyFloat_Check(object) || PyUnicode_Check(object);
+bool is_plain_constant(nb::handle object) {
+  PyObject* const raw = object.ptr();
+  return raw == Py_None || PyLong_Check(raw) || PyFloat_Check(raw) || PyUnicode_Check(raw);
 }
 
-/// Stricter than `==`: 1, 1.0 and True differ, as do 0.0 and -0.0, while NaN is itself.
 bool same_constant(nb::handle a, nb::handle b) {
   if (a.is(b)) return true;
   if (!a.type().is(b.type())) return false;
@@ -25,8 +24,6 @@ bool same_constant(nb::handle a, nb::handle b) {
   }
   return a.equal(b);
 }
-
-}  // namespace
 
 Tree::Tree(nb::handle root, const Frontend& frontend, Leaves& leaves) {
   nodes_.reserve(8);
@@ -50,7 +47,7 @@ Tree::Split Tree::split(nb::handle object) {
   if (PyTuple_Check(raw) && nb::hasattr(object, "_make")) {
     return {Kind::named_tuple, nb::borrow(object.type()), nb::borrow<nb::tuple>(object)};
   }
-  if (!is_plain_constant(raw)) {
+  if (!is_plain_constant(object)) {
     static const nb::handle split_container = imported("plait._containers", "split");
     if (const nb::object parts = split_container(object); !parts.is_none()) {
       return {Kind::custom, parts[0], nb::tuple(nb::object(parts[1]))};

@@ -6,6 +6,11 @@
 
 namespace plait::python {
 
+/// None, a number or a string.
+bool is_plain_constant(nb::handle object);
+/// Stricter than `==`: 1, 1.0 and True differ, as do 0.0 and -0.0, while NaN is itself.
+bool same_constant(nb::handle a, nb::handle b);
+
 /// The tensors of a tree, from left to right.
 struct Leaves {
   Tensors tensors;

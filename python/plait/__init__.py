@@ -11,7 +11,19 @@ from plait import _compile, tree
 from plait._compile import compile, explain
 from plait._core import SymbolicSize, Tensor, dtype, from_dlpack, get_num_threads, set_num_threads
 from plait._tensor import OPERATORS, as_tensor, tensor
-from plait._transforms import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp, vmap
+from plait._transforms import (
+    functionalize,
+    grad,
+    grad_and_value,
+    hessian,
+    jacfwd,
+    jacrev,
+    jvp,
+    laplacian,
+    linearize,
+    vjp,
+    vmap,
+)
 from plait.errors import Error, LinAlgError, ShapeError, TraceError
 
 # These would hide Python's own from `from plait import *`, so they stay out of `__all__`.
@@ -33,6 +45,7 @@ __all__ = [
     "dtype",
     "explain",
     "from_dlpack",
+    "functionalize",
     "get_num_threads",
     "grad",
     "grad_and_value",
@@ -40,6 +53,7 @@ __all__ = [
     "jacfwd",
     "jacrev",
     "jvp",
+    "laplacian",
     "linearize",
     "set_num_threads",
     "tensor",

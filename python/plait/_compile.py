@@ -5,14 +5,14 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from plait import _core, errors
-from plait._core import Program, Tensor, Tree, flatten
+from plait import _core, _reach, errors
+from plait._core import Program, Tensor, Tree, Watch, flatten
 from plait._transforms import Function
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
-# A program, the front end's tensors that it captured, and what runs it on the arguments' tensors if it is not direct.
-Trace = tuple[Program, list[Any], Callable[[list[Any]], Any] | None]
+# See `CompiledFunction` in the extension.
+Trace = tuple[Program, Watch, list[Any], Callable[[list[Any]], Any] | None]
 
 
 def _is_shape_entry(prefix: Any) -> bool:
@@ -46,14 +46,15 @@ class FlatCall:
     def program(self) -> Program:
         return Program(self, self.inputs, self.symbolic_dims)
 
-    def cacheable_program(self) -> Program:
+    def watch(self) -> Watch:
+        """Watches the Python state that the call could read."""
         for constant in self.structure.constants():
             if constant.__class__.__hash__ is None:
                 raise errors.TypeError(
                     f"compile: an argument of type {type(constant).__name__} is mutable and no tree, so a trace for it "
                     "could go stale; pass a tensor or a hashable value instead"
                 )
-        return self.program()
+        return _reach.watch(self.func, *self.structure.constants())
 
 
 class Compiled(_core.CompiledFunction):
@@ -71,7 +72,11 @@ class Compiled(_core.CompiledFunction):
         return self.func(*args, **kwargs)
 
     def trace(self, args: Arguments, kwargs: Keywords) -> Trace:
-        return FlatCall(self.func, args, kwargs, self.dynamic_shapes).cacheable_program(), [], None
+        call = FlatCall(self.func, args, kwargs, self.dynamic_shapes)
+        watch = call.watch()
+        program = call.program()
+        watch.drop_changed()  # What the function changes itself, such as a count of its calls, is no reason to retrace.
+        return program, watch, [], None
 
 
 def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from plait import _core, errors
-from plait._core import Tensor, Tree, flatten
+from plait._core import Randomness, Tensor, Tree, flatten
 from plait.tree import matching
 
 Function = Callable[..., Any]
@@ -58,7 +58,7 @@ def vmap(
     arguments or the result as deep as it needs to. Keyword arguments are not mapped. `randomness` is "error", "same"
     or "different". At most `chunk_size` examples are computed at a time.
     """
-    _check_randomness("vmap", randomness)
+    draws = _randomness("vmap", randomness)
     _check_chunk_size("vmap", chunk_size)
 
     @wraps(func)
@@ -71,15 +71,16 @@ def vmap(
             outputs, output_structure = flatten(func(*input_structure.unflatten(examples), **kwargs))
             return outputs, _output_dims(output_structure, out_dims)
 
-        outputs = _core.vmap(flat, inputs, _input_dims(input_structure, in_dims), chunk_size)
+        outputs = _core.vmap(flat, inputs, _input_dims(input_structure, in_dims), chunk_size, draws)
         return output_structure.unflatten(outputs)
 
     return mapped
 
 
-def _check_randomness(transform: str, randomness: str) -> None:
-    if randomness not in ("error", "same", "different"):
+def _randomness(transform: str, randomness: str) -> Randomness:
+    if randomness not in Randomness.__members__:
         raise errors.ValueError(f"{transform}: randomness must be 'error', 'same' or 'different', not {randomness!r}")
+    return Randomness[randomness]
 
 
 def _check_chunk_size(transform: str, chunk_size: int | None) -> None:
@@ -254,12 +255,12 @@ def jacrev(
 
 def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False, *, randomness: str = "error") -> Function:
     """The Jacobian of `func` by forward mode: see `jacrev`. `randomness` is as for `vmap`, over the columns."""
-    _check_randomness("jacfwd", randomness)
+    draws = _randomness("jacfwd", randomness)
 
     @wraps(func)
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         call = _Differentiated("jacfwd", func, args, kwargs, argnums, has_aux)
-        blocks, _, aux = _core.jacfwd(call, call.inputs)
+        blocks, _, aux = _core.jacfwd(call, call.inputs, draws)
         return call.with_aux(aux, call.jacobian(blocks))
 
     return jacobian
@@ -268,3 +269,39 @@ def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False, *, rando
 def hessian(func: Function, argnums: Argnums = 0) -> Function:
     """The second derivatives of `func`, by forward mode over reverse mode."""
     return jacfwd(jacrev(func, argnums), argnums)
+
+
+def laplacian(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """For each element of `func`'s results, the trace of its Hessian by the arguments at `argnums`."""
+
+    @wraps(func)
+    def trace_of_hessian(*args: Any, **kwargs: Any) -> Any:
+        call = _Differentiated("laplacian", func, args, kwargs, argnums, has_aux)
+        sums, _, aux = _core.laplacian(call, call.inputs)
+        return call.with_aux(aux, call.values.unflatten(sums))
+
+    return trace_of_hessian
+
+
+def functionalize(func: Function, *, remove: str = "mutations") -> Function:
+    """`func` without its mutations: writes to the arguments are made once, at the end.
+
+    With `remove="mutations_and_views"`, no result shares its elements with another tensor.
+    """
+    if remove not in ("mutations", "mutations_and_views"):
+        raise errors.ValueError(f"functionalize: remove must be 'mutations' or 'mutations_and_views', not {remove!r}")
+
+    @wraps(func)
+    def pure(*args: Any, **kwargs: Any) -> Any:
+        inputs, structure = flatten((args, kwargs))
+
+        def flat(tensors: list[Tensor]) -> list[Tensor]:
+            nonlocal structure
+            args, kwargs = structure.unflatten(tensors)
+            outputs, structure = flatten(func(*args, **kwargs))
+            return outputs
+
+        outputs = _core.functionalize(flat, inputs, remove == "mutations_and_views")
+        return structure.unflatten(outputs)
+
+    return pure

@@ -3,18 +3,32 @@
 from plait.torch import _dispatch, _functions, _values  # noqa: F401  Each adds to what the modes handle.
 from plait.torch._compile import compile, explain, trace
 from plait.torch._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
-from plait.torch._transforms import grad, grad_and_value, hessian, jacfwd, jacrev, jvp, linearize, vjp, vmap
+from plait.torch._transforms import (
+    functionalize,
+    grad,
+    grad_and_value,
+    hessian,
+    jacfwd,
+    jacrev,
+    jvp,
+    laplacian,
+    linearize,
+    vjp,
+    vmap,
+)
 
 __all__ = [
     "compile",
     "explain",
     "functional_call",
+    "functionalize",
     "grad",
     "grad_and_value",
     "hessian",
     "jacfwd",
     "jacrev",
     "jvp",
+    "laplacian",
     "linearize",
     "replace_all_batch_norm_modules_",
     "stack_module_state",

@@ -52,7 +52,7 @@ class Traced(torch.Tensor):
 
     ndim = property(dim)
 
-    def __repr__(self, *, tensor_contents: Any = None) -> Any:
+    def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return repr(self._value)
 
 

@@ -26,6 +26,8 @@ grad_and_value = _for_torch(plait.grad_and_value)
 jacrev = _for_torch(plait.jacrev)
 jacfwd = _for_torch(plait.jacfwd)
 hessian = _for_torch(plait.hessian)
+laplacian = _for_torch(plait.laplacian)
+functionalize = _for_torch(plait.functionalize)
 
 
 @functools.wraps(plait.jvp)

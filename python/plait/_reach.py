@@ -1,0 +1,171 @@
+"""Finds the Python state that a function can read, so that `compile` notices when it changes.
+
+The search follows closure variables, the globals that the code loads, the contents of containers, and those attributes
+of objects, classes and modules whose names occur in the code that it has met.
+"""
+
+import dis
+import functools
+import sys
+import types
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from plait._core import Tensor, Watch
+
+Place = Watch.Place
+
+# Larger containers and arrays are taken for data sets, which would be slow to check on every call.
+_LONGEST_CONTAINER = 4096
+_LARGEST_ARRAY_BYTES = 1024
+
+# The globals of these do not change. PyTorch's modules are searched, since they read their mode and their hooks.
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "plait", "torch"}
+_SEARCHED_ANYWAY = "torch.nn.modules."
+
+# What Python and custom functions look up without the code naming it.
+_IMPLICIT_NAMES = (
+    *("__call__", "__wrapped__", "__getattr__", "__getattribute__", "__getitem__", "__iter__", "__len__", "__enter__"),
+    *("__init__", "__post_init__", "forward", "setup_context", "backward", "jvp", "vjp", "vmap"),
+    *("__add__", "__sub__", "__mul__", "__rmul__", "__truediv__", "__matmul__", "__neg__", "__float__", "__bool__"),
+)
+# Values that lead nowhere: a front end may add its own.
+leaf_types: list[type] = [type(None), int, float, complex, str, bytes, Tensor]
+
+_PARTS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__self__", "__func__"),
+    types.BuiltinMethodType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    functools.cached_property: ("func",),
+    property: ("fget",),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+}
+
+
+def _is_library(module: object) -> bool:
+    return (
+        isinstance(module, str) and module.partition(".")[0] in _LIBRARIES and not module.startswith(_SEARCHED_ANYWAY)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that `code` and the functions inside it load, and all that might be the name of an attribute."""
+    loaded = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    names = {*code.co_names, *(constant for constant in code.co_consts if isinstance(constant, str))}
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            inner_loaded, inner_names = _names_in(constant)
+            loaded |= inner_loaded
+            names |= inner_names
+    return frozenset(loaded), frozenset(names)
+
+
+class _Search:
+    def __init__(self, roots: Iterable[Any]) -> None:
+        self.watch = Watch()
+        self.pending = list(roots)
+        self.leaf_types = tuple(leaf_types)
+        self.visited: dict[int, Any] = {}
+        self.watched: set[tuple[int, Any]] = set()
+        self.names = set(_IMPLICIT_NAMES)
+        # For each name that no code has used so far, the places that become relevant once some does.
+        self.dormant: dict[str, list[tuple[Place, Any, Any]]] = {}
+
+    def run(self) -> Watch:
+        while self.pending:
+            node = self.pending.pop()
+            if not isinstance(node, self.leaf_types) and id(node) not in self.visited:
+                self.visited[id(node)] = node
+                self.visit(node)
+        return self.watch
+
+    def follow(self, place: Place, owner: Any, key: Any = None) -> None:
+        if (id(owner), key) not in self.watched:
+            self.watched.add((id(owner), key))
+            self.pending.append(self.watch.add(place, owner, key))
+
+    def follow_if_named(self, name: str, place: Place, owner: Any, key: Any) -> None:
+        if name in self.names:
+            self.follow(place, owner, key)
+        else:
+            self.dormant.setdefault(name, []).append((place, owner, key))
+
+    def visit(self, node: Any) -> None:
+        if parts := _PARTS.get(type(node)):
+            self.pending += (getattr(node, part) for part in parts)
+        elif isinstance(node, types.FunctionType):
+            self.visit_function(node)
+        elif isinstance(node, type):
+            self.visit_class(node)
+        elif isinstance(node, types.ModuleType):
+            if not _is_library(node.__name__):
+                self.visit_attributes(vars(node))
+        elif isinstance(node, np.ndarray):
+            if node.nbytes <= _LARGEST_ARRAY_BYTES:
+                self.watch.add(Place.bytes, node)
+        else:
+            self.visit_contents(node)
+            self.visit_instance(node)
+
+    def visit_function(self, function: types.FunctionType) -> None:
+        self.pending += function.__defaults__ or ()
+        self.pending += (function.__kwdefaults__ or {}).values()
+        if _is_library(function.__globals__.get("__name__")):
+            # A decorator or a transform leads to the user's function, but does not change.
+            self.pending += (Watch().add(Place.cell, cell) for cell in function.__closure__ or ())
+            return
+        for cell in function.__closure__ or ():
+            self.follow(Place.cell, cell)
+        loaded, names = _names_in(function.__code__)
+        for name in loaded & function.__globals__.keys():
+            self.follow(Place.item, function.__globals__, name)
+        for name in names - self.names:
+            self.names.add(name)
+            for place in self.dormant.pop(name, ()):
+                self.follow(*place)
+        self.visit_attributes(vars(function))
+
+    def visit_class(self, kind: type) -> None:
+        self.pending += kind.__bases__
+        if not _is_library(kind.__module__):
+            for name in vars(kind):
+                self.follow_if_named(name, Place.member, kind, name)
+
+    def visit_contents(self, node: Any) -> None:
+        if isinstance(node, tuple | frozenset) and len(node) <= _LONGEST_CONTAINER:
+            self.pending += node
+        elif isinstance(node, list | set | deque) and len(node) <= _LONGEST_CONTAINER:
+            self.pending += self.watch.add(Place.elements, node)
+        elif isinstance(node, dict | list | set | deque):
+            self.watch.add(Place.length, node)
+            if len(node) <= _LONGEST_CONTAINER:
+                for key in node:
+                    self.follow(Place.item, node, key)
+
+    def visit_instance(self, node: Any) -> None:
+        kind = type(node)
+        self.pending.append(kind)
+        if kind.__dictoffset__:
+            self.visit_attributes(vars(node), may_hide=not _is_library(kind.__module__))
+        for base in kind.__mro__:
+            if "__slots__" in vars(base):
+                for name, member in vars(base).items():
+                    if isinstance(member, types.MemberDescriptorType):
+                        self.follow_if_named(name, Place.slot, node, member)
+
+    def visit_attributes(self, attributes: dict[str, Any], *, may_hide: bool = False) -> None:
+        """With `may_hide`, a new attribute counts too: it could take the place of one that the class has."""
+        if may_hide:
+            self.watch.add(Place.length, attributes)
+        for name in list(attributes):
+            self.follow_if_named(name, Place.item, attributes, name)
+
+
+def watch(*roots: Any) -> Watch:
+    """Watches all that can be reached from `roots`."""
+    return _Search(roots).run()
