@@ -5,13 +5,25 @@
 #include "compiler/lower.h"
 #include "compiler/regions/form_regions.h"
 #include "core/axes.h"
+#include "primitives/constants.h"
+#include "transforms/control_flow.h"
 
 namespace plait::compiler {
+namespace {
+
+/// How often the body of a branch or a loop runs; a guess for a loop of unknown length.
+double expected_runs(const ir::Node& node) {
+  return node.is(ir::kScan) ? static_cast<double>(node[ir::attr::size].value()) : node.is(ir::kWhile) ? 100 : 1;
+}
+
+}  // namespace
+
+ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options) {
+  return options.specialize ? form_regions(legalize(graph), options.machine) : legalize(graph);
+}
 
 Plan compile(const ir::Graph& graph, const std::vector<Ints>& strides, const Options& options) {
-  ir::Graph legal = legalize(graph);
-  if (options.specialize) legal = form_regions(legal, options.machine);
-
+  const ir::Graph legal = ready_to_lower(graph, options);
   PlanBuilder builder(options);
   int64_t port = 0;
   std::vector<View> arguments;
@@ -33,6 +45,7 @@ double unfused_cycles(const ir::Graph& graph, const Machine& machine) {
   const ir::Graph legal = legalize(graph);
   double cycles = 0;
   for (const ir::Node* node : legal.nodes()) {
+    if (ir::is_control_flow(*node)) cycles += expected_runs(*node) * unfused_cycles(*(*node)[ir::attr::body], machine);
     if (is_view(*node) || node->inputs().empty()) continue;
     // A result is written once, and read about twice.
     const double traffic = 3 * cost::bytes(node->types()[0]);

@@ -10,6 +10,9 @@ namespace plait::compiler {
 /// results, which are row-major.
 Plan compile(const ir::Graph& graph, const std::vector<Ints>& strides, const Options& options);
 
+/// `graph` in the primitives that `lower` takes, with its regions formed if it is to be specialized.
+ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options);
+
 /// About how long one core takes for `graph` when it is not specialized.
 double unfused_cycles(const ir::Graph& graph, const Machine& machine);
 

@@ -4,12 +4,14 @@
 
 #include "compiler/fuse.h"
 #include "compiler/legalize.h"
+#include "compiler/lower_control_flow.h"
 #include "compiler/regions/lower_tiles.h"
 #include "compiler/regions/region.h"
 #include "compiler/schedule_loop.h"
 #include "compiler/schedule_matmul.h"
 #include "compiler/targets.h"
 #include "primitives/builder.h"
+#include "transforms/control_flow.h"
 
 namespace plait::compiler {
 namespace {
@@ -145,6 +147,7 @@ class Lowering {
   std::vector<View> lower_node(const Node& node, const std::vector<View>& inputs) {
     const Value result = node.output();
     if (node.is(kTiles)) return lower_tiles(node, inputs, output_targets(node), builder_);
+    if (ir::is_control_flow(node)) return lower_control_flow(node, inputs, output_targets(node), builder_);
     if (node.is(ir::kLiteral)) return {View::constant(node[attr::number], result.dtype(), {})};
     if (node.is(ir::kZeros)) return {zeros(result.dtype(), shape_of(result))};
     if (node.is(ir::kIota))

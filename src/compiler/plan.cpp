@@ -51,6 +51,13 @@ std::string describe(const Tiles& tiles, const std::string& indent) {
          describe(*tiles.body, indent + "  ");
 }
 
+std::string describe(const Repeat& repeat, const std::string& indent) {
+  const std::string head = !repeat.conditional ? text("{} steps", repeat.count)
+                           : repeat.count == 1 ? "branch"
+                                               : "while";
+  return head + "\n" + describe(*repeat.body, indent + "  ");
+}
+
 std::string describe(const Plan& plan, const std::string& indent) {
   std::string lines = text("{}workspace: {} bytes\n", indent, plan.workspace_bytes);
   for (const Step& step : plan.steps) {

@@ -137,7 +137,29 @@ struct Tiles {
   std::shared_ptr<const Plan> remainder;
 };
 
-using Step = std::variant<Loop, Matmul, Call, Tiles>;
+/// Runs a plan again and again: a loop, or a branch if it runs at most once.
+struct Repeat {
+  static constexpr int64_t kUnbounded = INT64_MAX;
+
+  /// The memory behind one of the body's arguments or results, for the first run.
+  struct Port {
+    View view;
+    int64_t step_stride = 0;
+  };
+
+  /// The arguments, then the results.
+  std::vector<Port> ports;
+  int64_t first_result = 0;
+  /// So many leading arguments are dense, and take over the leading results after each run.
+  int64_t carries = 0;
+  int64_t count = 0;
+  /// Whether it also stops, before a run, if the bool in port 0 is false.
+  bool conditional = false;
+  View workspace;
+  std::shared_ptr<const Plan> body;
+};
+
+using Step = std::variant<Loop, Matmul, Call, Tiles, Repeat>;
 
 struct Buffer {
   enum class Kind : uint8_t {

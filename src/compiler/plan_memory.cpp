@@ -22,6 +22,10 @@ void collect(const Call& call, std::vector<int>& buffers) {
 void collect(const Tiles& tiles, std::vector<int>& buffers) {
   for (const Tiles::Port& port : tiles.ports) buffers.push_back(port.view.buffer);
 }
+void collect(const Repeat& repeat, std::vector<int>& buffers) {
+  for (const Repeat::Port& port : repeat.ports) buffers.push_back(port.view.buffer);
+  buffers.push_back(repeat.workspace.buffer);
+}
 
 /// Best fit over a range that grows on demand.
 class Arena {

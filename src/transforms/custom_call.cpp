@@ -5,6 +5,7 @@
 #include "primitives/elementwise_family.h"
 #include "transforms/batch.h"
 #include "transforms/linear_maps.h"
+#include "transforms/subgraphs.h"
 
 namespace plait::ir {
 namespace {
@@ -27,10 +28,6 @@ Values make_call(const Closure& body, const Values& inputs, CustomRules rules, i
   Attribute name = kName(rules.name);
   return apply_all(kCustomCall, join(inputs, body.captured),
                    {name, attr::body(body.graph), kRules(std::make_shared<HeldRules>(std::move(rules), arity))});
-}
-
-Function as_function(const GraphRef& graph) {
-  return [graph](const Values& arguments) { return call(*graph, arguments); };
 }
 
 /// What a rule gave, as one derivative of the right type for each of `primals`.
@@ -68,9 +65,9 @@ CustomRules checked(CustomRules rules) {
 Values apply_per_example(const Rule& rule, const Values& inputs, const Flags& inputs_batched, const Values& outputs,
                          const Values& seeds, const Flags& seeds_batched) {
   auto one_example = [&](const Values& all) {
-    auto first_output = all.begin() + std::ssize(inputs);
-    auto first_seed = first_output + std::ssize(outputs);
-    return rule({all.begin(), first_output}, {first_output, first_seed}, {first_seed, all.end()});
+    const int64_t first_output = std::ssize(inputs);
+    const int64_t first_seed = first_output + std::ssize(outputs);
+    return rule(part(all, 0, first_output), part(all, first_output, first_seed), part(all, first_seed));
   };
   return batch_all(one_example, join(join(inputs, outputs), seeds),
                    join(join(inputs_batched, Flags(outputs.size(), true)), seeds_batched), outputs[0].shape()[0]);
@@ -98,8 +95,8 @@ CustomRules batched_rules(const CustomRules& rules, const Flags& batched) {
 
 Tangents pull_back_by_rule(const Node& node, const Tangents& cotangents, const Flags& /*wanted*/) {
   const HeldRules& held = rules_of(node);
-  Tangents results = from_gradients(
-      held.rules.backward(pick(node.inputs(), range(held.arity)), node.outputs(), to_gradients(cotangents)));
+  Tangents results =
+      from_gradients(held.rules.backward(part(node.inputs(), 0, held.arity), node.outputs(), to_gradients(cotangents)));
   results.resize(node.inputs().size());
   return results;
 }
@@ -118,7 +115,7 @@ Tangents differentiate_call(const Node& node, const Tangents& tangents, Mode mod
   Values seeds;
   for (int64_t i = 0; i < held.arity; ++i) seeds.push_back(dense(tangents[i]));
   Tangents results;
-  for (const Value& result : rules.jvp(pick(node.inputs(), range(held.arity)), node.outputs(), seeds)) {
+  for (const Value& result : rules.jvp(part(node.inputs(), 0, held.arity), node.outputs(), seeds)) {
     results.push_back({result});
   }
   return results;
@@ -140,7 +137,7 @@ Values batch_call(const Node& node, const Values& inputs, const Flags& batched, 
   Closure body = trace(types_of(inputs), [&](const Values& arguments) {
     return batch_all(as_function(node[attr::body]), arguments, batched, size);
   });
-  return make_call(body, inputs, batched_rules(held.rules, pick(batched, range(held.arity))), held.arity);
+  return make_call(body, inputs, batched_rules(held.rules, part(batched, 0, held.arity)), held.arity);
 }
 
 bool holds_subgraph(const Node& node) {
@@ -174,6 +171,8 @@ constinit const Primitive kCustomCall{
 Values custom_call(const Function& body, const Values& inputs, CustomRules rules) {
   return make_call(trace(types_of(inputs), body), inputs, checked(std::move(rules)), std::ssize(inputs));
 }
+
+std::pair<CustomRules, int64_t> rules_of_call(const Node& node) { return {rules_of(node).rules, rules_of(node).arity}; }
 
 // Reverse mode never reaches the jvp rule. Forward mode stops the tangent as well, for a reverse mode around it.
 constinit const Primitive kStopReverse =

@@ -151,6 +151,20 @@ Tangents push_forward(const Values& inputs, const Tangents& tangents, const Valu
   return table.at(outputs);
 }
 
+Flags reached_by_derivative(const Values& inputs, const Values& outputs, Mode mode) {
+  Nodes path = differentiable_path(inputs, outputs, mode);
+  ValueTable<bool> reached(inputs.size(), path);
+  auto is_reached = [&](const Value& value) { return is_inexact(value.dtype()) && reached.find(value.id()); };
+  for (const Value& input : inputs) reached.set(input.id(), true);
+  for (const Node* node : path) {
+    if (std::ranges::none_of(node->inputs(), is_reached)) continue;
+    for (int64_t i = 0; i < std::ssize(node->types()); ++i) reached.set(node->id() + i, true);
+  }
+  Flags flags;
+  for (const Value& output : outputs) flags.push_back(is_reached(output));
+  return flags;
+}
+
 Tangents apply_transposed(const Types& types, const Function& build, const Tangents& cotangents) {
   Values parameters;
   for (const Type& type : types) parameters.push_back(parameter(type, "is a tangent in reverse mode"));

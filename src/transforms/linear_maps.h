@@ -15,6 +15,9 @@ Tangents push_forward(const Values& inputs, const Tangents& tangents, const Valu
 /// The cotangents of `inputs`, given those of `outputs`.
 Tangents pull_back(const Values& inputs, const Values& outputs, const Tangents& cotangents);
 
+/// Which of `outputs` a derivative by `inputs` can reach. No rule is run.
+Flags reached_by_derivative(const Values& inputs, const Values& outputs, Mode mode);
+
 /// The transpose of the linear map that `build` records on parameters of `types`, applied to `cotangents`.
 Tangents apply_transposed(const Types& types, const Function& build, const Tangents& cotangents);
 

@@ -4,6 +4,7 @@
 #include "core/size_expression.h"
 #include "ir/value_table.h"
 #include "primitives/constants.h"
+#include "transforms/control_flow.h"
 #include "transforms/custom_call.h"
 
 namespace plait::cpu {
@@ -86,7 +87,7 @@ ir::Graph Trace::structure() const {
     if (!is_leaf(node)) return ir::reapply(node, std::move(inputs));
     return ir::Values{parameters.emplace_back(ir::parameter(node.types()[0]))};
   });
-  return {std::move(parameters), std::move(results), scope.take()};
+  return ir::prune_control_flow({std::move(parameters), std::move(results), scope.take()});
 }
 
 }  // namespace plait::cpu

@@ -11,6 +11,7 @@
 #include "cpu/program.h"
 #include "primitives/constants.h"
 #include "rewrite/optimize.h"
+#include "transforms/control_flow.h"
 
 namespace plait::cpu {
 namespace {
@@ -48,7 +49,10 @@ Instance::Instance(const ir::Graph& structure, const Inputs& inputs, const ir::F
 }
 
 void Instance::optimize() {
-  graph = rewrite::optimize(graph, [](const ir::Values& values) { return evaluate(values, {}, Fusion::never); });
+  auto rewritten = [](const ir::Graph& each) {
+    return rewrite::optimize(each, [](const ir::Values& values) { return evaluate(values, {}, Fusion::never); });
+  };
+  graph = ir::rewrite_bodies(rewritten(graph), rewritten);
   optimized = true;
 }
 

@@ -39,6 +39,7 @@ std::unique_ptr<Runner> make_runner(const compiler::Loop& loop, const compiler::
 std::unique_ptr<Runner> make_runner(const compiler::Matmul& matmul, const compiler::Plan& plan, KernelBatch& kernels);
 std::unique_ptr<Runner> make_runner(const compiler::Call& call, const compiler::Plan& plan, KernelBatch& kernels);
 std::unique_ptr<Runner> make_runner(const compiler::Tiles& tiles, const compiler::Plan& plan, KernelBatch& kernels);
+std::unique_ptr<Runner> make_runner(const compiler::Repeat& repeat, const compiler::Plan& plan, KernelBatch& kernels);
 
 /// A plan, ready to run from any number of threads once `kernels` are compiled.
 class Executable {
