@@ -75,7 +75,11 @@ Tangents differentiate_branch(const Node& node, const Tangents& tangents, Mode m
 Values batch_branch(const Node& node, const Values& inputs, const Flags& batched, Size size) {
   const GraphRef& body = node[attr::body];
   if (!batched[0]) return when(inputs[0], [&] { return batch_all(as_function(body), inputs, batched, size); });
-  auto one_example = [&](const Values& in) { return only_if(in[0], call_masked(*body, in, in[0])); };
+  auto one_example = [&](const Values& in) {
+    Values results = call_masked(*body, in, in[0]);
+    for (Value& result : results) result = where(in[0], result, zeros(result.type()));
+    return results;
+  };
   return batch_all(one_example, inputs, batched, size);
 }
 

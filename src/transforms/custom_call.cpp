@@ -180,10 +180,11 @@ constinit const Primitive kStopReverse =
 
 Value stop_reverse(const Value& x) { return is_inexact(x.dtype()) ? apply(kStopReverse, {x}) : x; }
 
-Graph inline_calls(const Graph& graph) {
-  bool changes = std::ranges::any_of(graph.nodes(),
-                                     [](const Node* node) { return node->is(kStopReverse) || holds_subgraph(*node); });
-  return changes ? rebuild(graph, inline_node) : graph;
+bool may_have_calls(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(),
+                             [](const Node* node) { return node->is(kStopReverse) || holds_subgraph(*node); });
 }
+
+Graph inline_calls(const Graph& graph) { return may_have_calls(graph) ? rebuild(graph, inline_node) : graph; }
 
 }  // namespace plait::ir

@@ -31,5 +31,7 @@ extern const Primitive kStopReverse;
 /// `graph` with every custom call replaced by its body, and without `stop_reverse`, in subgraphs too.
 /// No derivative may be taken afterwards.
 Graph inline_calls(const Graph& graph);
+/// False if `inline_calls` has nothing to do.
+bool may_have_calls(const Graph& graph);
 
 }  // namespace plait::ir

@@ -10,16 +10,24 @@
 namespace plait::ir {
 namespace {
 
+/// `values`, with derivatives only if `active` holds: for a node that does not pass the masks of cotangents on.
+Values guarded(Values values, const Value& active) {
+  for (Value& value : values) {
+    if (is_inexact(value.dtype()) && !value.node().is_constant()) value = where(active, value, detach(value));
+  }
+  return values;
+}
+
 Values masked_host_call(const Node& node, const Values& inputs, const Value& active) {
   auto inner = std::static_pointer_cast<const HostFunction>(node[attr::function]);
-  auto guarded = std::make_shared<HostFunction>();
-  guarded->results = inner->results;
-  guarded->run = [inner](const std::vector<Array>& arguments, const std::vector<Array>& outputs) {
+  auto function = std::make_shared<HostFunction>();
+  function->results = inner->results;
+  function->run = [inner](const std::vector<Array>& arguments, const std::vector<Array>& outputs) {
     if (*arguments[0].as<bool>()) return inner->run(part(arguments, 1), outputs);
     for (const Array& output : outputs) std::memset(output.data.get(), 0, output.numel() * itemsize(output.dtype));
   };
   return apply_all(kHostCall, inserted(inputs, 0, broadcast_to(active, node[attr::shape])),
-                   node.attributes().with(attr::function(guarded)));
+                   node.attributes().with(attr::function(function)));
 }
 
 /// Its rules are traced later, so they take `active` as a last input and mask themselves.
@@ -43,12 +51,11 @@ Values masked_custom_call(const Node& node, const Values& inputs, const Value& a
   return custom_call(body, join(part(inputs, 0, arity), {active}), rules);
 }
 
-/// Masks do not pass from one step to the next, so each step applies its own.
 Values masked_scan(const Node& node, const Values& inputs, const Value& active) {
   const int64_t carries = carry_count(node);
   const int64_t varying = carries + sequence_count(node);
   auto step = [&](const Values& arguments) {
-    return only_if(active, call_masked(*node[attr::body], join(arguments, part(inputs, varying)), active));
+    return call_masked(*node[attr::body], join(arguments, part(inputs, varying)), active);
   };
   return scan(step, part(inputs, 0, carries), part(inputs, carries, varying), node[attr::size], node[attr::reverse]);
 }
@@ -71,17 +78,12 @@ Values with_variables(Values values, const Ints& positions) {
 Values call_masked(const Graph& graph, const Values& arguments, const Value& active) {
   return call(graph, arguments, [&](const Node& node, Values inputs) {
     if (node.is(kHostCall)) return masked_host_call(node, inputs, active);
-    if (node.is(kCustomCall)) return masked_custom_call(node, inputs, active);
-    if (node.is(kScan)) return masked_scan(node, inputs, active);
+    if (node.is(kCustomCall)) return masked_custom_call(node, guarded(inputs, active), active);
+    if (node.is(kScan)) return masked_scan(node, guarded(inputs, active), active);
     if (node.is(kCheck)) inputs[0] = inputs[0] | ~active;
     if (node.is(kWhen) || node.is(kWhile)) inputs[0] = inputs[0] & active;
     return reapply(node, std::move(inputs));
   });
-}
-
-Values only_if(const Value& active, Values values) {
-  for (Value& value : values) value = where(active, value, zeros(value.type()));
-  return values;
 }
 
 Value as_predicate(std::string_view name, const Value& condition) {

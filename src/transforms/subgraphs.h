@@ -30,8 +30,6 @@ Values with_variables(Values values, const Ints& positions);
 /// function is called, no loop goes on, and the results are unspecified; choosing against them by `where` keeps their
 /// NaNs out of all derivatives.
 Values call_masked(const Graph& graph, const Values& arguments, const Value& active);
-/// `values` if `active` holds, else zeros.
-Values only_if(const Value& active, Values values);
 
 /// `condition` as a 0-d bool. `name` is the caller's, for errors.
 Value as_predicate(std::string_view name, const Value& condition);

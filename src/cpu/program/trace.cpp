@@ -15,12 +15,6 @@ constexpr int64_t kLargestFoldedTable = 256;
 
 bool is_leaf(const ir::Node& node) { return node.is(ir::kLiteral) || node.is(ir::kCapture); }
 
-bool holds_graph(const ir::Node* node) {
-  const std::vector<ir::Attribute>& items = node->attributes().items();
-  return std::any_of(items.begin(), items.end(),
-                     [](const ir::Attribute& item) { return std::holds_alternative<ir::GraphRef>(item.value); });
-}
-
 }  // namespace
 
 std::string_view Leaf::foldable() const {
@@ -33,7 +27,7 @@ std::string_view Leaf::foldable() const {
 Trace::Trace(const ir::Values& parameters, const ir::Values& results, const ir::Values& effects)
     : graph_(parameters, results, effects) {
   // A custom call's rules are fresh in every recording, so they must not reach the key.
-  if (std::any_of(graph_.nodes().begin(), graph_.nodes().end(), holds_graph)) graph_ = ir::inline_calls(graph_);
+  if (ir::may_have_calls(graph_)) graph_ = ir::inline_calls(graph_);
 
   HashBuilder key;
   ir::ValueTable<int64_t> numbers(parameters.size(), graph_.nodes());

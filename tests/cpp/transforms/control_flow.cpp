@@ -38,7 +38,7 @@ Values unrolled(const Function& step, Values carries, const Value& xs, bool reve
 /// `x` is the initial carry, the sequence and a constant at once. The second carry depends on it only from the second
 /// step on.
 Value recurrence(const Value& x, bool reverse, bool rolled) {
-  const Value weight = total(x * x);
+  const Value weight = cos(total(x * x) / 4);
   const Function step = [&](const Values& in) {
     return Values{sin(in[0] * weight + in[2]), in[1] * 0.5 + total(in[0]), in[1] * in[2]};
   };
