@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch._ops import OpOverload
 
 from plait import errors
-from plait.torch._modes import DISPATCH_MODE, call_on_values, intercepting
+from plait.torch._modes import DISPATCH_MODE, call_on_values, intercepting, plain_pytorch
 from plait.torch._names import route_for_aten
 from plait.torch._traced import TRACED
 
@@ -23,7 +23,9 @@ def _as_key(indices: list[torch.Tensor | None]) -> tuple[Any, ...]:
 
 def _lift_fresh(tensor: torch.Tensor) -> torch.Tensor:
     # A literal has to start afresh on each compiled call, but memory that NumPy lent stays shared.
-    return tensor.clone() if tensor.untyped_storage().resizable() else tensor
+    with plain_pytorch():
+        is_literal = tensor.untyped_storage().resizable()
+    return tensor.clone() if is_literal else tensor
 
 
 def _convolution(

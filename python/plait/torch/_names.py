@@ -87,7 +87,7 @@ def _their_orders(function: Function) -> list[list[str]]:
     """The positional parameters of each overload of `function`, where PyTorch states them."""
     if inspect.isfunction(function):
         # A Python function hands its optional arguments to a mode by keyword.
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
         return [[parameter.name for parameter in parameters if parameter.default is parameter.empty]]
     packet = None if function.__name__.startswith("__") else getattr(torch.ops.aten, function.__name__, None)
     if packet is None:
@@ -99,7 +99,7 @@ def _their_orders(function: Function) -> list[list[str]]:
 def _ignorable(operator: Operator, function: Function | None = None) -> dict[str, tuple[Any, ...]]:
     ignorable = dict(_PLACEMENT)
     if inspect.isfunction(function):
-        for name, parameter in inspect.signature(function).parameters.items():
+        for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
             if parameter.default is not parameter.empty:
                 ignorable.setdefault(name, (parameter.default,))
     known = {name for _, parameters, _ in operator.overloads for name, _, _ in parameters}
