@@ -11,6 +11,7 @@ struct Indexed {
   /// One for each axis of `value`, all different.
   Ints labels;
 
+  bool operator==(const Indexed&) const = default;
   bool has(int64_t label) const { return contains(labels, label); }
   Size extent(int64_t label) const { return value.shape()[position(labels, label)]; }
 };

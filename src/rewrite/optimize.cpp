@@ -1,18 +1,75 @@
 #include "rewrite/optimize.h"
 
+#include "rewrite/algebra/passes.h"
 #include "rewrite/passes.h"
+#include "rewrite/patterns.h"
 
 namespace plait::rewrite {
+namespace {
 
-ir::Graph optimize(const ir::Graph& graph, const Folder& fold) {
-  ir::Graph current = simplify(graph);
-  auto adopt = [&](const std::optional<ir::Graph>& changed) {
+using namespace ir;
+
+/// One pass opens the way for another, as when a sum of a product becomes a contraction. This bounds the time.
+constexpr int kMostRounds = 6;
+
+using Pass = void (*)(Editor&);
+
+/// Says whether any of `passes` has changed the graph.
+bool run(Editor& editor, std::initializer_list<Pass> passes) {
+  bool has_changed = false;
+  size_t idle = 0;
+  for (size_t step = 0; step < kMostRounds * passes.size() && idle < passes.size(); ++step) {
+    passes.begin()[step % passes.size()](editor);
+    idle = editor.commit() ? 0 : idle + 1;
+    has_changed |= idle == 0;
+  }
+  return has_changed;
+}
+
+/// Whether `nodes` may hold a second derivative through a matrix product: it reads the matrix four times.
+bool may_hold_hessian(const Nodes& nodes) {
+  ValueMap<int> reads;
+  return std::ranges::any_of(nodes, [&](const Node* node) {
+    return node->is(kDiagonal) || (node->is(kContract) && std::ranges::any_of(node->inputs(), [&](const Value& x) {
+                                     return ++reads[x.id()] == 4;
+                                   }));
+  });
+}
+
+}  // namespace
+
+Graph optimize(const Graph& graph, const Folder& fold) {
+  Simplifier simplify;
+  Editor editor(simplify(graph), simplify);
+  run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, split_concatenations, keep_factored, sum_early});
+
+  Graph current = editor.graph();
+  auto adopt = [&](const std::optional<Graph>& changed) {
     if (changed) current = simplify(*changed);
   };
   adopt(unroll_factorizations(current));
   adopt(fold_constants(current, fold));
   adopt(use_reciprocals(current));
   return current;
+}
+
+Values optimize_for_differentiation(const Values& inputs, const Values& outputs) {
+  int64_t first_id = 0;
+  for (const Value& input : inputs) first_id = std::max(first_id, input.id() + 1);
+  const Nodes nodes = nodes_behind(outputs, first_id);
+  if (!may_hold_hessian(nodes)) return outputs;
+
+  // What is older stays as it is, and so does what has had its effect.
+  Values leaves;
+  auto collect = [&](const Value& x) {
+    if (x.id() < first_id || x.is(kParameter) || has_effect(x.node())) leaves.push_back(x);
+  };
+  for (const Node* node : nodes) std::ranges::for_each(node->inputs(), collect);
+  std::ranges::for_each(outputs, collect);
+  Simplifier simplify(/*differentiable=*/true);
+  Editor editor(simplify(Graph(leaves, outputs)), simplify);
+  const bool has_changed = run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, sum_early});
+  return has_changed ? editor.graph().results() : outputs;
 }
 
 }  // namespace plait::rewrite

@@ -14,4 +14,9 @@ using Folder = std::function<std::vector<Array>(const ir::Values&)>;
 /// finite: only structural zeros fold.
 ir::Graph optimize(const ir::Graph& graph, const Folder& fold);
 
+/// `outputs`, or equal values with equal derivatives in which the trace of a Hessian has collapsed. Differentiating
+/// first would hide it. `inputs` are the values to differentiate by. No derivative may be taken by a value newer than
+/// those, since it may be bypassed.
+ir::Values optimize_for_differentiation(const ir::Values& inputs, const ir::Values& outputs);
+
 }  // namespace plait::rewrite

@@ -2,13 +2,10 @@
 
 #include "rewrite/optimize.h"
 
-// Each pass keeps a graph's parameters, results and effects. All but `simplify` expect a simplified graph, and leave
-// one that is worth simplifying again. They give nothing if they change nothing.
+// Each pass keeps a graph's parameters, results and effects. It expects a simplified graph, and leaves one that is worth
+// simplifying again. It gives nothing if it changes nothing.
 
 namespace plait::rewrite {
-
-/// Puts `graph` into the normal form of `Simplifier`.
-ir::Graph simplify(const ir::Graph& graph);
 
 /// Evaluates the small parts that depend on no parameter.
 std::optional<ir::Graph> fold_constants(const ir::Graph& graph, const Folder& fold);

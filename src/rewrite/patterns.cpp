@@ -4,6 +4,67 @@ namespace plait::rewrite {
 
 using namespace ir;
 
+namespace {
+
+/// The axes of `to` that a reshape takes whole from `from`.
+Ints reshaped_axes(const Shape& from, const Shape& to) {
+  Ints axes(to.size(), kMixed);
+  Size before_to = 1;
+  for (size_t axis = 0; axis < to.size(); before_to *= to[axis++]) {
+    Size before_from = 1;
+    for (int64_t source = 0; source < std::ssize(from); before_from *= from[source++]) {
+      const bool matches = provably_equal(before_from, before_to) && provably_equal(from[source], to[axis]);
+      if (matches && !contains(axes, source)) axes[axis] = source;
+    }
+  }
+  return axes;
+}
+
+Ints mixing(Ints axes, const Ints& mixed) {
+  for (int64_t axis : mixed) axes[axis] = kMixed;
+  return axes;
+}
+
+Ints indexing_axes(const Node& node, int64_t which) {
+  const int64_t axis = node[attr::axis];
+  const int64_t entries = node.input(1).rank() - axis;
+  const int64_t row = node.input(0).rank() - axis - 1;
+  const Ints row_axes = which == 1 ? Ints(row, kAbsent) : shifted(range(row), which == 0 ? axis + 1 : axis + entries);
+  if (node.is(kScatter)) return join(join(range(axis), {kMixed}), row_axes);
+  return join(which == 0 ? join(range(axis), Ints(entries, kAbsent)) : range(axis + entries), row_axes);
+}
+
+}  // namespace
+
+Ints carried_axes(const Node& node, int64_t which) {
+  static_assert(kAbsent == -1, "what `position` gives for an absent item");
+  const Value& input = node.input(which);
+  const Ints all = range(std::ssize(node.types()[0].shape));
+  if (node.primitive().elementwise) return all;
+  if (node.is(kTranspose)) return node[attr::axes];
+  if (node.is(kBroadcast)) return positions(node[attr::axes], all);
+  if (node.is(kReshape)) return reshaped_axes(input.shape(), node[attr::shape]);
+  if (node.is(kReduce)) return complement(node[attr::axes], input.rank());
+  if (node.is(kContract)) return positions(node[which == 0 ? attr::left : attr::right], node[attr::result]);
+  if (node.is(kSlice) || node.is(kUpdateSlice)) return mixing(all, sliced_axes(node));
+  if (node.is(kConcat) || node.is(kCumulate)) return mixing(all, {node[attr::axis]});
+  if (node.is(kGather) || node.is(kScatter)) return indexing_axes(node, which);
+  if (node.is(kFold)) return mixing(all, node[attr::axes]);
+  if (node.is(kWindows)) return mixing(all, join(node[attr::axes], range(input.rank(), std::ssize(all))));
+  if (node.is(kDiagonal)) return mixing(complement({node[attr::axes][1]}, input.rank()), {node[attr::axes][0]});
+  if (node.is(kEmbedDiagonal)) return mixing(positions(omit(all, {node[attr::axes][1]}), all), node[attr::axes]);
+  return mixing(all, all);
+}
+
+std::vector<Ints> linear_inputs(const Node& node) {
+  if (is_any(node, {&kMul, &kContract})) return {{0}, {1}};
+  if (is_any(node, {&kAdd, &kSub, &kUpdateSlice, &kConcat})) return {range(std::ssize(node.inputs()))};
+  if (is_any(node, {&kWhere, &kSelect})) return {{1, 2}};
+  if (is_view(node) || is_any(node, {&kNeg, &kDiv, &kEmbedDiagonal, &kFold, &kGather})) return {{0}};
+  if (!is_any(node, {&kReduce, &kCumulate, &kScatter}) || node[attr::combiner] != Combiner::add) return {};
+  return {node.is(kScatter) ? Ints{0, 2} : Ints{0}};
+}
+
 bool is_any(const Node& node, std::initializer_list<const Primitive*> primitives) {
   return std::ranges::find(primitives, &node.primitive()) != primitives.end();
 }

@@ -21,6 +21,19 @@ bool yields_zero(const ir::Node& node, const ir::Flags& zero);
 /// The axes that a `slice` or an `update_slice` does not take whole.
 Ints sliced_axes(const ir::Node& node);
 
+/// Whether products and partial sums in `dtype` may be regrouped. Half precision would round or overflow in between.
+inline bool reassociates(DType dtype) { return is_inexact(dtype) && !is_half(dtype); }
+
+/// Where an axis of a result comes from, if not from one axis of an input.
+inline constexpr int64_t kAbsent = -1;
+inline constexpr int64_t kMixed = -2;
+/// For each axis of `node`'s result, the axis of its input `which` that is read at the same index. It is `kAbsent` if
+/// the same elements are read at every index, and `kMixed` otherwise.
+Ints carried_axes(const ir::Node& node, int64_t which);
+
+/// The sets of inputs in which `node` is linear while the others stay fixed.
+std::vector<Ints> linear_inputs(const ir::Node& node);
+
 /// A tensor that is structurally zero unless two of its indices agree.
 struct Diagonal {
   /// Has `label` but not `twin`.

@@ -1,6 +1,5 @@
 #include "rewrite/simplify/simplifier.h"
 
-#include "rewrite/passes.h"
 #include "rewrite/patterns.h"
 #include "rewrite/simplify/identities.h"
 
@@ -21,13 +20,6 @@ Hash hash_of(const Primitive& primitive, const Values& inputs, const Attributes&
 }
 
 bool is_commutative(const Node& node) { return is_any(node, {&kAdd, &kMul, &kEqual, &kNotEqual, &kAnd, &kOr, &kXor}); }
-
-/// Whether `node` has its derivatives from its arithmetic alone.
-bool is_transparent(const Node& node) {
-  if (node.primitive().elementwise) return !node.is(kVariable) && !node.is(kDetach);
-  return is_view(node) || is_any(node, {&kZeros, &kLiteral, &kDelta, &kIota, &kReduce, &kContract, &kUpdateSlice,
-                                        &kConcat, &kCumulate, &kEmbedDiagonal, &kFold, &kGather, &kScatter});
-}
 
 bool is_older(const Indexed& a, const Indexed& b) { return a.value.id() < b.value.id(); }
 
@@ -73,7 +65,6 @@ void Simplifier::add(const Node& root) {
   for (Nodes stack = {&root}; !stack.empty();) {
     const Node& node = *stack.back();
     const size_t height = stack.size();
-    if (node.is(kParameter) || (differentiable_ && !is_transparent(node))) keep(node);
     if (!views_.contains(node.id())) {
       for (const Value& input : node.inputs()) {
         if (!is_known(input)) stack.push_back(&input.node());
@@ -160,7 +151,7 @@ View Simplifier::visit(const Node& node) {
   const bool is_empty = node.types().size() == 1 && provably_equal(numel(type.shape), 0) && !has_effect(node);
 
   if (node.is(kZeros) || is_empty) return View::filled(settle(zeros({type.dtype, {}})).core, type.shape);
-  if (node.is(kVariable) || node.is(kDetach)) return input();
+  if (node.is(kVariable) || (node.is(kDetach) && !differentiable_)) return input();
   if (node.is(kTranspose)) return input().transposed(node[attr::axes]);
   if (node.is(kBroadcast)) return input().broadcasted(type.shape, node[attr::axes]);
   if (node.is(kReshape)) return visit_reshape(node);
@@ -339,17 +330,18 @@ void Simplifier::visit_check(const Node& node) {
   for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) inputs.push_back(intern(aligned.operand(i, order)));
 
   const bool holds = is_uniform(inputs[0], true) || provably_equal(numel(inputs[0].shape()), 0);
-  const bool is_new = nodes_.emplace(hash_of(kCheck, inputs, node.attributes()), Value()).second;
+  const bool is_new = checks_.insert(hash_of(kCheck, inputs, node.attributes())).second;
   if (is_new && !holds) apply(kCheck, std::move(inputs), node.attributes());
   views_.emplace(node.id(), view(literal(false, bool_)));
 }
 
-Graph simplify(const Graph& graph) {
+Graph Simplifier::operator()(const Graph& graph) {
   EffectScope scope;
-  Simplifier simplifier;
-  for (const Node* node : graph.nodes()) simplifier.add(*node);
+  checks_.clear();
+  for (const Value& parameter : graph.parameters()) keep(parameter.node());
+  for (const Node* node : graph.nodes()) add(*node);
   Values results;
-  for (const Value& result : graph.results()) results.push_back(simplifier(result));
+  for (const Value& result : graph.results()) results.push_back((*this)(result));
   return {graph.parameters(), std::move(results), scope.take()};
 }
 

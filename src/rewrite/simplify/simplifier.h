@@ -15,16 +15,18 @@ namespace plait::rewrite {
 /// `identities` then apply to it.
 class Simplifier {
  public:
-  /// If a derivative may still be taken, then `variable`, `detach` and the primitives that the simplifier does not
-  /// know stay as they are, with all that they depend on.
+  /// `detach` stays if a derivative may still be taken.
   explicit Simplifier(bool differentiable = false) : differentiable_(differentiable) {}
 
-  /// Simplifies `node`, and first whatever it needs. Nodes with effects have to be given in program order.
-  void add(const ir::Node& node);
-  View view(const ir::Value& x);
+  /// Pure nodes that it has seen or made before cost one look-up. Those with effects have to be new to it.
+  ir::Graph operator()(const ir::Graph& graph);
+  /// For a value that needs no new effect.
   ir::Value operator()(const ir::Value& x) { return intern(view(x).value()); }
+  View view(const ir::Value& x);
 
  private:
+  /// Simplifies `node`, and first whatever it needs.
+  void add(const ir::Node& node);
   /// Takes `node`'s results as they are, without looking at how they are made.
   void keep(const ir::Node& node);
   /// The one node that does what `x`'s does.
@@ -52,6 +54,7 @@ class Simplifier {
   std::unordered_map<Hash, ir::Value, Hash::Hasher> nodes_;
   std::unordered_set<int64_t> interned_;
   std::unordered_map<Hash, Ints, Hash::Hasher> orders_;
+  std::unordered_set<Hash, Hash::Hasher> checks_;
   int depth_ = 0;
 };
 
