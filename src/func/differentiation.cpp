@@ -4,6 +4,7 @@
 #include "func/levels.h"
 #include "plait/tensor/grad_mode.h"
 #include "primitives/builder.h"
+#include "rewrite/optimize.h"
 #include "tensor/operation.h"
 #include "transforms/derivatives.h"
 
@@ -72,6 +73,7 @@ Differentiation::Differentiation(std::string_view name, const flat::Differentiab
   }
   const flat::Outputs outputs = function(arguments);
   values_ = with_hooks(values_of(outputs.values), level.variables[0]);
+  values_ = rewrite::optimize_for_differentiation(level.variables, values_);
   aux_ = values_of(outputs.aux);
   level.close();
   variables_ = std::move(level.variables);

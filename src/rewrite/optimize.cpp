@@ -1,5 +1,7 @@
 #include "rewrite/optimize.h"
 
+#include <unordered_set>
+
 #include "rewrite/algebra/passes.h"
 #include "rewrite/passes.h"
 #include "rewrite/patterns.h"
@@ -59,17 +61,23 @@ Values optimize_for_differentiation(const Values& inputs, const Values& outputs)
   const Nodes nodes = nodes_behind(outputs, first_id);
   if (!may_hold_hessian(nodes)) return outputs;
 
-  // What is older stays as it is, and so does what has had its effect.
+  // What is older, or has had its effect, hides behind a parameter, so that no rewrite bypasses it.
   Values leaves;
-  auto collect = [&](const Value& x) {
-    if (x.id() < first_id || x.is(kParameter) || has_effect(x.node())) leaves.push_back(x);
+  Values parameters;
+  std::unordered_set<int64_t> seen;
+  auto hide = [&](const Value& x) {
+    const bool is_leaf = x.id() < first_id || x.is(kParameter) || has_effect(x.node());
+    if (!is_leaf || !seen.insert(x.id()).second) return;
+    leaves.push_back(x);
+    parameters.push_back(parameter(x.type()));
   };
-  for (const Node* node : nodes) std::ranges::for_each(node->inputs(), collect);
-  std::ranges::for_each(outputs, collect);
+  for (const Node* node : nodes) std::ranges::for_each(node->inputs(), hide);
+  std::ranges::for_each(outputs, hide);
+
   Simplifier simplify(/*differentiable=*/true);
-  Editor editor(simplify(Graph(leaves, outputs)), simplify);
+  Editor editor(simplify(Graph(parameters, call(Graph(leaves, outputs), parameters))), simplify);
   const bool has_changed = run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, sum_early});
-  return has_changed ? editor.graph().results() : outputs;
+  return has_changed ? call(editor.graph(), leaves) : outputs;
 }
 
 }  // namespace plait::rewrite
