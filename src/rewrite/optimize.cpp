@@ -43,7 +43,8 @@ bool may_hold_hessian(const Nodes& nodes) {
 Graph optimize(const Graph& graph, const Folder& fold) {
   Simplifier simplify;
   Editor editor(simplify(graph), simplify);
-  run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, split_concatenations, keep_factored, sum_early});
+  run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, split_concatenations, keep_factored,
+               sum_early});
 
   Graph current = editor.graph();
   auto adopt = [&](const std::optional<Graph>& changed) {

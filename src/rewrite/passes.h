@@ -2,8 +2,8 @@
 
 #include "rewrite/optimize.h"
 
-// Each pass keeps a graph's parameters, results and effects. It expects a simplified graph, and leaves one that is worth
-// simplifying again. It gives nothing if it changes nothing.
+// Each pass keeps a graph's parameters, results and effects. It expects a simplified graph, and leaves one that is
+// worth simplifying again. It gives nothing if it changes nothing.
 
 namespace plait::rewrite {
 

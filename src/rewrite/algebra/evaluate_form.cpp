@@ -66,7 +66,8 @@ class Ordering {
       const Set shared = a.labels & b.labels;
       const Product product{size(shared & step.labels), size(a.labels & ~shared), size(b.labels & ~shared),
                             size(shared & ~step.labels)};
-      if (const double total = a.cost + b.cost + cost(product, dtype); total < step.cost) step = {step.labels, left, total};
+      if (const double total = a.cost + b.cost + cost(product, dtype); total < step.cost)
+        step = {step.labels, left, total};
     }
   }
 
@@ -97,7 +98,8 @@ Indexed read_at(const Indexed& x, const OneHot& one_hot) {
   const Ints entries = either(batch, one_hot.index.labels);
   const Ints leading = join(batch, {one_hot.label});
   const Ints row = without(x.labels, leading);
-  return {gather(arranged(x, join(leading, row)), arranged(one_hot.index, entries), std::ssize(batch)), join(entries, row)};
+  return {gather(arranged(x, join(leading, row)), arranged(one_hot.index, entries), std::ssize(batch)),
+          join(entries, row)};
 }
 
 /// 1 where two one-hot factors with the same label agree.

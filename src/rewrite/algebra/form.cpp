@@ -45,7 +45,8 @@ void add(Form& form, Term term) {
 Term product(Term a, Term b) {
   const Ints inner = b.inner_labels();
   rename(b, inner, shifted(inner, std::ssize(a.inner_labels())));
-  return {a.coefficient * b.coefficient, join(std::move(a.factors), b.factors), join(std::move(a.one_hots), b.one_hots)};
+  return {a.coefficient * b.coefficient, join(std::move(a.factors), b.factors),
+          join(std::move(a.one_hots), b.one_hots)};
 }
 
 bool is_sum(const Form& form) {
@@ -137,7 +138,8 @@ Form summed(Form form, const Ints& labels, const Shape& extents, DType dtype) {
   Form result{.may_cancel = form.may_cancel};
   for (Term& term : form.terms) {
     const Ints repeated = without(labels, term.labels());
-    if (!repeated.empty()) term.factors.push_back({size_value(numel(pick(extents, positions(labels, repeated))), dtype)});
+    if (!repeated.empty())
+      term.factors.push_back({size_value(numel(pick(extents, positions(labels, repeated))), dtype)});
     rename(term, labels, shifted(range(std::ssize(labels)), Term::kInner + std::ssize(term.inner_labels())));
     add(result, std::move(term));
   }

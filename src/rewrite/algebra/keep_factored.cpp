@@ -51,8 +51,10 @@ Form divided(Form form, const Indexed& divisor) {
   for (Term& term : form.terms) {
     Indexed* smallest = nullptr;
     for (Indexed& factor : term.factors) {
-      const bool covers = without(divisor.labels, factor.labels).empty() && factor.value.dtype() == divisor.value.dtype();
-      if (covers && (!smallest || elements(factor.value.shape()) < elements(smallest->value.shape()))) smallest = &factor;
+      const bool covers =
+          without(divisor.labels, factor.labels).empty() && factor.value.dtype() == divisor.value.dtype();
+      if (covers && (!smallest || elements(factor.value.shape()) < elements(smallest->value.shape())))
+        smallest = &factor;
     }
     if (smallest == nullptr) return {};
     smallest->value = smallest->value / place(divisor, smallest->labels, smallest->value.shape());
@@ -68,7 +70,8 @@ class Factoring {
     for (const Node* node : editor_.graph().nodes()) {
       if (node->inputs().empty() || !reassociates(node->types()[0].dtype)) continue;
       if (node->is(kContract) || is_sum(*node)) end_at(*node);
-      if (Form form = form_of(*node); !form.terms.empty() && is_simple(form)) forms_.emplace(node->id(), std::move(form));
+      if (Form form = form_of(*node); !form.terms.empty() && is_simple(form))
+        forms_.emplace(node->id(), std::move(form));
     }
 
     // A sink may pay only once all the others that need the same product have let go of it too.
@@ -122,7 +125,8 @@ class Factoring {
     const Ints inner = without(x.labels, result);
     const Shape extents = pick(x.value.shape(), positions(x.labels, inner));
     if (!std::ranges::all_of(extents, is_nonempty)) return {};
-    return relabelled(summed(std::move(form), inner, extents, node.types()[0].dtype), result, range(std::ssize(result)));
+    return relabelled(summed(std::move(form), inner, extents, node.types()[0].dtype), result,
+                      range(std::ssize(result)));
   }
 
   /// The operands of a contraction, with its result's axes as the first labels.

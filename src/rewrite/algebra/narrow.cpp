@@ -169,7 +169,8 @@ class Narrowing {
 
   void want(const Value& x, const Demand& demand) {
     std::vector<Demand>& demands = wanted_[x.id()].demands;
-    if (demands.size() <= kMostDemands && std::ranges::find(demands, demand) == demands.end()) demands.push_back(demand);
+    if (demands.size() <= kMostDemands && std::ranges::find(demands, demand) == demands.end())
+      demands.push_back(demand);
   }
 
   void spread_demands(const std::function<bool(const Node&, const Wanted&)>& may_narrow) {
@@ -202,7 +203,9 @@ class Narrowing {
   /// What narrowing each node saves there and behind it, over taking the demands from the whole of it.
   ValueMap<double> estimate_gains() const {
     ValueMap<double> gains;
-    auto taking = [&](const Value& x) { return kind_ == Kind::sum ? streaming_cost(elements(x.shape()), x.dtype()) : 0; };
+    auto taking = [&](const Value& x) {
+      return kind_ == Kind::sum ? streaming_cost(elements(x.shape()), x.dtype()) : 0;
+    };
     for (const Node* node : nodes_) {
       if (!is_narrowed(node->output())) continue;
       const Wanted& wanted = wanted_.at(node->id());
@@ -236,7 +239,8 @@ class Narrowing {
       const Ints dropped = route.inputs[i].empty() ? Ints{} : Ints{route.inputs[i][1].axis};
       return Indexed{reshape(inputs[i], omit(inputs[i].shape(), dropped)), omit(labels, dropped)};
     };
-    return multiply(operand(0, node[attr::left]), operand(1, node[attr::right]), without(node[attr::result], {twin})).value;
+    return multiply(operand(0, node[attr::left]), operand(1, node[attr::right]), without(node[attr::result], {twin}))
+        .value;
   }
 
   Value compute(const Node& node, const Demand& demand) const {
@@ -251,7 +255,8 @@ class Narrowing {
         if (axis >= 0) inputs[i] = slice_axis(inputs[i], axis, 0, 1);
       }
     }
-    if (kind_ == Kind::diagonal && node.is(kContract)) return reshape(diagonal_of_contraction(node, inputs, path), shape);
+    if (kind_ == Kind::diagonal && node.is(kContract))
+      return reshape(diagonal_of_contraction(node, inputs, path), shape);
 
     Attributes attributes = node.attributes();
     if (is_any(node, {&kBroadcast, &kReshape, &kSlice, &kFold})) attributes = attributes.with(attr::shape(shape));

@@ -53,7 +53,8 @@ class Sweep {
     Form total;
     for (const auto& [id, stop] : stops_) {
       for (const Share& share : stop.shares) {
-        if (!useful_.contains(id) && useful_.contains(share.user->id())) total = total + inner_product(stop.value, share);
+        if (!useful_.contains(id) && useful_.contains(share.user->id()))
+          total = total + inner_product(stop.value, share);
       }
     }
     return evaluate(total, range(std::ssize(kept)), type);
@@ -200,7 +201,8 @@ void transpose_inner_products(Editor& editor) {
     if (!product || !is_floating(type.dtype) || !reassociates(type.dtype)) continue;
     for (const auto& [x, other] : {std::pair(product->a, product->b), std::pair(product->b, product->a)}) {
       const Shape& shape = x.value.shape();
-      if (!editor.is_intact(node) || editor.uses(x.value.node()) != 1 || !without(other.labels, x.labels).empty()) continue;
+      if (!editor.is_intact(node) || editor.uses(x.value.node()) != 1 || !without(other.labels, x.labels).empty())
+        continue;
       const Ints kept = positions(x.labels, product->result);
       if (!std::ranges::all_of(omit(shape, kept), is_nonempty)) continue;
       const Value adjoint = place(other, x.labels, shape);

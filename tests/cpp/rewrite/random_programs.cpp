@@ -160,7 +160,9 @@ class Generator {
         extents.resize(axis);
         return reshape(x, join(extents, {count(x) / numel(extents)}));
       case 3:
-        return size < 2 ? x : chance(3) ? flip(x, {axis}) : slice_axis(x, axis, pick_int(0, size / 2), pick_int(1, size / 2));
+        return size < 2    ? x
+               : chance(3) ? flip(x, {axis})
+                           : slice_axis(x, axis, pick_int(0, size / 2), pick_int(1, size / 2));
       case 4:
         extents[axis] = 2 * size;
         return update_slice(chance(2) ? zeros({dtype_, extents}) : input(extents), x,
@@ -242,9 +244,8 @@ class Generator {
 };
 
 bool has_structural_zeros(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
-    return rewrite::is_any(*node, {&kZeros, &kDelta, &kEmbedDiagonal});
-  });
+  return std::ranges::any_of(
+      graph.nodes(), [](const Node* node) { return rewrite::is_any(*node, {&kZeros, &kDelta, &kEmbedDiagonal}); });
 }
 
 ::testing::AssertionResult agree(const std::vector<Array>& actual, const std::vector<Array>& expected, bool may_heal) {
@@ -256,16 +257,19 @@ bool has_structural_zeros(const Graph& graph) {
     const double tolerance = scale * (expected[i].dtype == float32 ? 1e-4 : 1e-11);
     if (actual[i].shape != expected[i].shape) return ::testing::AssertionFailure() << "the shape of result " << i;
     for (size_t j = 0; j < theirs.size(); ++j) {
-      if (std::isfinite(theirs[j]) ? std::abs(ours[j] - theirs[j]) <= tolerance : may_heal || !std::isfinite(ours[j])) continue;
-      return ::testing::AssertionFailure() << "result " << i << " has " << ours[j] << " for " << theirs[j] << " at " << j;
+      if (std::isfinite(theirs[j]) ? std::abs(ours[j] - theirs[j]) <= tolerance : may_heal || !std::isfinite(ours[j]))
+        continue;
+      return ::testing::AssertionFailure()
+             << "result " << i << " has " << ours[j] << " for " << theirs[j] << " at " << j;
     }
   }
   return ::testing::AssertionSuccess();
 }
 
 using Pass = void (*)(rewrite::Editor&);
-constexpr std::array kPasses = {rewrite::narrow_to_diagonals,      rewrite::narrow_to_slices,     rewrite::sum_early,
-                                rewrite::transpose_inner_products, rewrite::split_concatenations, rewrite::keep_factored};
+constexpr std::array kPasses = {
+    rewrite::narrow_to_diagonals,      rewrite::narrow_to_slices,     rewrite::sum_early,
+    rewrite::transpose_inner_products, rewrite::split_concatenations, rewrite::keep_factored};
 
 /// Compares the simplifier, each pass after it, and the whole pipeline with running a program as it is. Each of
 /// `expected` has to change some of the programs.
@@ -300,16 +304,15 @@ void fuzz(Values (Generator::*build)(), uint64_t seeds, std::initializer_list<Pa
   for (const Pass pass : expected) EXPECT_GE(changes[pass], 3) << std::ranges::find(kPasses, pass) - kPasses.begin();
 }
 
-#define SEEDS(n) (getenv("SEEDS") ? atoi(getenv("SEEDS")) : n)
 TEST(RandomPrograms, OfAnyPrimitives) {
-  fuzz(&Generator::plain, SEEDS(400),
+  fuzz(&Generator::plain, 400,
        {rewrite::narrow_to_slices, rewrite::sum_early, rewrite::split_concatenations, rewrite::keep_factored});
 }
 
-TEST(RandomPrograms, OfPerExampleGradients) { fuzz(&Generator::per_example_gradients, SEEDS(150), {rewrite::keep_factored}); }
+TEST(RandomPrograms, OfPerExampleGradients) { fuzz(&Generator::per_example_gradients, 150, {rewrite::keep_factored}); }
 
 TEST(RandomPrograms, OfSecondDerivatives) {
-  fuzz(&Generator::second_derivatives, SEEDS(60),
+  fuzz(&Generator::second_derivatives, 60,
        {rewrite::narrow_to_diagonals, rewrite::narrow_to_slices, rewrite::transpose_inner_products});
 }
 

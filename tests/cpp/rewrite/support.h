@@ -41,7 +41,8 @@ inline ir::Values gradients(const ir::Value& y, const ir::Values& inputs) {
 
 /// The derivatives of `y` by each element of the vector `x`, along a leading axis.
 inline ir::Value columns(const ir::Value& y, const ir::Value& x) {
-  return mapped(ir::delta(x.shape()[0], x.dtype()), [&](const ir::Value& unit) { return ir::jvp({x}, {unit}, {y}); })[0];
+  return mapped(ir::delta(x.shape()[0], x.dtype()),
+                [&](const ir::Value& unit) { return ir::jvp({x}, {unit}, {y}); })[0];
 }
 
 }  // namespace plait::testing
