@@ -9,6 +9,8 @@ namespace {
 
 using registry::StrictTensor;
 
+thread_local DType current_default_dtype = float32;
+
 /// Bool, integer, floating, complex: in the order in which they absorb each other.
 int kind_of(DType dtype) { return is_complex(dtype) ? 3 : is_floating(dtype) ? 2 : is_integer(dtype) ? 1 : 0; }
 
@@ -24,6 +26,13 @@ Tensor converted(const Tensor& input) {
 }
 
 }  // namespace
+
+DType default_dtype() { return current_default_dtype; }
+
+void set_default_dtype(DType dtype) {
+  require<TypeError>(is_floating(dtype), "set_default_dtype: expected a floating dtype, but got {}", dtype);
+  current_default_dtype = dtype;
+}
 
 DType result_type(const Tensors& tensors) {
   // Bool changes no promotion, so it can stand for a group that has no member.

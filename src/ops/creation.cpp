@@ -22,7 +22,7 @@ class Contents {
  public:
   explicit Contents(const NestedList& data) : shape_(shape_of(data)) { visit(data, 0); }
 
-  DType dtype() const { return leaves_.empty() ? float32 : dtype_; }
+  DType dtype() const { return leaves_.empty() ? default_dtype() : dtype_; }
 
   Value value(DType dtype) const {
     if (has_tensors_ || shape_.empty()) return joined(dtype);
@@ -138,7 +138,7 @@ Value evenly_spaced(const Tensor& start, const Tensor& end, Size steps, DType dt
 }
 
 DType spacing_dtype(const Tensor& start, const Tensor& end, std::optional<DType> dtype) {
-  return dtype.value_or(is_complex(result_type({start, end})) ? complex64 : float32);
+  return dtype.value_or(is_complex(result_type({start, end})) ? complex_dtype(default_dtype()) : default_dtype());
 }
 
 Tensor filled(std::string_view name, const Shape& size, const Tensor& fill_value, DType dtype) {
@@ -155,11 +155,13 @@ Tensor tensor(const NestedList& data, std::optional<DType> dtype) {
 }
 
 Tensor zeros(const Shape& size, std::optional<DType> dtype) {
-  return filled("zeros", size, 0, dtype.value_or(float32));
+  return filled("zeros", size, 0, dtype.value_or(default_dtype()));
 }
-Tensor ones(const Shape& size, std::optional<DType> dtype) { return filled("ones", size, 1, dtype.value_or(float32)); }
+Tensor ones(const Shape& size, std::optional<DType> dtype) {
+  return filled("ones", size, 1, dtype.value_or(default_dtype()));
+}
 Tensor empty(const Shape& size, std::optional<DType> dtype) {
-  return filled("empty", size, 0, dtype.value_or(float32));
+  return filled("empty", size, 0, dtype.value_or(default_dtype()));
 }
 Tensor full(const Shape& size, const Tensor& fill_value, std::optional<DType> dtype) {
   return filled("full", size, fill_value, dtype.value_or(result_type({fill_value})));
@@ -191,7 +193,7 @@ Tensor arange(Number start, Number end, Number step, std::optional<DType> dtype)
     const std::optional<Size> last = as_size(end);
     const std::optional<Size> stride = as_size(step);
     if (first && last && stride) return convert(whole_range(*first, *last, *stride), dtype.value_or(int64));
-    return convert(real_range(as_double(start), as_double(end), as_double(step)), dtype.value_or(float32));
+    return convert(real_range(as_double(start), as_double(end), as_double(step)), dtype.value_or(default_dtype()));
   });
 }
 
@@ -215,7 +217,7 @@ Tensor logspace(const Tensor& start, const Tensor& end, Size steps, double base,
 Tensor eye(Size n, std::optional<Size> m, std::optional<DType> dtype) {
   return operation("eye", [&] {
     const Shape shape = checked_shape({n, m.value_or(n)});
-    return convert(equal(ir::iota(shape, 0), ir::iota(shape, 1)), dtype.value_or(float32));
+    return convert(equal(ir::iota(shape, 0), ir::iota(shape, 1)), dtype.value_or(default_dtype()));
   });
 }
 

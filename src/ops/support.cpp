@@ -95,10 +95,11 @@ void require_min_rank(const Tensor& tensor, std::string_view name, int64_t rank)
 }
 
 DType default_dtype_for(Scalar number) {
-  return number.dtype() == float64 ? float32 : number.dtype() == complex128 ? complex64 : number.dtype();
+  if (number.dtype() == complex128) return complex_dtype(default_dtype());
+  return number.dtype() == float64 ? default_dtype() : number.dtype();
 }
 
-DType inexact_dtype(DType dtype) { return is_inexact(dtype) ? dtype : float32; }
+DType inexact_dtype(DType dtype) { return is_inexact(dtype) ? dtype : default_dtype(); }
 
 Value value_as(const Tensor& tensor, DType dtype) {
   if (const std::optional<Scalar> number = bare_number(tensor)) return ir::literal(*number, dtype);

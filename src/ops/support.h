@@ -35,9 +35,9 @@ void require_min_rank(const Tensor& tensor, std::string_view name, int64_t rank)
 
 // Dtypes. `result_type` and `can_cast` are in conversion.h.
 
-/// The dtype that `number` has on its own: bool, int64, float32 or complex64.
+/// The dtype that `number` has on its own: bool, int64, or the default precision.
 DType default_dtype_for(Scalar number);
-/// `dtype` if it is floating or complex, else float32.
+/// `dtype` if it is floating or complex, else the default dtype.
 DType inexact_dtype(DType dtype);
 /// The elements as `dtype`. A bare number becomes a literal.
 ir::Value value_as(const Tensor& tensor, DType dtype);

@@ -22,6 +22,11 @@ Tensor copy_(const Tensor& input, const Tensor& src);
 Tensor fill_(const Tensor& input, const Tensor& value);
 Tensor zero_(const Tensor& input);
 
+/// The dtype of real numbers, and of fractional results of integers, on this thread: float32 until it is set.
+DType default_dtype();
+/// Takes a floating dtype. Complex numbers follow its precision.
+void set_default_dtype(DType dtype);
+
 /// The dtype of arithmetic on `tensors`. Numbers, and then 0-d tensors, count only where they are of a higher kind
 /// (bool, integer, floating, complex) than the rest.
 DType result_type(const Tensors& tensors);

@@ -4,7 +4,7 @@
 
 #include "plait/ops/arguments.h"
 
-// New tensors. Without a `dtype`, integers give int64, real numbers float32 and complex numbers complex64.
+// New tensors. Without a `dtype`, integers give int64, and other numbers the precision of `default_dtype()`.
 
 namespace plait {
 

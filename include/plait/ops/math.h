@@ -2,7 +2,7 @@
 
 #include "plait/ops/arguments.h"
 
-// Elementwise mathematical functions. Those with fractional results take integers as float32.
+// Elementwise mathematical functions. Those with fractional results take integers as `default_dtype()`.
 
 namespace plait {
 
