@@ -76,7 +76,10 @@ Tensor vdot(const Tensor& input, const Tensor& other) {
 
 Tensor inner(const Tensor& input, const Tensor& other) {
   const ErrorContext context("inner");
-  return input.dim() == 0 || other.dim() == 0 ? input * other : tensordot(input, other, {-1}, {-1});
+  if (input.dim() == 0 || other.dim() == 0) return input * other;
+  require<ShapeError>(input.size(-1) == other.size(-1), "the shapes {} and {} differ in their last size", input.shape(),
+                      other.shape());
+  return tensordot(input, other, {-1}, {-1});
 }
 
 Tensor outer(const Tensor& input, const Tensor& vec2) {
