@@ -71,7 +71,7 @@ class Features {
 
   Normalized with_statistics(const Tensor& result, const Value& mean, const Value& variance, double eps) const {
     const auto saved = [&](const Value& x) { return tensor_of(ir::convert(x, statistics_dtype_)); };
-    return {result, saved(ir::detach(mean)), saved(inverse_deviation(ir::detach(variance), eps))};
+    return {result, saved(mean), saved(inverse_deviation(variance, eps))};
   }
 
  private:
@@ -153,7 +153,8 @@ Normalized native_layer_norm(const Tensor& input, const Shape& normalized_shape,
     Features features(input, axes);
     const auto [y, mean, variance] = standardize(widened(input), axes, eps);
     const Tensor result = features.affine(y, weight, bias);
-    return features.with_statistics(result, keep_dims(mean, axes), keep_dims(variance, axes), eps);
+    return features.with_statistics(result, keep_dims(ir::detach(mean), axes), keep_dims(ir::detach(variance), axes),
+                                    eps);
   });
 }
 
@@ -209,7 +210,7 @@ Normalized native_batch_norm(const Tensor& input, const OptionalTensor& weight, 
     const Standardized batch = standardize(x, axes, eps);
     const Tensor result = channels.affine(batch.values, weight, bias);
     running.update(batch, numel(pick(x.shape(), axes)), momentum);
-    return channels.with_statistics(result, batch.mean, batch.variance, eps);
+    return channels.with_statistics(result, ir::detach(batch.mean), ir::detach(batch.variance), eps);
   });
 }
 

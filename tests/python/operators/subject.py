@@ -42,7 +42,7 @@ def to_torch(x):
 
 
 def mismatch(got, expected, *, differences=False):
-    """How two tuples of PyTorch tensors differ; empty if they agree. Differences say nothing where they are not finite."""
+    """How two tuples of PyTorch tensors differ, or nothing. Differences count only where they are finite."""
     if len(got) != len(expected):
         return f"{len(got)} results, expected {len(expected)}"
     for i, (a, b) in enumerate(zip(got, expected, strict=True)):

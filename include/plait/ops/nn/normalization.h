@@ -9,7 +9,8 @@ namespace plait {
 
 using OptionalTensor = std::optional<Tensor>;
 
-/// A normalized tensor with the mean and the inverse standard deviation that were used. Those have no derivatives.
+/// A normalized tensor with the mean and the inverse standard deviation that were used. As in PyTorch, only those of
+/// `native_group_norm` have derivatives.
 using Normalized = std::tuple<Tensor, Tensor, Tensor>;
 
 /// Over the last dimensions, whose sizes are `normalized_shape`, as are those of `weight` and `bias`.

@@ -29,7 +29,7 @@ ROWS = [
     op("adaptive_avg_pool1d", t(2, N), 2),
     op("adaptive_avg_pool2d", t(2, N, 4), (1, 2), dtypes=FLOATS),
     op("adaptive_avg_pool2d", t(2, N, 2), (None, 5), brief=True),
-    op("adaptive_avg_pool2d", t(2, 3, 3), 0, brief=True),
+    op("adaptive_avg_pool2d", t(2, 3, 3).constant(), 0, brief=True),
     op("adaptive_avg_pool3d", t(1, 2, N, 3), 2),
     op("adaptive_max_pool1d", t(2, N), 4),
     op("adaptive_max_pool2d", t(2, N, 4), 2, dtypes=[torch.float32]),
