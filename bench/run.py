@@ -24,6 +24,8 @@ KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**34), "MA
 TIMEOUT_SECONDS = 600
 # JAX 0.10 hangs on large batches of solves when its pool has two threads; NPROC sizes that pool.
 SPECIAL_ENV = {("gaussian_likelihood_grad", "jax.jit"): {"NPROC": str(os.cpu_count() + 2)}}
+# torch.compile unrolls a loop, and thousands of steps take it longer than the timeout.
+LEFT_OUT = {("pendulum_rollout", "torch.compile"), ("kalman_filter", "torch.compile")}
 
 
 def measure(args, name, library, folder, extra_env):
@@ -65,7 +67,8 @@ def measure_peer(args, name, peer, folder):
 def run_workload(args, name):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        row = {peer: measure_peer(args, name, peer, folder) for peer in dict.fromkeys([REFERENCE, *args.peers])}
+        peers = [peer for peer in dict.fromkeys([REFERENCE, *args.peers]) if (name, peer) not in LEFT_OUT]
+        row = {peer: measure_peer(args, name, peer, folder) for peer in peers}
         if args.ours:
             row[args.ours] = measure(args, name, args.ours, folder, {})
         return row
@@ -74,7 +77,8 @@ def run_workload(args, name):
 def speedup(args, row):
     """The fastest peer's figure over ours; 0 where ours failed."""
     ours = row[args.ours]
-    return 0.0 if "failed" in ours else min(row[peer][args.figure] for peer in args.peers) / ours[args.figure]
+    peers = [peer for peer in args.peers if peer in row] or [REFERENCE]
+    return 0.0 if "failed" in ours else min(row[peer][args.figure] for peer in peers) / ours[args.figure]
 
 
 def describe(library, cell):

@@ -282,3 +282,45 @@ def one_small_gradient(lib, rng, scale):
         return (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
 
     return lib.grad(rosenbrock), (normal(rng, 1 + count(15, scale), dtype=np.float64),)
+
+
+# Long loops
+
+
+@workload
+def pendulum_rollout(lib, rng, scale):
+    def cost(start, dt=0.01):
+        def step(state, _):
+            angle, speed, total = state
+            speed = speed - dt * (9.81 * lib.xp.sin(angle) + 0.1 * speed)
+            angle = angle + dt * speed
+            return (angle, speed, total + dt * angle * angle), None
+
+        return lib.scan(step, (start[0], start[1], lib.xp.zeros_like(start[0])), length=1000)[0][2]
+
+    return lib.vmap(lib.grad(cost)), (normal(rng, count(1024, scale), 2, std=0.5),)
+
+
+@workload
+def kalman_filter(lib, rng, scale):
+    xp = lib.xp
+
+    def negative_log_likelihood(model, ys):
+        transition, observation, log_drift, log_noise = model
+
+        def step(state, y):
+            mean, cov, total = state
+            mean = transition @ mean
+            cov = transition @ cov @ transition.T + xp.diag(xp.exp(log_drift))
+            error = y - observation @ mean
+            spread = observation @ cov @ observation.T + xp.diag(xp.exp(log_noise))
+            gain = xp.linalg.solve(spread, observation @ cov).T
+            total = total + error @ xp.linalg.solve(spread, error) + xp.linalg.slogdet(spread)[1]
+            return (mean + gain @ error, cov - gain @ observation @ cov, total), None
+
+        start = xp.zeros_like(log_drift), xp.diag(xp.ones_like(log_drift)), xp.zeros_like(log_drift[0])
+        return lib.scan(step, start, ys)[0][2]
+
+    transition, *others = (normal(rng, *shape, std=0.3, dtype=np.float64) for shape in [(4, 4), (2, 4), (4,), (2,)])
+    model = 0.9 * np.linalg.qr(transition)[0], *others
+    return lib.grad(negative_log_likelihood), (model, normal(rng, count(10_000, scale), 2, dtype=np.float64))

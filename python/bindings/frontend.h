@@ -75,6 +75,7 @@ void bind_tensor(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_trees(nb::module_& module);
 void bind_transforms(nb::module_& module);
+void bind_control_flow(nb::module_& module);
 void bind_watch(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_torch(nb::module_& module);

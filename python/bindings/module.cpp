@@ -69,6 +69,7 @@ NB_MODULE(_core, module) {
   bind_operators(module);
   bind_trees(module);
   bind_transforms(module);
+  bind_control_flow(module);
   bind_watch(module);
   bind_compile(module);
   bind_torch(module);

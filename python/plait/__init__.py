@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from plait import _compile, tree
 from plait._compile import compile, explain
+from plait._control_flow import checkpoint, cond, scan, while_loop
 from plait._core import SymbolicSize, Tensor, dtype, from_dlpack, get_num_threads, set_num_threads
 from plait._tensor import OPERATORS, as_tensor, tensor
 from plait._transforms import (
@@ -41,7 +42,9 @@ __all__ = [
     "Tensor",
     "TraceError",
     "as_tensor",
+    "checkpoint",
     "compile",
+    "cond",
     "dtype",
     "explain",
     "from_dlpack",
@@ -55,12 +58,14 @@ __all__ = [
     "jvp",
     "laplacian",
     "linearize",
+    "scan",
     "set_num_threads",
     "tensor",
     "trace",
     "tree",
     "vjp",
     "vmap",
+    "while_loop",
 ]
 
 

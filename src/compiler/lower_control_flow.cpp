@@ -2,6 +2,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/lower.h"
+#include "compiler/regions/lower_small_scan.h"
 #include "core/axes.h"
 #include "primitives/constants.h"
 #include "transforms/control_flow.h"
@@ -114,6 +115,9 @@ class RepeatLowering {
 
 std::vector<View> lower_control_flow(const ir::Node& node, const std::vector<View>& inputs,
                                      const std::vector<std::optional<Target>>& targets, PlanBuilder& builder) {
+  if (node.is(ir::kScan) && builder.options().specialize) {
+    if (std::optional<std::vector<View>> results = lower_small_scan(node, inputs, builder)) return std::move(*results);
+  }
   return RepeatLowering(node, builder).lower(inputs, targets);
 }
 

@@ -44,6 +44,7 @@ int64_t sequence_count(const Node& node);
 Graph prune_control_flow(const Graph& graph);
 
 /// `graph` with `rewrite` applied to the bodies of its branches and loops, once they hold the constants they read.
+/// The checks in a scan move behind it where they can.
 Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph&)>& rewrite);
 
 namespace attr {

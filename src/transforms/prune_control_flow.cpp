@@ -83,6 +83,31 @@ Values pruned(const Node& node, const Values& inputs, const Needs& needs) {
   return results;
 }
 
+/// Whether checks are all the effects of `body`, and it ends whatever garbage a failed one lets through.
+bool only_checks(const Graph& body) {
+  auto may_not_end = [](const Node* node) { return is_control_flow(*node); };
+  return !body.effects().empty() && std::ranges::none_of(body.nodes(), may_not_end) &&
+         std::ranges::all_of(body.effects(), [](const Value& effect) { return effect.is(kCheck); });
+}
+
+/// The scan `node` with `body`, whose checks it makes afterwards, for all steps at once. That leaves the body pure.
+Values with_checks_outside(const Node& node, Values inputs, const Graph& body) {
+  Values results = body.results();
+  for (const Value& check : body.effects()) results = join(std::move(results), check.node().inputs());
+  const auto pure = std::make_shared<const Graph>(body.parameters(), std::move(results));
+  const Values outputs = apply_all(kScan, std::move(inputs), node.attributes().with(attr::body(pure)));
+
+  auto next = outputs.begin() + std::ssize(body.results());
+  for (const Value& check : body.effects()) {
+    Values stacked;
+    for (size_t i = 0; i < check.node().inputs().size(); ++i, ++next) {
+      stacked.push_back(node[attr::reverse] ? flip(*next, {0}) : *next);
+    }
+    apply(kCheck, std::move(stacked), check.node().attributes());
+  }
+  return part(outputs, 0, std::ssize(body.results()));
+}
+
 }  // namespace
 
 Graph prune_control_flow(const Graph& graph) {
@@ -108,6 +133,7 @@ Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph&)
       return Graph(body.parameters(), std::move(results), scope.take());
     }();
     const auto rewritten = std::make_shared<const Graph>(rewrite_bodies(rewrite(informed), rewrite));
+    if (node.is(kScan) && only_checks(*rewritten)) return with_checks_outside(node, std::move(inputs), *rewritten);
     return apply_all(node.primitive(), std::move(inputs), node.attributes().with(attr::body(rewritten)));
   }));
 }

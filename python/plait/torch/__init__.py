@@ -4,6 +4,8 @@ from plait.torch import _dispatch, _functions, _values  # noqa: F401  Each adds 
 from plait.torch._compile import compile, explain, trace
 from plait.torch._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
 from plait.torch._transforms import (
+    checkpoint,
+    cond,
     functionalize,
     grad,
     grad_and_value,
@@ -13,12 +15,16 @@ from plait.torch._transforms import (
     jvp,
     laplacian,
     linearize,
+    scan,
     vjp,
     vmap,
+    while_loop,
 )
 
 __all__ = [
+    "checkpoint",
     "compile",
+    "cond",
     "explain",
     "functional_call",
     "functionalize",
@@ -31,10 +37,12 @@ __all__ = [
     "laplacian",
     "linearize",
     "replace_all_batch_norm_modules_",
+    "scan",
     "stack_module_state",
     "trace",
     "vjp",
     "vmap",
+    "while_loop",
 ]
 
 _functions.install()

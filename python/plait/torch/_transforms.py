@@ -28,6 +28,7 @@ jacfwd = _for_torch(plait.jacfwd)
 hessian = _for_torch(plait.hessian)
 laplacian = _for_torch(plait.laplacian)
 functionalize = _for_torch(plait.functionalize)
+checkpoint = _for_torch(plait.checkpoint)
 
 
 @functools.wraps(plait.jvp)
@@ -45,3 +46,18 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
 def linearize(func: Function, *primals: Any) -> tuple[Any, Function]:
     outputs, push_forward = call_native(plait.linearize, as_native(func), *primals)
     return outputs, TorchFunction(push_forward)
+
+
+@functools.wraps(plait.cond)
+def cond(pred: Any, true_fn: Function, false_fn: Function, operands: tuple[Any, ...] | list[Any] = ()) -> Any:
+    return call_native(plait.cond, pred, as_native(true_fn), as_native(false_fn), operands)
+
+
+@functools.wraps(plait.scan)
+def scan(step: Function, init: Any, xs: Any = None, *, length: int | None = None, reverse: bool = False) -> Any:
+    return call_native(plait.scan, as_native(step), init, xs, length=length, reverse=reverse)
+
+
+@functools.wraps(plait.while_loop)
+def while_loop(cond_fn: Function, body_fn: Function, carried_inputs: tuple[Any, ...] | list[Any]) -> Any:
+    return call_native(plait.while_loop, as_native(cond_fn), as_native(body_fn), carried_inputs)

@@ -1,0 +1,284 @@
+#include "compiler/regions/lower_small_scan.h"
+
+#include <algorithm>
+
+#include "compiler/compile.h"
+#include "compiler/cost.h"
+#include "compiler/legalize.h"
+#include "compiler/regions/links.h"
+#include "compiler/regions/scalarize.h"
+#include "primitives/builder.h"
+#include "transforms/control_flow.h"
+
+// The kernel's loops are the steps, a thread's vectors of examples, and the lanes of one vector. Going through several
+// vectors in each step hides the latency of the recurrence. The carries stay in memory and are updated in place.
+
+namespace plait::compiler {
+namespace {
+
+namespace attr = ir::attr;
+using Op = Instruction::Op;
+
+/// LLVM's time is superlinear in the length of a body, and a step cannot be cut into several kernels.
+constexpr size_t kLongestStep = 5000;
+
+/// The one axis of `value` that has the batch's extent, or `kWhole`.
+int64_t batch_axis(const ir::Value& value, int64_t batch) {
+  return batch == 1 ? kWhole : position(to_ints(value.shape()), batch);
+}
+
+/// The longest axis of what the loop carries or writes.
+int64_t likely_batch(const ir::Graph& body) {
+  int64_t longest = 1;
+  for (const ir::Value& result : body.results()) {
+    for (Size size : result.shape()) longest = std::max(longest, size.value());
+  }
+  return longest;
+}
+
+/// `body` without branches: both sides of one that is small enough to unroll cost less than a jump.
+ir::Values call_flattened(const ir::Graph& body, const ir::Values& arguments) {
+  return ir::call(body, arguments, [](const ir::Node& node, ir::Values inputs) {
+    if (!node.is(ir::kWhen)) return ir::reapply(node, std::move(inputs));
+    ir::Values results = call_flattened(*node[attr::body], inputs);
+    for (ir::Value& result : results) result = ir::select(inputs[0], result, 0);
+    return results;
+  });
+}
+
+/// `body` for one example, if every axis of extent `batch` in it is that of the independent examples.
+std::optional<ir::Graph> one_example(const ir::Graph& body, int64_t batch) {
+  auto is_ambiguous = [&](const ir::Value& value) {
+    return batch > 1 && std::ranges::count(to_ints(value.shape()), batch) > 1;
+  };
+  ir::ValueMap<ir::Value> values;
+  auto mapped = [&](const ir::Values& originals) {
+    ir::Values found;
+    for (const ir::Value& original : originals) found.push_back(values.at(original.id()));
+    return found;
+  };
+  for (const ir::Value& parameter : body.parameters()) {
+    if (is_ambiguous(parameter)) return std::nullopt;
+    ir::Type type = parameter.type();
+    if (const int64_t axis = batch_axis(parameter, batch); axis != kWhole) type.shape[axis] = 1;
+    values.emplace(parameter.id(), ir::parameter(type));
+  }
+  for (const ir::Node* node : body.nodes()) {
+    if (!can_scalarize(*node, batch) || is_ambiguous(node->output())) return std::nullopt;
+    const int64_t axis = batch_axis(node->output(), batch);
+    Ints input_axes;
+    for (const ir::Value& input : node->inputs()) input_axes.push_back(batch_axis(input, batch));
+    if (axis == kWhole && std::ranges::count(input_axes, kWhole) == std::ssize(input_axes)) {
+      values.emplace(node->id(), ir::reapply(*node, mapped(node->inputs()))[0]);
+      continue;
+    }
+    const std::vector<Link> links = links_of(*node);
+    const auto link = std::ranges::find_if(
+        links, [&](const Link& each) { return !each.combiner && each.output == axis && each.inputs == input_axes; });
+    if (link == links.end()) return std::nullopt;
+    values.emplace(node->id(), resized(*node, *link, 1, mapped(node->inputs())));
+  }
+  return ir::Graph(mapped(body.parameters()), mapped(body.results()));
+}
+
+/// A scan's step on single elements.
+struct ScalarStep {
+  ScalarProgram program;
+  int64_t batch = 1;
+  int64_t width = 1;
+  /// For one step of the whole batch.
+  double cycles = 0;
+};
+
+std::optional<ScalarStep> scalar_step(const ir::Graph& body, int64_t batch, const Machine& machine) {
+  const std::optional<ir::Graph> example = one_example(body, batch);
+  std::optional<ScalarProgram> program = example ? scalarize(*example) : std::nullopt;
+  if (!program || program->size() > kLongestStep) return std::nullopt;
+
+  ScalarStep step{std::move(*program), batch, std::min(batch, machine.lanes(float32))};
+  for (const Instruction& each : step.program) {
+    if (is_inexact(each.dtype)) step.width = std::min(step.width, machine.lanes(each.dtype));
+    step.cycles += each.op == Op::apply ? cost::operation(*each.primitive, each.dtype) : cost::access(1, 1);
+  }
+  const int64_t vectors = (batch + step.width - 1) / step.width;
+  step.cycles *= static_cast<double>(vectors);
+  return step;
+}
+
+class SmallScanLowering {
+ public:
+  SmallScanLowering(const ir::Node& scan, ScalarStep step, PlanBuilder& builder)
+      : scan_(scan),
+        body_(*scan[attr::body]),
+        step_(std::move(step)),
+        builder_(builder),
+        carries_(ir::carry_count(scan)),
+        vectors_((step_.batch + step_.width - 1) / step_.width) {}
+
+  std::vector<View> lower(const std::vector<View>& inputs) {
+    std::vector<View> outputs;
+    for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+      const int64_t axis = batch_axis(body_.parameters()[i], step_.batch);
+      if (i < carries_) {
+        outputs.push_back(add_carry(inputs[i], axis));
+      } else {
+        add_input(inputs[i], axis, /*is_sequence=*/i < carries_ + ir::sequence_count(scan_));
+      }
+    }
+    for (int64_t i = carries_; i < std::ssize(body_.results()); ++i) {
+      const int64_t axis = batch_axis(body_.results()[i], step_.batch);
+      const ir::Type& type = scan_.types()[i];
+      outputs.push_back(allocate(type.dtype, to_ints(type.shape), axis == kWhole ? kWhole : axis + 1));
+      places_.push_back(place_of(outputs.back(), axis, /*is_sequence=*/true));
+    }
+
+    const int64_t whole_vectors = step_.batch / step_.width;
+    add_kernel(0, whole_vectors, step_.width);
+    if (whole_vectors < vectors_) add_kernel(whole_vectors, 1, step_.batch % step_.width);
+    return outputs;
+  }
+
+ private:
+  /// Where the elements of one of the body's parameters or stacked results lie.
+  struct Place {
+    /// Those of the first example in the first step.
+    View first;
+    int64_t step_stride = 0, vector_stride = 0, lane_stride = 0;
+  };
+
+  /// Memory with the batch innermost, in rows of an odd number of vectors, which do not compete for cache sets.
+  View allocate(DType dtype, const Ints& shape, int64_t axis) {
+    if (axis == kWhole) return builder_.allocate(dtype, shape);
+    Ints padded = shape;
+    padded[axis] = (vectors_ | 1) * step_.width;
+    const Ints order = join(complement({axis}, std::ssize(shape)), {axis});
+    return sliced(builder_.allocate(dtype, padded, order), axis, 0, step_.batch);
+  }
+
+  static View without_leading_axis(View view) {
+    view.shape = omit(view.shape, {0});
+    view.strides = omit(view.strides, {0});
+    return view;
+  }
+
+  Place place_of(const View& whole, int64_t axis, bool is_sequence) const {
+    Place place{whole};
+    if (is_sequence) {
+      const bool reverse = scan_[attr::reverse];
+      place.first = without_leading_axis(sliced(whole, 0, reverse ? whole.shape[0] - 1 : 0, 1));
+      place.step_stride = reverse ? -whole.strides[0] : whole.strides[0];
+    }
+    if (axis == kWhole) return place;
+    place.lane_stride = place.first.strides[axis];
+    place.vector_stride = place.lane_stride * step_.width;
+    place.first.shape[axis] = 1;
+    return place;
+  }
+
+  /// A carry that the examples share has a copy for each vector, since each updates it.
+  View add_carry(const View& initial, int64_t axis) {
+    if (axis != kWhole) {
+      View state = allocate(initial.dtype, initial.shape, axis);
+      builder_.copy({state}, initial);
+      places_.push_back(place_of(state, axis, /*is_sequence=*/false));
+      return state;
+    }
+    const View copies = builder_.allocate(initial.dtype, join({vectors_}, initial.shape));
+    builder_.copy({copies}, broadcast(initial, copies.shape, range(1, std::ssize(copies.shape))));
+    places_.push_back({.first = without_leading_axis(copies), .vector_stride = copies.strides[0]});
+    return places_.back().first;
+  }
+
+  void add_input(View input, int64_t axis, bool is_sequence) {
+    const int64_t whole_axis = axis == kWhole ? kWhole : axis + (is_sequence ? 1 : 0);
+    if (axis != kWhole && input.strides[whole_axis] != 0 && input.strides[whole_axis] != 1) {
+      const View rows = allocate(input.dtype, input.shape, whole_axis);
+      builder_.copy({rows}, input);
+      input = rows;
+    }
+    places_.push_back(place_of(input, axis, is_sequence));
+  }
+
+  /// The program on `places_`, with the carries stored last, when nothing reads them any more.
+  std::vector<Instruction> kernel_body() const {
+    std::vector<Ints> offsets;
+    for (const Place& place : places_)
+      offsets.push_back(addresses_of({.shape = place.first.shape, .strides = place.first.strides}));
+    const auto first_stacked = static_cast<int>(std::ssize(body_.parameters()) - carries_);
+
+    std::vector<Instruction> body;
+    std::vector<Instruction> updates;
+    std::vector<int> renumbered;
+    for (Instruction each : step_.program) {
+      renumbered.push_back(static_cast<int>(body.size()));
+      for (int& input : each.inputs) input = input == Instruction::kNone ? input : renumbered[input];
+      const bool is_update = each.op == Op::store && each.operand < carries_;
+      if (each.op == Op::store && !is_update) each.operand += first_stacked;
+      if (each.op == Op::load && places_[each.operand].first.source == View::Source::constant) {
+        each = {.op = Op::constant, .dtype = each.dtype, .number = places_[each.operand].first.number};
+      } else if (each.op == Op::load || each.op == Op::store) {
+        each.offset = offsets[each.operand][each.offset];
+      }
+      (is_update ? updates : body).push_back(each);
+    }
+    return join(std::move(body), updates);
+  }
+
+  /// As many as give each core a share whose carries fit its nearest cache.
+  int64_t vectors_per_chunk(int64_t vectors) const {
+    double bytes = 1;
+    for (int64_t i = 0; i < carries_; ++i) bytes += cost::bytes(scan_.types()[i]) / static_cast<double>(vectors_);
+    const Machine& machine = builder_.machine();
+    const auto fitting = static_cast<int64_t>(static_cast<double>(machine.cache_bytes) / 64 / bytes);
+    return std::clamp<int64_t>(fitting, 1, (vectors + machine.cores - 1) / machine.cores);
+  }
+
+  void add_kernel(int64_t first_vector, int64_t vectors, int64_t width) {
+    const int64_t steps = scan_[attr::size].value();
+    Loop loop{.extents = {steps, vectors, width},
+              .body = kernel_body(),
+              .first_reduced = 3,
+              .vector_loop = 2,
+              .width = width};
+    loop.chunked_loop = 1;
+    loop.chunk_extent = vectors_per_chunk(vectors);
+    loop.chunks = (vectors + loop.chunk_extent - 1) / loop.chunk_extent;
+    loop.parallel =
+        loop.chunks > 1 && builder_.machine().cores > 1 && step_.cycles * static_cast<double>(steps) > 2 * cost::kTask;
+    for (const Place& place : places_) {
+      View view = place.first;
+      view.offset += first_vector * place.vector_stride;
+      view.strides = {place.step_stride, place.vector_stride, place.lane_stride};
+      loop.operands.push_back({.view = view, .chunk_stride = loop.chunk_extent * place.vector_stride});
+    }
+    builder_.add(std::move(loop));
+  }
+
+  const ir::Node& scan_;
+  const ir::Graph& body_;
+  ScalarStep step_;
+  PlanBuilder& builder_;
+  int64_t carries_;
+  /// How many cover the batch; the last may be narrower.
+  int64_t vectors_;
+  /// The parameters', then the stacked results'.
+  std::vector<Place> places_;
+};
+
+}  // namespace
+
+std::optional<std::vector<View>> lower_small_scan(const ir::Node& scan, const std::vector<View>& inputs,
+                                                  PlanBuilder& builder) {
+  const ir::Graph& given = *scan[attr::body];
+  auto is_empty = [](const ir::Value& value) { return numel(value.shape()) == 0; };
+  if (ir::has_effect(scan) || std::ranges::any_of(join(scan.inputs(), scan.outputs()), is_empty)) return std::nullopt;
+  if (scan[attr::size] == 0) return std::nullopt;
+
+  const ir::Graph body = legalize({given.parameters(), call_flattened(given, given.parameters())});
+  std::optional<ScalarStep> step = scalar_step(body, likely_batch(body), builder.machine());
+  if (!step && likely_batch(body) > 1) step = scalar_step(body, 1, builder.machine());
+  if (!step || step->cycles > unfused_cycles(given, builder.machine())) return std::nullopt;
+  return SmallScanLowering(scan, std::move(*step), builder).lower(inputs);
+}
+
+}  // namespace plait::compiler
