@@ -62,7 +62,7 @@ def scan(step: Function, init: Any, xs: Any = None, *, length: int | None = None
     """Runs `carry, y = step(carry, x)` for each `x` along the first dimension of `xs`, starting from `init`.
 
     Gives the last carry and the stacked `y`s. All of these are trees, and the carry keeps its structure, dtypes and
-    shapes. Without `xs`, `length` counts the steps. With `reverse` they go from the end, and `y`s keep the order of `xs`.
+    shapes. Without `xs`, `length` counts the steps. `reverse` starts from the end; `y`s keep the order of `xs`.
     """
     if isinstance(length, bool) or not isinstance(length, int | SymbolicSize | None):
         raise errors.TypeError(f"scan: length must be an int or None, not {length!r}")
