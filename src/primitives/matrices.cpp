@@ -4,6 +4,15 @@
 #include "primitives/rules.h"
 
 namespace plait::ir {
+namespace {
+
+/// Matrices and vectors, broadcast along their batch axes.
+std::pair<Value, Value> with_one_batch(const Value& a, const Value& v) {
+  Shape batch = broadcast_shapes(batch_shape(a), omit(v.shape(), {v.rank() - 1}));
+  return {broadcast_to(a, join(batch, {row_count(a), column_count(a)})), broadcast_to(v, join(batch, {v.shape().back()}))};
+}
+
+}  // namespace
 
 Shape batch_of(const Value& a, const Shape& item) { return join(batch_shape(a), item); }
 
@@ -54,9 +63,13 @@ Value triangular(const Value& a, Triangle triangle) {
 }
 
 Value take_rows(const Value& a, const Value& order) {
-  Shape batch = broadcast_shapes(batch_shape(a), omit(order.shape(), {order.rank() - 1}));
-  return gather(broadcast_to(a, join(batch, {row_count(a), column_count(a)})),
-                broadcast_to(order, join(batch, {order.shape().back()})), std::ssize(batch), Unread::zero);
+  auto [rows, index] = with_one_batch(a, order);
+  return gather(rows, index, index.rank() - 1, Unread::zero);
+}
+
+Value put_rows(const Value& a, const Value& order) {
+  auto [rows, index] = with_one_batch(a, order);
+  return scatter(zeros(rows.type()), index, rows, index.rank() - 1, Combiner::add);
 }
 
 }  // namespace plait::ir

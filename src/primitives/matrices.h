@@ -46,5 +46,7 @@ Value triangular(const Value& a, Triangle triangle);
 
 /// Row i of the result is row `order[i]` of `a`. The batch axes broadcast.
 Value take_rows(const Value& a, const Value& order);
+/// The inverse of `take_rows`, for an `order` that is a permutation.
+Value put_rows(const Value& a, const Value& order);
 
 }  // namespace plait::ir

@@ -25,6 +25,12 @@ bool is_worth_unrolling(const Value& x) {
          estimate(numel(batch_shape(x))) >= kSmallestBatch;
 }
 
+Row flattened(const Matrix& rows) {
+  Row entries;
+  for (const Row& row : rows) entries.insert(entries.end(), row.begin(), row.end());
+  return entries;
+}
+
 /// Exchanges row `k` with row `other`, which differs by matrix and is not above it.
 void swap_rows(Matrix& a, size_t k, const Value& other) {
   const Row original = a[k];
@@ -59,6 +65,13 @@ Row factor_lu(Matrix& a) {
     }
   }
   return pivots;
+}
+
+Row order_after(const Row& pivots, int64_t size) {
+  Matrix rows;
+  for (int64_t i = 0; i < size; ++i) rows.push_back({full_like(pivots[0], i)});
+  for (size_t k = 0; k < pivots.size(); ++k) swap_rows(rows, k, pivots[k]);
+  return flattened(rows);
 }
 
 void factor_cholesky(Matrix& a) {
@@ -108,6 +121,10 @@ class Unroller {
       Matrix a = split(inputs[0]);
       Row pivots = factor_lu(a);
       return {gathered(a), stacked(pivots, node.types()[1])};
+    }
+    if (node.is(kPivotOrder)) {
+      Row order = order_after(entries_of(inputs[0], 1), node[attr::size].value());
+      return {stacked(order, node.types()[0])};
     }
     if (node.is(kCholesky)) {
       Matrix a = split(inputs[0]);
@@ -160,8 +177,7 @@ class Unroller {
   }
 
   Value gathered(const Matrix& rows) {
-    Row entries;
-    for (const Row& row : rows) entries.insert(entries.end(), row.begin(), row.end());
+    Row entries = flattened(rows);
     return stacked(entries, {entries[0].dtype(), join(entries[0].shape(), {std::ssize(rows), std::ssize(rows[0])})});
   }
 
@@ -170,6 +186,8 @@ class Unroller {
 };
 
 bool is_candidate(const Node* node) {
+  // Pivots from elsewhere may name a row above their own.
+  if (node->is(kPivotOrder)) return node->input(0).is(kLu) && is_candidate(&node->input(0).node());
   return (node->is(kLu) || node->is(kCholesky) || node->is(kTriangularSolve) || node->is(kSolve)) &&
          is_worth_unrolling(node->output());
 }

@@ -55,7 +55,7 @@ def test_determinants_and_solve_share_one_factorization():
     def loss(a):
         return plait.linalg.det(a) + plait.logdet(a) + plait.linalg.slogdet(a)[1] + plait.linalg.inv(a).sum()
 
-    assert plait.explain(plait.grad_and_value(loss), plait.tensor(np.eye(3))).count(" lu") == 1
+    assert plait.explain(plait.grad_and_value(loss), plait.tensor(np.eye(3))).count("call lu") == 1
 
 
 @pytest.mark.parametrize("rank", range(5))

@@ -51,8 +51,7 @@ Value cofactors_from(const ir::Lu& factors) {
   Value scaled = ir::triangular_solve(packed * between, ir::Triangle::unit_upper,
                                       ir::identity_matrix(packed.shape(), packed.dtype()), /*transposed=*/true);
   Value permuted = ir::triangular_solve(packed, ir::Triangle::unit_lower, after * scaled * before, /*transposed=*/true);
-  Value places = ir::argsort(ir::pivot_order(factors.pivots, n), /*descending=*/false);
-  return ir::take_rows(permuted, places) * ir::as_column(ir::as_column(parity(factors)));
+  return ir::put_rows(permuted, ir::pivot_order(factors.pivots, n)) * ir::as_column(ir::as_column(parity(factors)));
 }
 
 Value cofactors(const Values& matrix) {

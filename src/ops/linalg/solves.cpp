@@ -103,7 +103,7 @@ Tensor lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, bool le
     } else {
       x = ir::triangular_solve(packed, Triangle::upper, x, /*transposed=*/true);
       x = ir::triangular_solve(packed, Triangle::unit_lower, x, /*transposed=*/true);
-      x = ir::take_rows(x, ir::argsort(order, /*descending=*/false));
+      x = ir::put_rows(x, order);
     }
     return from_the_left(x, left);
   });

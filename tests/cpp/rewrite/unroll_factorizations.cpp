@@ -58,7 +58,7 @@ void expect_as_the_library(const std::vector<Array>& arguments, const Function& 
 
 Values lu_results(const Values& x) {
   Lu factors = lu(x[0]);
-  return {factors.packed, factors.pivots};
+  return {factors.packed, factors.pivots, pivot_order(factors.pivots, row_count(x[0]))};
 }
 
 TEST(UnrollFactorizations, LuPivotsAsTheLibraryDoes) {
