@@ -26,10 +26,17 @@ Interval difference_bounds(Size a, Size b) {
   return {bounds_of(a).low - bounds_of(b).high, bounds_of(a).high - bounds_of(b).low};
 }
 
+/// Whether `extremum` is the `kind` of `operand` and another size.
+bool has_operand(Size extremum, Atom::Kind kind, Size operand) {
+  const Atom* atom = as_atom(extremum);
+  return atom != nullptr && atom->kind == kind &&
+         (provably_equal(atom->left, operand) || provably_equal(atom->right, operand));
+}
+
 /// Every size fits 64 bits, whatever its bounds say.
 bool provably_at_most(Size a, Size b) {
   return b.known() == std::numeric_limits<int64_t>::max() || a.known() == std::numeric_limits<int64_t>::min() ||
-         difference_bounds(a, b).high <= 0;
+         has_operand(a, Atom::Kind::min, b) || has_operand(b, Atom::Kind::max, a) || difference_bounds(a, b).high <= 0;
 }
 
 std::optional<Term> divide_exactly(Term term, const Term& divisor) {

@@ -9,7 +9,8 @@ namespace {
 /// Matrices and vectors, broadcast along their batch axes.
 std::pair<Value, Value> with_one_batch(const Value& a, const Value& v) {
   Shape batch = broadcast_shapes(batch_shape(a), omit(v.shape(), {v.rank() - 1}));
-  return {broadcast_to(a, join(batch, {row_count(a), column_count(a)})), broadcast_to(v, join(batch, {v.shape().back()}))};
+  return {broadcast_to(a, join(batch, {row_count(a), column_count(a)})),
+          broadcast_to(v, join(batch, {v.shape().back()}))};
 }
 
 }  // namespace

@@ -110,15 +110,13 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> lstsq(const Tensor& A, const Tensor& 
     Tolerance tolerance{{}, rcond && *rcond >= 0 ? std::optional<Tensor>(*rcond) : std::nullopt};
     auto [inverse, kept] = pseudoinverse(a, tolerance, /*hermitian=*/false);
     Value x = times(inverse, b);
-    Shape batch = ir::batch_shape(x);
     DType real = real_dtype(a.dtype());
     Tensor residuals = omitted(real);
     if (method != "gelsy" && ir::row_count(a) > ir::column_count(a)) {
       residuals = tensor_of(ir::sum(squared_magnitude(times(a, x) - b), {x.rank() - 2}));
     }
-    Tensor rank = method == "gels" ? omitted(int64) : tensor_of(ir::broadcast_to(count_of(kept), batch));
-    Tensor sizes = by_svd ? tensor_of(ir::broadcast_to(ir::svd(a, Basis::none)[0], join(batch, {kept.shape().back()})))
-                          : omitted(real);
+    Tensor rank = method == "gels" ? omitted(int64) : tensor_of(count_of(kept));
+    Tensor sizes = by_svd ? tensor_of(ir::svd(a, Basis::none)[0]) : omitted(real);
     return std::tuple{tensor_of(vectors ? without_last_axis(x) : x), residuals, rank, sizes};
   });
 }

@@ -37,6 +37,7 @@ TEST(Size, EqualExpressionsShareOneForm) {
   EXPECT_TRUE(provably_equal((n * 4 + 3) % 2, 1));
   EXPECT_TRUE(provably_equal(min(n, m), min(m, n)));
   EXPECT_TRUE(provably_equal(max(n, n + m), n + m));
+  EXPECT_TRUE(provably_equal(min(min(n, 2), n), min(n, 2)));
   EXPECT_EQ(to_string(n * n * 2 - m + 1), "2*n*n-m+1");
 }
 
