@@ -3,12 +3,12 @@
 
 #include "core/axes.h"
 #include "cpu/program.h"
+#include "func/signature.h"
 #include "plait/func/flat.h"
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
 #include "tensor/random.h"
 #include "tensor/recording.h"
-#include "transforms/custom_call.h"
 
 namespace plait::flat {
 namespace {
@@ -22,12 +22,6 @@ struct Place {
 
   const Array& in(std::span<const Array> arguments) const { return input ? arguments[*input] : captured; }
 };
-
-Array contiguous_copy(const Array& array) {
-  Array copy = Array::allocate(array.dtype, array.shape);
-  cpu::copy(copy, array);
-  return copy;
-}
 
 /// A captured tensor whose elements the traced function looked at.
 struct Assumption {
@@ -46,8 +40,7 @@ ir::Types symbolic_types(const Tensors& inputs, const DynamicShapes& dynamic_sha
   require<ValueError>(dynamic_shapes.size() <= inputs.size(),
                       "dynamic_shapes has {} entries, but there are {} input tensors", dynamic_shapes.size(),
                       inputs.size());
-  ir::Types types;
-  for (const Tensor& input : inputs) types.push_back(input.impl().type);
+  ir::Types types = types_of(inputs);
   for (size_t i = 0; i < dynamic_shapes.size(); ++i) {
     for (const auto& [dim, name] : dynamic_shapes[i]) {
       const int64_t rank = inputs[i].dim();
@@ -186,29 +179,6 @@ Ints layout_signature(const Trace& trace, const Tensors& inputs) {
   return signature;
 }
 
-/// Whether `inputs` have `types`, for some sizes of the symbols, which go to `bindings`.
-bool match(const ir::Types& types, const Tensors& inputs, Bindings& bindings) {
-  if (inputs.size() != types.size()) return false;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const ir::Type& type = inputs[i].impl().type;
-    if (type.dtype != types[i].dtype || type.shape.size() != types[i].shape.size()) return false;
-    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
-      const int64_t extent = type.shape[axis].value();
-      const Size wanted = types[i].shape[axis];
-      const std::optional<int64_t> known = wanted.is_symbolic() ? substitute(wanted, bindings).known() : wanted.known();
-      if (!known) bindings.emplace_back(wanted, extent);
-      if (known.value_or(extent) != extent) return false;
-    }
-  }
-  return true;
-}
-
-std::string describe(const ir::Types& types) {
-  std::string list;
-  for (const ir::Type& type : types) list += (list.empty() ? "" : ", ") + to_string(type);
-  return "(" + list + ")";
-}
-
 }  // namespace
 
 struct Compiled::State {
@@ -226,9 +196,8 @@ struct Compiled::State {
   Bindings bind(const Tensors& inputs) const {
     Bindings bindings;
     if (!fits(inputs, bindings)) [[unlikely]] {
-      ir::Types given;
-      for (const Tensor& input : inputs) given.push_back(input.impl().type);
-      fail<ValueError>("compile: the trace for {} does not hold for {}", describe(trace.types), describe(given));
+      fail<ValueError>("compile: the trace for {} does not hold for {}", describe(trace.types),
+                       describe(types_of(inputs)));
     }
     return bindings;
   }
@@ -287,10 +256,10 @@ std::string Compiled::explain(const Tensors& inputs) const {
 
 std::string trace(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes) {
   const Trace traced(function, inputs, dynamic_shapes);
-  const ir::Closure closure = ir::close_over(traced.parameters, traced.results, traced.effects);
-  // Captured tensors become further parameters, but what is computed from them alone stays in view.
+  const ir::Graph body(traced.parameters, traced.results, traced.effects);
+  // Captured tensors are further parameters.
   ir::Values parameters = traced.parameters;
-  for (const ir::Node* node : ir::nodes_behind(closure.captured)) {
+  for (const ir::Node* node : body.nodes()) {
     if (node->is(ir::kCapture) || node->is(ir::kParameter)) parameters.push_back(node->output());
   }
   std::string listing = to_string(ir::Graph(std::move(parameters), traced.results, traced.effects));

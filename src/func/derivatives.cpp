@@ -1,4 +1,5 @@
 #include "func/levels.h"
+#include "func/signature.h"
 #include "primitives/builder.h"
 #include "tensor/operation.h"
 
@@ -12,23 +13,6 @@ Derivatives finish(Transaction& transaction, const Values& derivatives, const Va
   Derivatives result{tensors_of(derivatives), {tensors_of(values), tensors_of(aux)}};
   transaction.finish(join(join(result.derivatives, result.outputs.values), result.outputs.aux));
   return result;
-}
-
-/// The values of `tensors`, the `kind`s ("tangent") of things of `types`. An undefined tensor gives a null value.
-Values directions(std::string_view name, std::string_view kind, const Tensors& tensors, const ir::Types& types) {
-  require<ValueError>(tensors.size() == types.size(), "{}: expected {} {}s, but got {}", name, types.size(), kind,
-                      tensors.size());
-  Values values(tensors.size());
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (!tensors[i].defined()) continue;
-    require<ShapeError>(tensors[i].shape() == types[i].shape, "{}: expected {} {} to have shape {}, but got {}", name,
-                        kind, i, types[i].shape, tensors[i].shape());
-    const DType dtype = tensors[i].dtype();
-    require<TypeError>(is_inexact(dtype) && is_complex(dtype) == is_complex(types[i].dtype),
-                       "{}: expected {} {} to have dtype {}, but got {}", name, kind, i, types[i].dtype, dtype);
-    values[i] = ir::convert(value_of(tensors[i]), types[i].dtype);
-  }
-  return values;
 }
 
 void require_outputs(std::string_view name, const Values& values) {
@@ -51,34 +35,53 @@ void require_real(std::string_view name, std::string_view kind, const ir::Types&
   }
 }
 
-/// `map`, a linear function of values of `types`, as a function that may be called after the transform has returned.
-Linearized keep(Transaction& transaction, Differentiation differentiation, std::string_view name, std::string_view kind,
-                const ir::Types& types, Values (*map)(const Differentiation&, const Values&)) {
-  Outputs outputs{tensors_of(differentiation.values()), tensors_of(differentiation.aux())};
-  Tensors residuals;
-  ir::Function apply;
-  if (transaction.is_outermost() && !Recording::current()->has_user_rules) {
-    // What the map needs of the function is computed once, together with the outputs.
-    const ir::Closure linear = ir::trace(types, [&](const Values& seeds) { return map(differentiation, seeds); });
-    residuals = tensors_of(linear.captured);
-    apply = [graph = linear.graph, residuals, types](Values seeds) {
-      for (size_t i = 0; i < seeds.size(); ++i) seeds[i] = seeds[i] ? seeds[i] : ir::zeros(types[i]);
-      return ir::call(*graph, join(std::move(seeds), values_of(residuals)));
-    };
-  } else {
-    // The user's rules run when the map is applied, and may then read their arguments.
-    if (transaction.is_outermost()) differentiation.snapshot_captures();
-    apply = [differentiation = std::move(differentiation), map](const Values& seeds) {
-      return map(differentiation, seeds);
-    };
-  }
-  transaction.finish(join(join(outputs.values, outputs.aux), residuals));
+/// A derivative at fixed inputs. While the outermost transform runs, each application is derived afresh.
+class LinearMap : public Escapee {
+ public:
+  using Map = Values (*)(const Differentiation& at, const Values& seeds);
 
-  const auto on_tensors = [=](const Tensors& seeds) {
+  LinearMap(Differentiation at, ir::Types seed_types, Map map)
+      : at_(std::move(at)), seed_types_(std::move(seed_types)), map_(map) {}
+
+  const ir::Types& seed_types() const { return seed_types_; }
+
+  Values operator()(Values seeds) const {
+    if (at_) return map_(*at_, seeds);
+    for (size_t i = 0; i < seeds.size(); ++i) {
+      if (!seeds[i]) seeds[i] = ir::zeros(seed_types_[i]);
+    }
+    return ir::call(*graph_, join(std::move(seeds), values_of(residuals_)));
+  }
+
+  void escape() override {
+    // The user's rules have to wait for the seeds, since they may read them.
+    if (Recording::current()->has_user_rules) return at_->snapshot_captures();
+    const Level level;
+    const ir::Closure linear = ir::trace(seed_types_, [&](const Values& seeds) { return map_(*at_, seeds); });
+    graph_ = linear.graph;
+    for (const Value& residual : linear.captured) residuals_.emplace_back(make_base(residual));
+    at_.reset();
+  }
+
+ private:
+  std::optional<Differentiation> at_;
+  ir::Types seed_types_;
+  Map map_;
+  ir::GraphRef graph_;
+  /// What the map needs of the function, computed once, together with its outputs.
+  Tensors residuals_;
+};
+
+/// `kind` is what the transform `name` calls the seeds.
+Linearized finish(Transaction& transaction, std::string_view name, std::string_view kind, const Differentiation& at,
+                  ir::Types seed_types, LinearMap::Map map) {
+  const auto linear = std::make_shared<LinearMap>(at, std::move(seed_types), map);
+  Recording::current()->add(linear);
+  const auto apply = [=](const Tensors& seeds) {
     Transaction application;
-    return finish(application, apply(directions(name, kind, seeds, types)), {}, {}).derivatives;
+    return finish(application, (*linear)(directions(name, kind, seeds, linear->seed_types())), {}, {}).derivatives;
   };
-  return {on_tensors, std::move(outputs)};
+  return {apply, finish(transaction, {}, at.values(), at.aux()).outputs};
 }
 
 /// What `map` gives for each of the unit tensors of `types[i]`, with the others zero, along a leading axis.
@@ -155,9 +158,7 @@ Derivatives grad(const Differentiable& function, const Tensors& inputs, bool wit
 
 Derivatives jvp(const Differentiable& function, const Tensors& inputs, const Tensors& tangents) {
   Transaction transaction;
-  ir::Types types;
-  for (const Tensor& input : inputs) types.push_back(input.impl().type);
-  const Values seeds = directions("jvp", "tangent", tangents, types);
+  const Values seeds = directions("jvp", "tangent", tangents, types_of(inputs));
   const Differentiation differentiation("jvp", function, inputs);
   require_outputs("jvp", differentiation.values());
   return finish(transaction, differentiation.push_forward(seeds, differentiation.values()), differentiation.values(),
@@ -166,20 +167,19 @@ Derivatives jvp(const Differentiable& function, const Tensors& inputs, const Ten
 
 Linearized vjp(const Differentiable& function, const Tensors& inputs) {
   Transaction transaction;
-  Differentiation differentiation("vjp", function, inputs);
+  const Differentiation differentiation("vjp", function, inputs);
   require_inexact_outputs("vjp", differentiation.values());
-  const ir::Types types = ir::types_of(differentiation.values());
-  return keep(transaction, std::move(differentiation), "vjp", "cotangent", types,
-              [](const Differentiation& at, const Values& cotangents) { return at.pull_back(cotangents); });
+  return finish(transaction, "vjp", "cotangent", differentiation, ir::types_of(differentiation.values()),
+                [](const Differentiation& at, const Values& cotangents) { return at.pull_back(cotangents); });
 }
 
 Linearized linearize(const Differentiable& function, const Tensors& inputs) {
   Transaction transaction;
-  Differentiation differentiation("linearize", function, inputs);
+  const Differentiation differentiation("linearize", function, inputs);
   require_outputs("linearize", differentiation.values());
-  const ir::Types types = differentiation.input_types();
-  return keep(transaction, std::move(differentiation), "linearize", "tangent", types,
-              [](const Differentiation& at, const Values& tangents) { return at.push_forward(tangents, at.values()); });
+  return finish(
+      transaction, "linearize", "tangent", differentiation, differentiation.input_types(),
+      [](const Differentiation& at, const Values& tangents) { return at.push_forward(tangents, at.values()); });
 }
 
 Derivatives jacrev(const Differentiable& function, const Tensors& inputs, std::optional<int64_t> chunk_size) {

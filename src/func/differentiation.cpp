@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include "cpu/program.h"
 #include "func/levels.h"
 #include "plait/tensor/grad_mode.h"
 #include "primitives/builder.h"
 #include "rewrite/optimize.h"
 #include "tensor/operation.h"
+#include "tensor/overlap.h"
 #include "transforms/derivatives.h"
 
 namespace plait {
@@ -15,12 +15,19 @@ class VariableLevel : public Level {
  public:
   VariableLevel(std::string_view name, bool allows_randomness) : name_(name), allows_randomness_(allows_randomness) {}
 
+  ~VariableLevel() override {
+    std::erase_if(recording().variables,
+                  [&](const ir::Value& each) { return std::ranges::count(variables, each) > 0; });
+  }
+
   Tensor variable(const Tensor& input, size_t position) {
     const auto enter = [this, position](const ir::Value& outer) {
       // Once the argument's own writes have reached the source, that carries its derivative.
       if (contains(handed_down_, static_cast<int64_t>(position))) return outer;
       input_of.push_back(position);
-      return variables.emplace_back(ir::variable(outer));
+      variables.push_back(ir::variable(outer));
+      recording().variables.push_back(variables.back());
+      return variables.back();
     };
     const auto leave = [this, position](const ir::Value& inner) {
       handed_down_.push_back(static_cast<int64_t>(position));
@@ -52,12 +59,6 @@ class VariableLevel : public Level {
 
 }  // namespace
 
-bool differentiates_inside(const Level& level) {
-  const std::vector<Level*>& levels = Recording::current()->levels();
-  return std::any_of(std::ranges::find(levels, &level), levels.end(),
-                     [](const Level* inner) { return dynamic_cast<const VariableLevel*>(inner) != nullptr; });
-}
-
 Differentiation::Differentiation(std::string_view name, const flat::Differentiable& function, const Tensors& inputs,
                                  bool allows_randomness) {
   require<ValueError>(!inputs.empty(), "{}: expected at least one tensor to differentiate by, but got none", name);
@@ -72,11 +73,11 @@ Differentiation::Differentiation(std::string_view name, const flat::Differentiab
     input_types_.push_back(inputs[i].impl().type);
   }
   const flat::Outputs outputs = function(arguments);
-  values_ = with_hooks(values_of(outputs.values), level.variables[0]);
+  values_ = with_hooks(values_of(outputs.values), level.variables[0].id());
   values_ = rewrite::optimize_for_differentiation(level.variables, values_);
   aux_ = values_of(outputs.aux);
   level.close();
-  variables_ = std::move(level.variables);
+  variables_ = level.variables;
   input_of_ = std::move(level.input_of);
 }
 
@@ -107,11 +108,8 @@ void Differentiation::snapshot_captures() {
   ir::Values copies;
   for (const ir::Node* node : ir::nodes_behind(roots)) {
     if (!node->is(ir::kCapture)) continue;
-    const Array& original = ir::captured_array(*node);
-    Array copy = Array::allocate(original.dtype, original.shape);
-    cpu::copy(copy, original);
     captures.push_back(node->output());
-    copies.push_back(ir::capture(std::move(copy)));
+    copies.push_back(ir::capture(contiguous_copy(ir::captured_array(*node))));
   }
   const ir::EffectScope already_recorded;
   const ir::Values rebuilt = ir::call(ir::Graph(captures, roots), copies);

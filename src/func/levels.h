@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 
 #include "plait/func/flat.h"
@@ -16,8 +15,8 @@ class BatchLevel : public Level {
  public:
   BatchLevel(Size size, const flat::VmapOptions& options);
 
-  /// The innermost one on this thread, if any.
-  static BatchLevel* innermost();
+  /// Those on this thread, innermost first.
+  static std::vector<BatchLevel*> running();
 
   Size size() const { return size_; }
   flat::Randomness randomness() const { return options_.randomness; }
@@ -27,6 +26,15 @@ class BatchLevel : public Level {
   /// Stands for one entry along `axis` of `input`.
   Tensor example(const Tensor& input, int64_t axis);
 
+  /// The batch that `parameter` stands for one entry of; null if it is not this level's.
+  ir::Value batch_of(const ir::Value& parameter) const;
+  /// Whether one of `values` differs by example.
+  bool varies(const ir::Values& values) const;
+  /// Whatever was recorded in this level has a larger id.
+  int64_t first_id() const { return index_.id(); }
+
+  /// Calls `function` as if from outside this level.
+  ir::Values call_outside(const std::function<ir::Values()>& function);
   /// `values` over the whole batch, while the level stays open.
   ir::Batched batched(const ir::Values& values) const;
   /// `outputs` over the whole batch. Passes the effects and writes on; nothing may be recorded in the level afterwards.
@@ -44,6 +52,7 @@ class BatchLevel : public Level {
   Ints axes_;
   ir::Value index_;
   std::optional<ir::EffectScope> effects_;
+  ir::Values outside_effects_;
 };
 
 /// Value `i` of `batched`, repeated along a leading axis of `size` if it has none.
@@ -77,10 +86,8 @@ class Differentiation {
   ir::Values aux_;
 };
 
-/// Whether a derivative is being taken inside `level`.
-bool differentiates_inside(const Level& level);
-
-/// `roots`, rebuilt so that they pass through the hooks on the values made after `first`.
-ir::Values with_hooks(const ir::Values& roots, const ir::Value& first);
+/// `roots`, rebuilt so that they pass through the hooks on the values whose ids are at least `first_id`.
+/// Each of `tracked` becomes its counterpart there, before its own hooks.
+ir::Values with_hooks(const ir::Values& roots, int64_t first_id, ir::Values* tracked = nullptr);
 
 }  // namespace plait

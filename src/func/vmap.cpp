@@ -85,13 +85,32 @@ BatchLevel::BatchLevel(Size size, const flat::VmapOptions& options) : size_(size
   effects_.emplace();
 }
 
-BatchLevel* BatchLevel::innermost() {
-  const Recording* recording = Recording::current();
-  if (recording == nullptr) return nullptr;
-  for (auto level = recording->levels().rbegin(); level != recording->levels().rend(); ++level) {
-    if (auto* batch = dynamic_cast<BatchLevel*>(*level)) return batch;
+std::vector<BatchLevel*> BatchLevel::running() {
+  std::vector<BatchLevel*> levels;
+  if (!is_tracing()) return levels;
+  for (Level* level : Recording::current()->levels()) {
+    if (auto* batch = dynamic_cast<BatchLevel*>(level)) levels.insert(levels.begin(), batch);
   }
-  return nullptr;
+  return levels;
+}
+
+ir::Value BatchLevel::batch_of(const ir::Value& parameter) const {
+  const auto found = std::ranges::find(examples_, parameter);
+  return found == examples_.end() ? ir::Value() : batches_[found - examples_.begin()];
+}
+
+bool BatchLevel::varies(const ir::Values& values) const {
+  return std::ranges::any_of(ir::nodes_behind(values, first_id()), [&](const ir::Node* node) {
+    return node->is(ir::kParameter) && batch_of(node->output());
+  });
+}
+
+ir::Values BatchLevel::call_outside(const std::function<ir::Values()>& function) {
+  const Lowered lowered(*this);
+  ir::EffectScope scope;
+  ir::Values results = function();
+  outside_effects_ = join(std::move(outside_effects_), scope.take());
+  return results;
 }
 
 ir::Value BatchLevel::example(const ir::Value& batch) {
@@ -111,7 +130,7 @@ Tensor BatchLevel::example(const Tensor& input, int64_t axis) {
 }
 
 ir::Batched BatchLevel::batched(const ir::Values& values) const {
-  return ir::batch(examples_, batches_, size_, with_hooks(values, index_), {});
+  return ir::batch(examples_, batches_, size_, with_hooks(values, first_id()), {});
 }
 
 ir::Batched BatchLevel::batched_in_chunks(const ir::Values& values, const ir::Values& effects) const {
@@ -139,9 +158,10 @@ ir::Batched BatchLevel::close(const ir::Values& outputs) {
   ir::Values values = outputs;
   for (const Write& write : writes) values.push_back(write.value);
   const size_t shared_from = values.size();
-  values = with_hooks(join(std::move(values), shared_writes()), index_);
+  values = with_hooks(join(std::move(values), shared_writes()), first_id());
   const ir::Values effects = effects_->take();
   effects_.reset();
+  for (const ir::Value& effect : outside_effects_) ir::EffectScope::record(effect);
 
   ir::Batched batched = batched_in_chunks(values, effects);
   for (size_t i = shared_from; i < values.size(); ++i) {

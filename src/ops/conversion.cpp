@@ -60,7 +60,8 @@ Tensor to(const Tensor& input, DType dtype, bool copy) {
 Tensor type_as(const Tensor& input, const Tensor& other) { return to(input, other.dtype()); }
 
 Tensor clone(const Tensor& input) {
-  return operation("clone", [&] { return value_of(input); });
+  // A value of its own lets a hook or a gradient tell the copy from the original.
+  return operation("clone", [&] { return is_tracing() ? ir::variable(value_of(input)) : value_of(input); });
 }
 
 Tensor contiguous(const Tensor& input) { return input.is_contiguous() ? input : clone(input); }

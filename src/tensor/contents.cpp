@@ -93,6 +93,16 @@ Value value_of(const Tensor& tensor) {
   return self.view ? read(self, contents_of(self.base())) : contents_of(self);
 }
 
+void rename_value(const Tensor& tensor, Value value) {
+  Tensor::Impl& self = tensor.impl();
+  if (self.view) {
+    self.view->cached = std::move(value);
+    self.view->was_written = true;
+  } else {
+    Recording::current()->rename(self, std::move(value));
+  }
+}
+
 void write_through(const Tensor& target, const Value& value) {
   Recording& recording = *Recording::current();
   Tensor::Impl& base = target.impl().base();

@@ -92,6 +92,9 @@ ImplRef make_base(ir::Value value);
 /// The memory of a tensor whose base has memory.
 Array memory_of(Tensor::Impl& tensor);
 
+/// Makes later reads of `tensor`, up to its next write, give `value`, which has the same elements.
+void rename_value(const Tensor& tensor, ir::Value value);
+
 /// As `view::write`, whatever the grad mode is.
 void write_through(const Tensor& target, const ir::Value& value);
 

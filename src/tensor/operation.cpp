@@ -35,7 +35,7 @@ ImplRef make_base(ir::Value value) {
 }
 
 Tensor tensor_of(ir::Value value) {
-  const bool hides_gradient = !grad_enabled && is_tracing() && is_inexact(value.dtype()) && !value.node().is_constant();
+  const bool hides_gradient = !grad_enabled && is_tracing();
   return Tensor(make_base(hides_gradient ? ir::stop_reverse(value) : std::move(value)));
 }
 

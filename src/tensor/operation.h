@@ -39,7 +39,6 @@ class Transaction {
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
 
-  bool is_outermost() const { return own_ != nullptr; }
   /// If this is the outermost, gives `results` their memory and makes the writes.
   void finish(const Tensors& results);
 

@@ -1,6 +1,7 @@
 #include "tensor/overlap.h"
 
 #include "core/require.h"
+#include "cpu/program.h"
 #include "primitives/builder.h"
 
 namespace plait {
@@ -68,6 +69,12 @@ ir::Value after_write(const Array& memory, const ir::Value& elements, const Arra
   span = store(store(span, index, elements), positions(target, written.shape(), begin), written);
   const ir::Value real = ir::gather(span, index, 0);
   return is_complex(memory.dtype) ? ir::complex(real, ir::gather(span, index + 1, 0)) : real;
+}
+
+Array contiguous_copy(const Array& array) {
+  Array copy = Array::allocate(array.dtype, array.shape);
+  cpu::copy(copy, array);
+  return copy;
 }
 
 Array allocate_strided(DType dtype, const Ints& shape, const Ints& strides) {

@@ -12,6 +12,9 @@ bool may_overlap(const Array& a, const Array& b);
 /// What `memory` holds, having held `elements`, once `written` is stored in `target`.
 ir::Value after_write(const Array& memory, const ir::Value& elements, const Array& target, const ir::Value& written);
 
+/// A row-major array that shares nothing with `array`.
+Array contiguous_copy(const Array& array);
+
 /// Uninitialised memory with the given layout.
 Array allocate_strided(DType dtype, const Ints& shape, const Ints& strides);
 

@@ -33,15 +33,14 @@ bool has_symbolic_size(const ir::Node* node) {
          });
 }
 
-/// `values` for the present sizes, which become guards if anything in `nodes` depends on them.
-ir::Values at_present_sizes(const ir::Values& values, const ir::Nodes& nodes) {
+}  // namespace
+
+ir::Values at_present_sizes(const ir::Values& values) {
   const GuardScope* guards = GuardScope::current();
-  if (guards == nullptr || std::ranges::none_of(nodes, has_symbolic_size)) return values;
+  if (guards == nullptr || std::ranges::none_of(ir::nodes_behind(values), has_symbolic_size)) return values;
   for (const auto& [symbol, extent] : guards->bindings()) symbol.value();
   return ir::substitute(ir::Graph({}, values), guards->bindings()).results();
 }
-
-}  // namespace
 
 Recording::Recording(Purpose purpose)
     : id_(next_recording_id.fetch_add(1, std::memory_order_relaxed)),
@@ -138,6 +137,8 @@ void Recording::write(Tensor::Impl& base, ir::Value value) {
   }
 }
 
+void Recording::rename(Tensor::Impl& base, ir::Value value) { contents_of(base).value = std::move(value); }
+
 bool Recording::is_in_memory(Tensor::Impl& base) {
   // What `compile` reads has to be guarded, so it goes through `evaluate`.
   if (!base.memory || purpose_ == Purpose::compile) return false;
@@ -200,7 +201,7 @@ Array Recording::evaluate(const ir::Value& value) {
       is_pending[node->id()] = true;
     }
   }
-  if (purpose_ == Purpose::compile) return run(at_present_sizes({value}, pending.nodes()), {})[0];
+  if (purpose_ == Purpose::compile) return run(at_present_sizes({value}), {})[0];
 
   // A loop that tests its state on each turn would otherwise start from the beginning each time.
   for (const ImplRef& tensor : survivors()) {
@@ -224,6 +225,10 @@ const ir::Value& Recording::root_key() {
 }
 
 void Recording::finish(const Tensors& results) {
+  for (const auto& weak : std::exchange(escapees_, {})) {
+    if (const std::shared_ptr<Escapee> escapee = weak.lock()) escapee->escape();
+  }
+
   std::vector<ImplRef> bases;
   ir::Values values;
   auto want = [&](Tensor::Impl& base) {

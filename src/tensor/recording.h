@@ -12,6 +12,13 @@ namespace plait {
 
 class Level;
 
+/// Holds recorded values, and may outlive the recording.
+struct Escapee {
+  virtual ~Escapee() = default;
+  /// Called if it is about to, for it to let go of the memory that those values read, which may change.
+  virtual void escape() = 0;
+};
+
 /// What one outermost operator or transform has read and written. The caller's memory changes only in `finish`.
 class Recording {
  public:
@@ -55,6 +62,7 @@ class Recording {
 
   /// Notes that `tensor` was made here.
   void add(Tensor::Impl& tensor);
+  void add(const std::shared_ptr<Escapee>& escapee) { escapees_.push_back(escapee); }
   /// Makes `value` stand for the memory of `base`, which has not been read yet.
   void bind(Tensor::Impl& base, ir::Value value);
 
@@ -62,6 +70,8 @@ class Recording {
   ir::Value read(Tensor::Impl& base);
   /// Replaces the elements of `base`, which has just been read.
   void write(Tensor::Impl& base, ir::Value value);
+  /// As `write`, for a value with the same elements: no memory and no source changes.
+  void rename(Tensor::Impl& base, ir::Value value);
   /// Whether the elements of `base` are those in its memory.
   bool is_in_memory(Tensor::Impl& base);
 
@@ -86,10 +96,13 @@ class Recording {
   const ir::Value& root_key();
   int64_t count_draw() { return draws_++; }
 
-  /// Keyed by a value's id: the identity that all its users are to read it through, with hooks on the gradient.
-  ir::ValueMap<std::function<ir::Value(const ir::Value&)>> hooks;
-  /// The ids of the values that those have made.
+  /// Empty once it has been removed.
+  using Hook = std::shared_ptr<std::function<Tensor(const Tensor&)>>;
+  /// The hooks on each value's gradient, and the calls that have been put in for them.
+  ir::ValueMap<std::vector<Hook>> hooks;
   ir::ValueMap<bool> hook_calls;
+  /// What the running derivatives differentiate by.
+  ir::Values variables;
   /// Whether a derivative may call the user's code.
   bool has_user_rules = false;
 
@@ -128,6 +141,7 @@ class Recording {
   std::vector<Root*> written_roots_;
   std::vector<ImplRef> written_arguments_;
   std::vector<std::weak_ptr<Tensor::Impl>> made_;
+  std::vector<std::weak_ptr<Escapee>> escapees_;
   std::vector<Change> history_;
 
   ir::Values evaluated_;
@@ -186,6 +200,9 @@ class Level {
   int64_t opened_at_;
   std::vector<ImplRef> arguments_;
 };
+
+/// `values` for the sizes being traced, which become guards if the values depend on any.
+ir::Values at_present_sizes(const ir::Values& values);
 
 /// Which of the values behind `roots` depend on a parameter.
 class ParameterDependence {

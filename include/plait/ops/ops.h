@@ -14,6 +14,7 @@
 #include "plait/ops/nn.h"
 #include "plait/ops/norms.h"
 #include "plait/ops/products.h"
+#include "plait/ops/random.h"
 #include "plait/ops/rearrangement.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/sorting.h"

@@ -1,0 +1,191 @@
+#include "func/inspect.h"
+
+#include <algorithm>
+
+#include "cpu/program.h"
+#include "func/levels.h"
+#include "func/signature.h"
+#include "plait/tensor/grad_mode.h"
+#include "primitives/builder.h"
+#include "tensor/operation.h"
+#include "tensor/overlap.h"
+#include "transforms/custom_call.h"
+#include "transforms/linear_maps.h"
+
+namespace plait::flat {
+namespace {
+
+using ir::Value;
+using ir::Values;
+
+Recording& running(std::string_view name) {
+  require<TraceError>(is_tracing(), "{}: no transform is running on this thread", name);
+  return *Recording::current();
+}
+
+int64_t lowest_id(const Values& values) { return std::ranges::min(values, {}, &Value::id).node().id(); }
+
+bool has_gradient_path(const Value& output, const Values& sources) {
+  if (sources.empty()) return false;
+  ir::ValueMap<bool> reached;
+  for (const Value& source : sources) reached[source.id()] = true;
+  const auto carries = [&](const Value& value) { return is_inexact(value.dtype()) && reached.contains(value.id()); };
+  for (const ir::Node* node : ir::nodes_between(sources, {output})) {
+    if (node->primitive().jvp == nullptr || node->is(ir::kStopReverse)) continue;
+    if (std::ranges::none_of(node->inputs(), carries)) continue;
+    for (const Value& result : node->outputs()) reached[result.id()] = true;
+  }
+  return carries(output);
+}
+
+Value sample_of(const Value& value);
+
+Value sample_of_parameter(const Value& parameter) {
+  for (const BatchLevel* level : BatchLevel::running()) {
+    const Value batch = level->batch_of(parameter);
+    if (batch && level->size() > 0) return sample_of(ir::reshape(ir::slice_axis(batch, 0, 0, 1), parameter.shape()));
+  }
+  for (const auto& [owner, root] : Recording::current()->roots()) {
+    if (root.initial != parameter) continue;
+    to_ints(parameter.shape());
+    return ir::reshape(ir::capture(*owner->memory), parameter.shape());
+  }
+  return ir::full(parameter.shape(), is_inexact(parameter.dtype()) ? 1 : 0, parameter.dtype());
+}
+
+Value sample_of(const Value& value) {
+  return ir::call(ir::Graph({}, {value}), {}, [](const ir::Node& node, Values inputs) {
+    return node.is(ir::kParameter) ? Values{sample_of_parameter(node.output())} : ir::reapply(node, std::move(inputs));
+  })[0];
+}
+
+}  // namespace
+
+bool is_compiling() {
+  const Recording* recording = Recording::current();
+  return recording != nullptr && recording->purpose() == Recording::Purpose::compile;
+}
+
+bool is_batched(const Tensor& tensor) {
+  return std::ranges::any_of(BatchLevel::running(),
+                             [&](const BatchLevel* level) { return level->varies({value_of(tensor)}); });
+}
+
+bool is_readable(const Tensor& tensor) {
+  const Value value = value_of(tensor);
+  return !ParameterDependence({value})(value);
+}
+
+bool was_written(const Tensor& tensor) {
+  Recording* recording = Recording::current();
+  const std::optional<Array>& memory = tensor.impl().base().memory;
+  if (recording == nullptr || !memory) return false;
+  recording->read(tensor.impl().base());  // An argument that stands for it may hold the write.
+  return std::ranges::any_of(recording->written_roots(),
+                             [&](const Recording::Root* root) { return may_overlap(*root->owner->memory, *memory); });
+}
+
+bool draws_differ() {
+  if (!is_tracing()) return false;
+  const Value shared = ir::literal(0, int64);
+  Value key = shared;
+  for (Level* level : Recording::current()->levels()) key = level->random_key(key);
+  return key != shared;
+}
+
+Array sample(const Tensor& tensor) {
+  if (!is_tracing()) return tensor.array();
+  const ir::EffectScope discarded;
+  const Values values = at_present_sizes({sample_of(value_of(tensor))});
+  const Recording::Pause pause;
+  return cpu::evaluate(values)[0];
+}
+
+bool depends_on(const Tensor& output, const Tensors& inputs) {
+  return has_gradient_path(value_of(output), values_of(inputs));
+}
+
+bool requires_grad(const Tensor& tensor) {
+  return is_tracing() && has_gradient_path(value_of(tensor), Recording::current()->variables);
+}
+
+void require_grad(const Tensor& tensor) {
+  Recording& recording = running("requires_grad_");
+  require<TypeError>(is_inexact(tensor.dtype()),
+                     "requires_grad_: only floating and complex tensors have gradients, but got dtype {}",
+                     tensor.dtype());
+  const Value variable = ir::variable(value_of(tensor));
+  recording.variables.push_back(variable);
+  rename_value(tensor, variable);
+}
+
+Tensors gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& cotangents) {
+  running("autograd.grad");
+  require<ValueError>(!inputs.empty(), "autograd.grad: expected at least one input, but got none");
+  const Values seeds = directions("autograd.grad", "cotangent", cotangents, ir::types_of(values_of(outputs)));
+  Values sources = values_of(inputs);
+  const Values results = with_hooks(values_of(outputs), lowest_id(sources), &sources);
+
+  // A derivative stops at its inputs, so one that lies behind another needs a pass of its own.
+  const auto lies_behind_another = [&](const Value& source) {
+    return std::ranges::any_of(sources, [&](const Value& other) {
+      return other.id() >= source.id() && &other != &source && has_gradient_path(other, {source});
+    });
+  };
+  std::vector<Ints> passes(1);
+  for (int64_t i = 0; i < std::ssize(sources); ++i) {
+    (lies_behind_another(sources[i]) ? passes.emplace_back() : passes[0]).push_back(i);
+  }
+
+  Values found(sources.size());
+  for (const Ints& pass : passes) {
+    if (pass.empty()) continue;
+    const GradMode recording_gradients(true);
+    const Values pulled = ir::to_gradients(ir::pull_back(pick(sources, pass), results, ir::from_gradients(seeds)));
+    for (size_t i = 0; i < pass.size(); ++i) found[pass[i]] = pulled[i];
+  }
+  Tensors tensors;
+  for (size_t i = 0; i < found.size(); ++i) {
+    const auto reaches = [&](const Value& result) { return has_gradient_path(result, {sources[i]}); };
+    if (!found[i] && std::ranges::any_of(results, reaches)) found[i] = ir::zeros(sources[i].type());
+    tensors.push_back(found[i] ? tensor_of(found[i]) : Tensor());
+  }
+  return tensors;
+}
+
+Tensor random_key() {
+  const Value& key = running("random_key").key();
+  return key ? Tensor(make_base(key)) : Tensor();
+}
+
+Function recorded(const Tensors& inputs, const Tensors& outputs) {
+  Recording& recording = running("recorded");
+  Values sources = values_of(inputs);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].impl().memory) sources[i] = recording.roots().at(&inputs[i].impl()).initial;
+  }
+  // The hooks' rebuilding would record the host calls a second time.
+  const ir::EffectScope discarded;
+  const Values results = with_hooks(values_of(outputs), 0, &sources);
+
+  return [graph = std::make_shared<const ir::Graph>(sources, results),
+          has_user_rules = recording.has_user_rules](const Tensors& arguments) {
+    const ir::Types types = ir::types_of(graph->parameters());
+    // A derivative that is compiled for the same symbols keeps them.
+    Bindings bindings;
+    const auto same = [](const ir::Type& a, const ir::Type& b) { return ir::provably_equal(a, b); };
+    if (!std::ranges::equal(types, types_of(arguments), same) && !match(types, arguments, bindings)) {
+      fail<ValueError>("the function was recorded for {}, but got {}", describe(types), describe(types_of(arguments)));
+    }
+
+    Transaction transaction;
+    Recording::current()->has_user_rules |= has_user_rules;
+    const Values given = values_of(arguments);
+    Tensors replayed =
+        tensors_of(bindings.empty() ? ir::call(*graph, given) : ir::call(ir::substitute(*graph, bindings), given));
+    transaction.finish(replayed);
+    return replayed;
+  };
+}
+
+}  // namespace plait::flat
