@@ -28,7 +28,7 @@ class BodyLevel : public Level {
           "write to a clone",
           name_, written[0].shape());
     }
-    return with_hooks(results, first);
+    return with_hooks(results, first.id());
   }
 
   ir::Value random_key(const ir::Value& outer) override { return step_ ? ir::philox(outer, step_) : outer; }
