@@ -5,6 +5,7 @@
 #include "plait/core/error.h"
 #include "plait/core/threads.h"
 #include "plait/func/compile.h"
+#include "plait/func/control_flow.h"
 #include "plait/func/custom.h"
 #include "plait/func/derivatives.h"
 #include "plait/func/vmap.h"

@@ -40,7 +40,7 @@ bool may_hold_hessian(const Nodes& nodes) {
 
 }  // namespace
 
-Graph optimize(const Graph& graph, const Folder& fold) {
+Graph optimize(const Graph& graph, const Folder& fold, int64_t steps) {
   Simplifier simplify;
   Editor editor(simplify(graph), simplify);
   run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, split_concatenations, keep_factored,
@@ -50,7 +50,7 @@ Graph optimize(const Graph& graph, const Folder& fold) {
   auto adopt = [&](const std::optional<Graph>& changed) {
     if (changed) current = simplify(*changed);
   };
-  adopt(unroll_factorizations(current));
+  adopt(unroll_factorizations(current, steps));
   adopt(fold_constants(current, fold));
   adopt(use_reciprocals(current));
   return current;

@@ -11,7 +11,8 @@ namespace plait::rewrite {
 std::optional<ir::Graph> fold_constants(const ir::Graph& graph, const Folder& fold);
 
 /// Writes out the factorizations and solves of a large batch of small real matrices as elementwise operations.
-std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph);
+/// The `steps` of a scan around the graph count toward the batch.
+std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph, int64_t steps = 1);
 
 /// Multiplies by the reciprocal of a repeated divisor, where the last bit cannot matter.
 std::optional<ir::Graph> use_reciprocals(const ir::Graph& graph);

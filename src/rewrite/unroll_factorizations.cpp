@@ -19,10 +19,10 @@ using Row = Values;
 using Matrix = std::vector<Row>;
 
 /// Whether `x` is a large batch of small real matrices.
-bool is_worth_unrolling(const Value& x) {
+bool is_worth_unrolling(const Value& x, int64_t steps) {
   auto is_small = [](Size extent) { return extent.known() > 0 && extent.known() <= kLargestExtent; };
   return is_floating(x.dtype()) && is_small(row_count(x)) && is_small(column_count(x)) &&
-         estimate(numel(batch_shape(x))) >= kSmallestBatch;
+         estimate(numel(batch_shape(x))) * steps >= kSmallestBatch;
 }
 
 Row flattened(const Matrix& rows) {
@@ -185,20 +185,21 @@ class Unroller {
   ValueMap<Row> entries_;
 };
 
-bool is_candidate(const Node* node) {
+bool is_candidate(const Node* node, int64_t steps) {
   // Pivots from elsewhere may name a row above their own.
-  if (node->is(kPivotOrder)) return node->input(0).is(kLu) && is_candidate(&node->input(0).node());
+  if (node->is(kPivotOrder)) return node->input(0).is(kLu) && is_candidate(&node->input(0).node(), steps);
   return (node->is(kLu) || node->is(kCholesky) || node->is(kTriangularSolve) || node->is(kSolve)) &&
-         is_worth_unrolling(node->output());
+         is_worth_unrolling(node->output(), steps);
 }
 
 }  // namespace
 
-std::optional<Graph> unroll_factorizations(const Graph& graph) {
-  if (std::none_of(graph.nodes().begin(), graph.nodes().end(), is_candidate)) return std::nullopt;
+std::optional<Graph> unroll_factorizations(const Graph& graph, int64_t steps) {
+  if (std::ranges::none_of(graph.nodes(), [&](const Node* node) { return is_candidate(node, steps); }))
+    return std::nullopt;
   Unroller unroller;
   return rebuild(graph, [&](const Node& node, Values inputs) {
-    return is_candidate(&node) ? unroller.unroll(node, inputs) : reapply(node, std::move(inputs));
+    return is_candidate(&node, steps) ? unroller.unroll(node, inputs) : reapply(node, std::move(inputs));
   });
 }
 

@@ -44,8 +44,8 @@ int64_t sequence_count(const Node& node);
 Graph prune_control_flow(const Graph& graph);
 
 /// `graph` with `rewrite` applied to the bodies of its branches and loops, once they hold the constants they read.
-/// The checks in a scan move behind it where they can.
-Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph&)>& rewrite);
+/// `steps` is the length of a scan, and otherwise 1. The checks in a scan move behind it where they can.
+Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph& body, int64_t steps)>& rewrite);
 
 namespace attr {
 inline constexpr Key<int64_t> carries{"carries"};

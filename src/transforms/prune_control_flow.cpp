@@ -118,7 +118,7 @@ Graph prune_control_flow(const Graph& graph) {
   });
 }
 
-Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph&)>& rewrite) {
+Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph&, int64_t)>& rewrite) {
   if (!has_control_flow(graph)) return graph;
   return prune_control_flow(rebuild(graph, [&](const Node& node, Values inputs) {
     if (!is_control_flow(node)) return reapply(node, std::move(inputs));
@@ -132,7 +132,8 @@ Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph&)
       Values results = call(body, arguments);
       return Graph(body.parameters(), std::move(results), scope.take());
     }();
-    const auto rewritten = std::make_shared<const Graph>(rewrite_bodies(rewrite(informed), rewrite));
+    const int64_t steps = node.is(kScan) ? node[attr::size].value() : 1;
+    const auto rewritten = std::make_shared<const Graph>(rewrite_bodies(rewrite(informed, steps), rewrite));
     if (node.is(kScan) && only_checks(*rewritten)) return with_checks_outside(node, std::move(inputs), *rewritten);
     return apply_all(node.primitive(), std::move(inputs), node.attributes().with(attr::body(rewritten)));
   }));

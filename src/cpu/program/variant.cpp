@@ -49,10 +49,10 @@ Instance::Instance(const ir::Graph& structure, const Inputs& inputs, const ir::F
 }
 
 void Instance::optimize() {
-  auto rewritten = [](const ir::Graph& each) {
-    return rewrite::optimize(each, [](const ir::Values& values) { return evaluate(values, {}, Fusion::never); });
+  auto rewritten = [](const ir::Graph& each, int64_t steps) {
+    return rewrite::optimize(each, [](const ir::Values& values) { return evaluate(values, {}, Fusion::never); }, steps);
   };
-  graph = ir::rewrite_bodies(rewritten(graph), rewritten);
+  graph = ir::rewrite_bodies(rewritten(graph, 1), rewritten);
   optimized = true;
 }
 
