@@ -11,5 +11,6 @@
 #include "plait/ops/nn/padding.h"
 #include "plait/ops/nn/pooling.h"
 #include "plait/ops/nn/quantization.h"
+#include "plait/ops/nn/recurrent.h"
 #include "plait/ops/nn/resampling.h"
 #include "plait/ops/nn/similarity.h"

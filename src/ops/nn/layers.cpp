@@ -5,6 +5,7 @@
 #include "ops/define.h"
 #include "ops/nn/support.h"
 #include "plait/ops/products.h"
+#include "plait/ops/random.h"
 #include "plait/ops/rearrangement.h"
 #include "plait/ops/views.h"
 
@@ -91,7 +92,6 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                             key.size(-2) == value.size(-2),
                         "expected query [..., l, e], key [..., s, e] and value [..., s, v], but got {}, {} and {}",
                         query.shape(), key.shape(), value.shape());
-    require<NotImplementedError>(dropout_p == 0, "dropout");
 
     const DType dtype = compute_dtype(query.dtype());
     const Tensor keys = to(enable_gqa ? share_heads(key, "key", query) : key, dtype);
@@ -101,7 +101,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
     const Value scores = mask_scores(products, attn_mask, is_causal, query.dtype());
     const Tensor weights =
         tensor_of(nn::Softmax(scores, scores.rank() - 1, nn::Softmax::Masked::zeros).probabilities());
-    return to(matmul(weights, values), query.dtype());
+    return to(matmul(dropout(weights, dropout_p, /*training=*/true), values), query.dtype());
   });
 }
 

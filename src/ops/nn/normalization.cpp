@@ -124,6 +124,7 @@ class RunningStatistics {
     const Value has_elements = ir::size_value(numel(batch.values.shape())) > 0;
     const auto move = [&](const Tensor& running, std::string_view name, const Value& statistic) {
       const Value old = channels_.parameter(running, name);
+      if (momentum == 0) return;  // So examples may share statistics that are frozen.
       const Value moved = old * (1 - momentum) + mean_over(statistic, range(statistic.rank() - 1)) * momentum;
       view::write(running, ir::convert(ir::select(has_elements, moved, old), running.dtype()));
     };

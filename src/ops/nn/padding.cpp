@@ -18,6 +18,7 @@ Value crop(const Value& x, int64_t axis, Size before, Size after) {
 
 /// Continues `x` along `axis` by its own elements.
 Value extend(const Value& x, int64_t axis, Size before, Size after, Mode mode) {
+  if (before <= 0 && after <= 0) return x;
   const Size size = x.shape()[axis];
   const Size limit = mode == Mode::reflect ? size - 1 : size;
   require<ShapeError>(size > 0, "cannot continue the empty dimension {} of shape {}", axis, x.shape());
@@ -34,7 +35,7 @@ Value extend(const Value& x, int64_t axis, Size before, Size after, Mode mode) {
   Values parts{x};
   if (before > 0) parts.insert(parts.begin(), margin(before, true));
   if (after > 0) parts.push_back(margin(after, false));
-  return parts.size() == 1 ? x : ir::concat(parts, axis);
+  return ir::concat(parts, axis);
 }
 
 /// Splits the last axes of `x` into `parts`, permutes those by `order`, and merges them into `merged`.

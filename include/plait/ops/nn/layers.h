@@ -15,6 +15,7 @@ Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight
 
 /// softmax(scale * query keyᵀ + mask) value, for `query` [..., l, e], `key` [..., s, e] and `value` [..., s, v].
 /// `attn_mask` is added, or if it is bool says what may be attended to. A query that may attend to nothing gives zeros.
+/// The attention weights go through `dropout`.
 /// `scale` defaults to 1 / sqrt(e). Under `enable_gqa`, groups of heads (dimension -3) share a key and a value.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask = {}, double dropout_p = 0,
