@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch._ops import OpOverload
 
 from plait import errors
@@ -28,35 +27,17 @@ def _lift_fresh(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone() if is_literal else tensor
 
 
-def _convolution(
-    input: torch.Tensor,
-    weight: torch.Tensor,
-    bias: torch.Tensor | None,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    transposed: bool,
-    output_padding: Any,
-    groups: int,
-) -> Any:
-    rank = weight.dim() - 2
-    if transposed:
-        return getattr(F, f"conv_transpose{rank}d")(
-            input, weight, bias, stride, padding, output_padding, groups, dilation
-        )
-    return getattr(F, f"conv{rank}d")(input, weight, bias, stride, padding, dilation, groups)
-
-
 # ATen's private spellings of public functions, which everyday code reaches. PyTorch's own tables take long to import.
 _RESPELLINGS: dict[str, Decomposition] = {
     "_conj": torch.conj_physical,
     "_local_scalar_dense": lambda x: TRACED.to_tensor(x).item(),  # type: ignore[union-attr]
     "_neg_view": torch.neg,
+    # TransformerEncoder asks this before it picks its inference-only kernel.
+    "_nested_tensor_from_mask_left_aligned": lambda x, mask: False,
     "_reshape_alias": lambda x, size, stride: x.view(size),
     "_to_copy": lambda x, dtype=None, **placement: x.to(dtype or x.dtype, copy=True),
     "_unsafe_view": torch.reshape,
     "alias": lambda x: x[...],
-    "convolution": _convolution,
     "copy_": lambda x, source, non_blocking: x.copy_(source),
     "empty_strided": lambda size, stride, **options: torch.empty(size, **options),
     "index": lambda x, indices: x[_as_key(indices)],
@@ -110,11 +91,16 @@ def _through_values(operator: OpOverload) -> Decomposition | None:
     return run
 
 
+def _expand_composite(operator: OpOverload, *args: Any, **kwargs: Any) -> Any:
+    with torch._C.DisableTorchFunction():  # The function mode would be handed `operator` itself again.
+        return operator.decompose(*args, **kwargs)
+
+
 def _from_pytorch(operator: OpOverload) -> Decomposition | None:
     if operator.namespace == "prims":
         return getattr(operator, "impl_aten", None)
     if operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
-        return operator.decompose
+        return functools.partial(_expand_composite, operator)
     from torch._decomp import decomposition_table
 
     decomposition: Decomposition | None = decomposition_table.get(operator)
