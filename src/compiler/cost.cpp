@@ -44,7 +44,9 @@ double operation(const ir::Primitive& primitive, DType dtype) {
   return 0.4 * parts;
 }
 
-double access(int64_t stride, int64_t width) { return stride == 0 || stride == 1 ? 0.6 : static_cast<double>(width); }
+double access(int64_t stride, int64_t width) {
+  return stride == 0 || stride == 1 ? 0.6 : kStrided * static_cast<double>(width);
+}
 
 double byte(double working_set, const Machine& machine) {
   // Each level is a ramp, not a step: a cache keeps part of what does not fit.

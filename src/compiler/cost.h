@@ -15,6 +15,13 @@ inline constexpr double kStep = 120;
 /// The work that is worth a task of its own.
 inline constexpr double kTask = 20000;
 
+/// Copying one element into another layout.
+inline constexpr double kTransposition = 0.5;
+/// Reading or writing one element of a vector by itself.
+inline constexpr double kStrided = 1.5;
+/// Combining the lanes of a vector.
+inline constexpr double kLaneFold = 6;
+
 double elements(const ir::Type& type);
 double bytes(const ir::Type& type);
 /// How many products each element of a contraction adds up.

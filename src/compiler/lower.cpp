@@ -43,9 +43,33 @@ struct Indexing {
 
 class Lowering {
  public:
-  Lowering(const ir::Graph& graph, const std::vector<Target>& results, PlanBuilder& builder, const Hoister* hoister)
-      : builder_(builder), hoister_(hoister), uses_(ir::count_uses(graph)), targets_(graph, uses_, results, builder) {}
+  /// There is a target for every result, or for none.
+  Lowering(const ir::Graph& graph, const std::vector<Target>& targets, const std::vector<AxisCosts>& result_costs,
+           PlanBuilder& builder, const Hoister* hoister)
+      : graph_(graph),
+        builder_(builder),
+        hoister_(hoister),
+        uses_(ir::count_uses(graph)),
+        layouts_(builder.options().specialize ? LayoutCosts(graph, result_costs, builder.machine()) : LayoutCosts()),
+        targets_(graph, uses_, targets, layouts_, builder) {}
 
+  std::vector<View> run(const std::vector<View>& arguments, const std::vector<Target>& targets) {
+    for (size_t i = 0; i < arguments.size(); ++i) define(graph_.parameters()[i], arguments[i]);
+    if (builder_.options().specialize) {
+      for (const ir::Nodes& group : fuse(graph_)) lower(group);
+    } else {
+      for (const Node* node : graph_.nodes()) lower({node});
+    }
+    std::vector<View> results;
+    for (size_t i = 0; i < graph_.results().size(); ++i) {
+      const bool is_there = !targets.empty() && targets_.is_in_place(i);
+      results.push_back(is_there ? targets[i].view : views_.at(graph_.results()[i].id()));
+      if (!targets.empty() && !is_there) builder_.copy(targets[i], results[i]);
+    }
+    return results;
+  }
+
+ private:
   void define(const Value& value, const View& view, int uses_inside_loop = 0) {
     views_.insert_or_assign(value.id(), view);
     pending_reads_[view.buffer] += use_count(value) - uses_inside_loop;
@@ -61,13 +85,6 @@ class Lowering {
     for (size_t i = 0; i < outputs.size(); ++i) deliver(node.output(static_cast<int>(i)), outputs[i]);
   }
 
-  void finish(const ir::Values& values, const std::vector<Target>& results) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      if (!targets_.is_in_place(i)) builder_.copy(results[i], views_.at(values[i].id()));
-    }
-  }
-
- private:
   int use_count(const Value& value) const {
     const auto found = uses_.find(value.id());
     return found == uses_.end() ? 0 : found->second;
@@ -94,7 +111,8 @@ class Lowering {
   }
 
   View place_like(const Value& value, const View& model) {
-    return place(value, memory_order({&model.strides}, value.rank()));
+    const bool has_layout = model.source == View::Source::memory && !contains(model.strides, 0);
+    return place(value, has_layout ? memory_order({&model.strides}, value.rank()) : layouts_.cheapest_order(value));
   }
 
   void lower_loop(const ir::Nodes& group) {
@@ -132,6 +150,7 @@ class Lowering {
         stored.emplace_back(result, nest.store(value, target));
     }
     if (stored.empty()) return;
+    for (const auto& [value, output] : stored) nest.expect_readers(output, layouts_.of(value));
     const std::vector<View> views = nest.schedule(builder_);
     for (const auto& [value, output] : stored) define(value, views[output], uses_inside[value.id()]);
   }
@@ -146,7 +165,7 @@ class Lowering {
 
   std::vector<View> lower_node(const Node& node, const std::vector<View>& inputs) {
     const Value result = node.output();
-    if (node.is(kTiles)) return lower_tiles(node, inputs, output_targets(node), builder_);
+    if (node.is(kTiles)) return lower_tiles(node, inputs, output_targets(node), layouts_, builder_);
     if (ir::is_control_flow(node)) return lower_control_flow(node, inputs, output_targets(node), builder_);
     if (node.is(ir::kLiteral)) return {View::constant(node[attr::number], result.dtype(), {})};
     if (node.is(ir::kZeros)) return {zeros(result.dtype(), shape_of(result))};
@@ -182,7 +201,8 @@ class Lowering {
       }
       return factor;
     };
-    return schedule_matmul(node, factor(inputs[0]), factor(inputs[1]), targets_.of(result), builder_);
+    return schedule_matmul(node, factor(inputs[0]), factor(inputs[1]), targets_.of(result), layouts_.of(result),
+                           builder_);
   }
 
   View concat(const Node& node, const std::vector<View>& parts) {
@@ -284,9 +304,11 @@ class Lowering {
     return call.outputs;
   }
 
+  const ir::Graph& graph_;
   PlanBuilder& builder_;
   const Hoister* hoister_;
   ir::ValueMap<int> uses_;
+  LayoutCosts layouts_;
   Targets targets_;
   ir::ValueMap<View> views_;
   /// For each buffer, how many uses of the values in it have not been lowered yet.
@@ -297,14 +319,15 @@ class Lowering {
 
 void lower(const ir::Graph& graph, const std::vector<View>& arguments, const std::vector<Target>& results,
            PlanBuilder& builder, const Hoister* hoister) {
-  Lowering lowering(graph, results, builder, hoister);
-  for (size_t i = 0; i < arguments.size(); ++i) lowering.define(graph.parameters()[i], arguments[i]);
-  if (builder.options().specialize) {
-    for (const ir::Nodes& group : fuse(graph)) lowering.lower(group);
-  } else {
-    for (const Node* node : graph.nodes()) lowering.lower({node});
-  }
-  lowering.finish(graph.results(), results);
+  std::vector<AxisCosts> costs;
+  costs.reserve(results.size());
+  for (const Target& result : results) costs.push_back(costs_of_reaching(result.view));
+  Lowering(graph, results, costs, builder, hoister).run(arguments, results);
+}
+
+std::vector<View> lower_freely(const ir::Graph& graph, const std::vector<View>& arguments,
+                               const std::vector<AxisCosts>& results, PlanBuilder& builder, const Hoister* hoister) {
+  return Lowering(graph, {}, results, builder, hoister).run(arguments, {});
 }
 
 }  // namespace plait::compiler

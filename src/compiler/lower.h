@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "compiler/layout_costs.h"
 #include "compiler/plan_builder.h"
 #include "ir/graph.h"
 
@@ -17,5 +18,9 @@ struct Hoister {
 /// Adds the steps that compute `graph` from `arguments` into `results`.
 void lower(const ir::Graph& graph, const std::vector<View>& arguments, const std::vector<Target>& results,
            PlanBuilder& builder, const Hoister* hoister = nullptr);
+
+/// As `lower`, but leaves each result where it is cheapest, given what its readers would lose.
+std::vector<View> lower_freely(const ir::Graph& graph, const std::vector<View>& arguments,
+                               const std::vector<AxisCosts>& results, PlanBuilder& builder, const Hoister* hoister);
 
 }  // namespace plait::compiler

@@ -119,7 +119,7 @@ struct Tiles {
   struct Port {
     View view;
     int64_t tile_stride = 0;
-    /// Each group accumulates into a row-major copy of its own, which it first fills with `initial`.
+    /// Each group accumulates into a dense copy of its own, which it first fills with `initial`.
     int64_t group_stride = 0;
     Scalar initial = 0;
   };

@@ -13,6 +13,8 @@ int PlanBuilder::add_buffer(Buffer buffer) {
   return static_cast<int>(plan_.buffers.size()) - 1;
 }
 
+void PlanBuilder::add(Step step) { plan_.steps.push_back(std::move(step)); }
+
 View PlanBuilder::port(int64_t port, View view) {
   view.buffer = add_buffer({.kind = Buffer::Kind::port, .port = port});
   view.offset = 0;

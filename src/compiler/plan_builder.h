@@ -28,7 +28,7 @@ class PlanBuilder {
   View allocate(DType dtype, const Ints& shape);
   const Buffer& buffer(const View& view) const { return plan_.buffers[view.buffer]; }
 
-  void add(Step step) { plan_.steps.push_back(std::move(step)); }
+  void add(Step step);
   /// Adds no step if the elements are there already.
   void copy(const Target& target, const View& source);
   /// `view` itself if it is in memory, else a copy.

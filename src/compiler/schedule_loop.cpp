@@ -1,6 +1,7 @@
 #include "compiler/schedule_loop.h"
 
 #include <bit>
+#include <limits>
 #include <utility>
 
 #include "compiler/cost.h"
@@ -165,23 +166,99 @@ int64_t LoopNest::width_along(const Run& run, const Options& options) const {
   return std::min(lanes, run.extent);
 }
 
+Ints LoopNest::axes_of(const Loop::Operand& operand) const {
+  Ints axes = range(std::ssize(shape_));
+  std::erase_if(axes, [&](int64_t axis) { return operand.view.strides[axis] == 0 || shape_[axis] == 1; });
+  return axes;
+}
+
+bool LoopNest::is_strided(int operand, const Run& vectorized) const {
+  const int64_t stride = vectorized.axes.empty() ? 0 : operands_[operand].view.strides[vectorized.axes.back()];
+  return (stride != 0 && stride != 1) || (operands_[operand].lookup && stride == 0);
+}
+
+double LoopNest::strided_cycles(int operand) const {
+  const auto visits_per_access =
+      static_cast<double>(operands_[operand].reduction ? product(pick(shape_, reduced_axes())) : 1);
+  return cost::kStrided / visits_per_access;
+}
+
+double LoopNest::relayout_cycles(int index) const {
+  const Loop::Operand& operand = operands_[index];
+  const bool is_store =
+      std::any_of(outputs_.begin(), outputs_.end(), [&](const Output& output) { return output.operand == index; });
+  const bool is_copy = body_.size() == 2 && !operands_.back().reduction;
+  const bool overlaps = std::find(roles_.begin(), roles_.end(), Role::serial) != roles_.end();
+  if (operand.lookup || operand.view.source != View::Source::memory || (is_store && (is_copy || overlaps)) ||
+      (is_copy && !operands_.back().accumulation)) {
+    return std::numeric_limits<double>::infinity();
+  }
+  const Ints axes = axes_of(operand);
+  const bool in_blocks = std::any_of(
+      axes.begin(), axes.end(), [&](int64_t axis) { return operand.view.strides[axis] == 1 && shape_[axis] >= 4; });
+  const double copy =
+      static_cast<double>(product(pick(shape_, axes))) * (in_blocks ? cost::kTransposition : 2 * cost::kStrided);
+  return (cost::kStep + copy) / static_cast<double>(product(shape_));
+}
+
 double LoopNest::cycles_per_element(const Run& vectorized, const Options& options) const {
   const int64_t width = width_along(vectorized, options);
   double iteration = 1;
+  double scattered = 0;
   for (const Instruction& instruction : body_) {
     const auto vectors = static_cast<double>(ceil_div(width, options.machine.lanes(instruction.dtype)));
     if (instruction.op == Op::apply) iteration += vectors * cost::operation(*instruction.primitive, instruction.dtype);
     if (instruction.operand == Instruction::kNone) continue;
-    const Loop::Operand& operand = operands_[instruction.operand];
-    const int64_t stride = vectorized.axes.empty() ? 0 : operand.view.strides[vectorized.axes.back()];
-    const bool scattered = stride != 0 && stride != 1;
-    iteration +=
-        scattered || (operand.lookup && stride == 0) ? cost::access(2, width) : vectors * cost::access(1, width);
+    iteration += vectors * cost::access(1, width);
+    if (is_strided(instruction.operand, vectorized)) {
+      scattered += std::min(strided_cycles(instruction.operand), relayout_cycles(instruction.operand));
+    }
   }
   // Entering the loop moves every pointer; leaving a reduced one folds the lanes.
-  const double entry = 2 + 0.5 * static_cast<double>(operands_.size()) + (vectorized.role == Role::reduced ? 6 : 0);
+  const double entry =
+      2 + 0.5 * static_cast<double>(operands_.size()) + (vectorized.role == Role::reduced ? cost::kLaneFold : 0);
   const auto iterations = static_cast<double>(ceil_div(vectorized.extent, width));
-  return (entry + iterations * iteration) / static_cast<double>(vectorized.extent);
+  return scattered + (entry + iterations * iteration) / static_cast<double>(vectorized.extent);
+}
+
+double LoopNest::readers_cycles(const Run& vectorized) const {
+  double cycles = 0;
+  for (const Output& output : outputs_) {
+    if (output.placed || output.readers.empty() || vectorized.axes.empty()) continue;
+    const int64_t axis = vectorized.axes.back();
+    if (!operands_[output.operand].reduction) {
+      cycles += output.readers[axis];
+    } else if (vectorized.role != Role::reduced) {
+      cycles +=
+          output.readers[position(kept_axes(), axis)] / static_cast<double>(product(pick(shape_, reduced_axes())));
+    }
+  }
+  return cycles;
+}
+
+std::vector<std::pair<Target, View>> LoopNest::relayout(const Run& vectorized, const Ints& order,
+                                                        PlanBuilder& builder) {
+  std::vector<std::pair<Target, View>> afterwards;
+  for (const Instruction& instruction : body_) {
+    const int index = instruction.operand;
+    if (index == Instruction::kNone || !is_strided(index, vectorized) ||
+        relayout_cycles(index) >= strided_cycles(index))
+      continue;
+    Loop::Operand& operand = operands_[index];
+    Ints axes = order;
+    std::erase_if(axes, [own = axes_of(operand)](int64_t axis) { return !contains(own, axis); });
+    View compact = operand.view;
+    compact.shape = pick(shape_, axes);
+    compact.strides = pick(compact.strides, axes);
+    const View temporary = builder.allocate(compact.dtype, compact.shape);
+    if (instruction.op == Op::load) {
+      builder.copy({temporary}, compact);
+    } else {
+      afterwards.emplace_back(Target{compact, std::exchange(operand.accumulation, std::nullopt)}, temporary);
+    }
+    operand.view = broadcast(temporary, shape_, axes);
+  }
+  return afterwards;
 }
 
 void LoopNest::place_outputs(const Ints& order, PlanBuilder& builder) {
@@ -212,9 +289,10 @@ std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
     size_t best = all.size() - 1;
     if (!scatters()) {
       // Leaving the memory order costs the steps that follow too, so it has to gain clearly.
-      double least = 0.8 * cycles_per_element(all[best], builder.options());
+      auto total = [&](const Run& run) { return cycles_per_element(run, builder.options()) + readers_cycles(run); };
+      double least = 0.9 * total(all[best]);
       for (size_t i = best; i-- > 0;) {
-        const double cycles = cycles_per_element(all[i], builder.options());
+        const double cycles = total(all[i]);
         if (cycles < least) least = cycles, best = i;
       }
     }
@@ -222,8 +300,11 @@ std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
     for (size_t i = 0; i < all.size(); ++i) {
       if (i != best) order = join(order, all[i].axes);
     }
-    place_outputs(join(order, all[best].axes), builder);
+    order = join(order, all[best].axes);
+    const std::vector<std::pair<Target, View>> copies = relayout(all[best], order, builder);
+    place_outputs(order, builder);
     add_steps(all, best, builder);
+    for (const auto& [target, temporary] : copies) builder.copy(target, temporary);
   }
   std::vector<View> views;
   views.reserve(outputs_.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/layout_costs.h"
 #include "compiler/plan_builder.h"
 
 namespace plait::compiler {
@@ -30,6 +31,9 @@ class LoopNest {
   /// memory is a temporary in the order of the loops. Gives the index of its view in the result of `schedule`.
   int store(int value, const std::optional<Target>& target, std::optional<ir::Combiner> reduction = {});
 
+  /// Says what the readers of an output that has no target lose by its layout.
+  void expect_readers(int output, AxisCosts costs) { outputs_[output].readers = std::move(costs); }
+
   /// Orders, vectorizes and cuts the loops, and adds the steps.
   std::vector<View> schedule(PlanBuilder& builder);
 
@@ -44,6 +48,7 @@ class LoopNest {
     int operand;
     bool placed;
     View view;
+    AxisCosts readers;
   };
 
   Ints reduced_axes() const;
@@ -52,6 +57,16 @@ class LoopNest {
   std::vector<Run> runs() const;
   int64_t width_along(const Run& run, const Options& options) const;
   double cycles_per_element(const Run& vectorized, const Options& options) const;
+  double readers_cycles(const Run& vectorized) const;
+  /// The axes along which the operand moves.
+  Ints axes_of(const Loop::Operand& operand) const;
+  /// Per element of the nest, for an operand that is not contiguous along the vectors; infinite where it cannot be
+  /// done.
+  double strided_cycles(int operand) const;
+  double relayout_cycles(int operand) const;
+  bool is_strided(int operand, const Run& vectorized) const;
+  /// Moves the operands that gain by it into temporaries in `order`. Gives the copies to make after the loop.
+  std::vector<std::pair<Target, View>> relayout(const Run& vectorized, const Ints& order, PlanBuilder& builder);
   void place_outputs(const Ints& order, PlanBuilder& builder);
   /// Adds the step if this is a copy that transposes.
   bool add_transposition(const std::vector<Run>& runs, PlanBuilder& builder) const;

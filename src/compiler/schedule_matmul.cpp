@@ -228,10 +228,15 @@ void add_choices(const Labelled& a, const Labelled& b, const Labelled& c, const 
   for (const bool into_target : {true, false}) {
     for (const bool relayout : {false, true}) {
       if ((into_target && !has_target) || (relayout && !vectorized.relayout)) continue;
-      const Ints sorted = (into_target || relayout ? c : b).sorted(own);
-      for (size_t first = 0; first < std::max<size_t>(sorted.size(), 1); ++first) {
-        choices.push_back({a, b, c, &vectorized, Ints(sorted.begin() + first, sorted.end()), relayout, into_target});
-        choices.back().assume_layouts();
+      std::vector<Ints> orders = {(into_target || relayout ? c : b).sorted(own)};
+      for (int64_t last = 0; !into_target && last + 1 < std::ssize(own); ++last) {
+        orders.push_back(join(omit(orders[0], {last}), {orders[0][last]}));
+      }
+      for (const Ints& order : orders) {
+        for (size_t first = 0; first < std::max<size_t>(order.size(), 1); ++first) {
+          choices.push_back({a, b, c, &vectorized, Ints(order.begin() + first, order.end()), relayout, into_target});
+          choices.back().assume_layouts();
+        }
       }
     }
   }
@@ -240,7 +245,7 @@ void add_choices(const Labelled& a, const Labelled& b, const Labelled& c, const 
 }  // namespace
 
 View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& right, const std::optional<Target>& target,
-                     PlanBuilder& builder) {
+                     const AxisCosts& readers, PlanBuilder& builder) {
   const DType dtype = node.types()[0].dtype;
   const Ints shape = to_ints(node.types()[0].shape);
   const Labelled a{left.view, &node[ir::attr::left]};
@@ -255,7 +260,9 @@ View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& rig
   auto cycles = [&](const Choice& choice) {
     // A result that misses its target is copied there. One in an unusual order tends to slow its readers.
     const bool in_order = choice.c.view.strides == c.view.strides;
-    const double per_element = choice.into_target ? 0 : target ? (in_order ? 0.3 : 1.2) : (in_order ? 0 : 0.1);
+    const double for_readers = choice.columns.empty() ? 0 : readers[position(*c.labels, choice.columns.back())];
+    const double copying = in_order ? 0.3 : 2 * cost::kTransposition;
+    const double per_element = choice.into_target ? 0 : target ? copying : for_readers + (in_order ? 0 : 0.05);
     return choice.schedule(builder.options()).second + per_element * static_cast<double>(product(shape));
   };
   std::vector<double> costs(choices.size());

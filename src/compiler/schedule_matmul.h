@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "compiler/layout_costs.h"
 #include "compiler/plan_builder.h"
 
 namespace plait::compiler {
@@ -14,6 +15,6 @@ struct Factor {
 
 /// Adds the steps of the contraction `node`, and gives its result: in `target` if there is one.
 View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& right, const std::optional<Target>& target,
-                     PlanBuilder& builder);
+                     const AxisCosts& readers, PlanBuilder& builder);
 
 }  // namespace plait::compiler

@@ -6,7 +6,7 @@
 namespace plait::compiler {
 
 Targets::Targets(const ir::Graph& graph, const ir::ValueMap<int>& uses, const std::vector<Target>& results,
-                 PlanBuilder& builder)
+                 const LayoutCosts& layouts, PlanBuilder& builder)
     : uses_(uses) {
   for (size_t i = 0; i < results.size(); ++i) in_place_.push_back(offer(graph.results()[i], results[i]));
 
@@ -14,8 +14,9 @@ Targets::Targets(const ir::Graph& graph, const ir::ValueMap<int>& uses, const st
     const ir::Node& node = **each;
     const ir::Value result = node.output();
     if (node.is(ir::kConcat)) {
-      const View whole =
-          targets_.contains(result.id()) ? of(result)->view : builder.allocate(result.dtype(), to_ints(result.shape()));
+      const View whole = targets_.contains(result.id()) ? of(result)->view
+                                                        : builder.allocate(result.dtype(), to_ints(result.shape()),
+                                                                           layouts.cheapest_order(result));
       targets_.emplace(result.id(), Target{whole});
       const int64_t axis = node[ir::attr::axis];
       int64_t start = 0;

@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "compiler/layout_costs.h"
 #include "compiler/plan_builder.h"
 #include "ir/graph.h"
 
@@ -12,7 +13,7 @@ namespace plait::compiler {
 class Targets {
  public:
   Targets(const ir::Graph& graph, const ir::ValueMap<int>& uses, const std::vector<Target>& results,
-          PlanBuilder& builder);
+          const LayoutCosts& layouts, PlanBuilder& builder);
 
   /// Whoever computes `value` has to leave it there. An accumulated value cannot be read back.
   std::optional<Target> of(const ir::Value& value) const;

@@ -20,9 +20,28 @@ class TileLowering {
     for (size_t i = 0; i < inputs.size(); ++i) add_port(inputs[i], region.input_axes[i]);
   }
 
-  std::vector<View> lower(const std::vector<std::optional<Target>>& targets) {
+  /// The order of each result's axes in which the body would leave it, given what its readers would lose.
+  std::vector<Ints> natural_orders(std::vector<AxisCosts> costs) {
+    // A sum is put in order once, and not for every tile.
+    for (size_t i = 0; i < costs.size(); ++i) {
+      if (region_.outputs[i].combiner) std::fill(costs[i].begin(), costs[i].end(), 0);
+    }
+    PlanBuilder inner = body_builder();
+    const Hoister hoister = hoister_for(inner);
+    std::vector<Ints> orders;
+    for (View result : lower_freely(*region_.body, arguments(inner, region_.tile_extent), costs, inner, &hoister)) {
+      for (size_t axis = 0; axis < result.shape.size(); ++axis) {
+        if (result.shape[axis] == 1) result.strides[axis] = std::numeric_limits<int64_t>::max();
+      }
+      orders.push_back(memory_order({&result.strides}, std::ssize(result.shape)));
+    }
+    return orders;
+  }
+
+  std::vector<View> lower(const std::vector<std::optional<Target>>& targets, const std::vector<Ints>& orders) {
     std::vector<View> outputs;
-    for (size_t i = 0; i < targets.size(); ++i) outputs.push_back(add_output(region_.outputs[i], targets[i]));
+    for (size_t i = 0; i < targets.size(); ++i)
+      outputs.push_back(add_output(region_.outputs[i], targets[i], orders[i]));
     tiles_.body = lower_body(region_.body, region_.tile_extent);
     if (remainder() > 0) tiles_.remainder = lower_body(region_.remainder, remainder());
     builder_.add(tiles_);
@@ -56,11 +75,13 @@ class TileLowering {
   }
 
   /// Gives the output's memory; for a combined one, that of all the groups.
-  View add_output(const Region::Output& output, const std::optional<Target>& target) {
+  View add_output(const Region::Output& output, const std::optional<Target>& target, Ints order) {
     const DType dtype = output.type.dtype;
     const Ints shape = to_ints(output.type.shape);
     if (!output.combiner) {
-      const Ints order = join({output.axis}, complement({output.axis}, std::ssize(shape)));
+      // Each tile's part is in one piece, unless vectors run along the axis that is cut.
+      const auto cut = std::find(order.begin(), order.end(), output.axis);
+      if (cut + 1 != order.end()) std::rotate(order.begin(), cut, cut + 1);
       View whole = target ? target->view : builder_.allocate(dtype, shape, order);
       add_port(whole, output.axis);
       return whole;
@@ -70,7 +91,7 @@ class TileLowering {
     View groups = builder_.allocate(dtype, {tiles_.groups, padded - padded % (kBufferAlignment / itemsize(dtype))});
     View first = groups;
     first.shape = shape;
-    first.strides = contiguous_strides(shape);
+    first.strides = strides_in_order(shape, order);
     tiles_.ports.push_back(
         {.view = first, .group_stride = groups.strides[0], .initial = ir::identity_of(*output.combiner, dtype)});
     groups.shape = join({tiles_.groups}, shape);
@@ -78,38 +99,52 @@ class TileLowering {
     return groups;
   }
 
-  std::shared_ptr<const Plan> lower_body(const ir::GraphRef& body, int64_t extent) {
+  PlanBuilder body_builder() const {
     Options options = builder_.options();
     options.machine.cores = 1;
-    PlanBuilder inner(options);
-    int64_t port = 0;
-    auto next_port = [&](int64_t axis) {
-      const View& whole = tiles_.ports[port].view;
-      return inner.port(port++, axis == kWhole ? whole : sliced(whole, axis, 0, extent));
-    };
-    std::vector<View> arguments;
-    for (int64_t axis : region_.input_axes) arguments.push_back(next_port(axis));
-    std::vector<Target> results;
-    for (const Region::Output& output : region_.outputs) results.push_back({next_port(output.axis), output.combiner});
+    return PlanBuilder(options);
+  }
 
-    const Hoister hoister{.is_shared =
-                              [&](const View& view) {
-                                const Buffer& buffer = inner.buffer(view);
-                                return buffer.kind == Buffer::Kind::port && buffer.port < std::ssize(arguments) &&
-                                       tiles_.ports[buffer.port].tile_stride == 0;
-                              },
-                          .relayout =
-                              [&](View view, const Ints& order) {
-                                const View& outer = tiles_.ports[inner.buffer(view).port].view;
-                                view.buffer = outer.buffer;
-                                view.offset += outer.offset;
-                                const int64_t copy = hoist(view, order);
-                                return inner.port(copy, tiles_.ports[copy].view);
-                              }};
+  /// A port as the body of a tile of `extent` sees it.
+  View inner_port(PlanBuilder& inner, int64_t port, int64_t axis, int64_t extent) const {
+    const View& whole = tiles_.ports[port].view;
+    return inner.port(port, axis == kWhole ? whole : sliced(whole, axis, 0, extent));
+  }
+
+  std::vector<View> arguments(PlanBuilder& inner, int64_t extent) const {
+    std::vector<View> views;
+    for (int64_t axis : region_.input_axes) views.push_back(inner_port(inner, std::ssize(views), axis, extent));
+    return views;
+  }
+
+  Hoister hoister_for(PlanBuilder& inner) {
+    auto is_shared = [this, &inner](const View& view) {
+      const Buffer& buffer = inner.buffer(view);
+      return buffer.kind == Buffer::Kind::port && buffer.port < std::ssize(region_.input_axes) &&
+             tiles_.ports[buffer.port].tile_stride == 0;
+    };
+    auto relayout = [this, &inner](View view, const Ints& order) {
+      const View& outer = tiles_.ports[inner.buffer(view).port].view;
+      view.buffer = outer.buffer;
+      view.offset += outer.offset;
+      return inner_port(inner, hoist(view, order), kWhole, 0);
+    };
+    return {is_shared, relayout};
+  }
+
+  std::shared_ptr<const Plan> lower_body(const ir::GraphRef& body, int64_t extent) {
+    PlanBuilder inner = body_builder();
+    const std::vector<View> inputs = arguments(inner, extent);
+    std::vector<Target> results;
+    for (const Region::Output& output : region_.outputs) {
+      results.push_back(
+          {inner_port(inner, std::ssize(inputs) + std::ssize(results), output.axis, extent), output.combiner});
+    }
     if (body) {
-      compiler::lower(*body, arguments, results, inner, &hoister);
+      const Hoister hoister = hoister_for(inner);
+      compiler::lower(*body, inputs, results, inner, &hoister);
     } else {
-      lower_lanes(region_, extent, arguments, results, inner);
+      lower_lanes(region_, extent, inputs, results, inner);
     }
     return std::make_shared<const Plan>(std::move(inner).finish());
   }
@@ -135,8 +170,20 @@ class TileLowering {
 }  // namespace
 
 std::vector<View> lower_tiles(const ir::Node& node, const std::vector<View>& inputs,
-                              const std::vector<std::optional<Target>>& targets, PlanBuilder& builder) {
-  return TileLowering(region_of(node), inputs, builder).lower(targets);
+                              const std::vector<std::optional<Target>>& targets, const LayoutCosts& layouts,
+                              PlanBuilder& builder) {
+  const Region& region = region_of(node);
+  std::vector<Ints> orders;
+  std::vector<AxisCosts> costs;
+  for (const ir::Value& output : node.outputs()) {
+    orders.push_back(layouts.cheapest_order(output));
+    costs.push_back(layouts.of(output));
+  }
+  if (region.body) {
+    PlanBuilder trial(builder.options());
+    orders = TileLowering(region, inputs, trial).natural_orders(costs);
+  }
+  return TileLowering(region, inputs, builder).lower(targets, orders);
 }
 
 }  // namespace plait::compiler

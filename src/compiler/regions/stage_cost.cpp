@@ -7,6 +7,7 @@
 #include "compiler/cost.h"
 #include "compiler/fuse.h"
 #include "compiler/view.h"
+#include "core/axes.h"
 
 namespace plait::compiler {
 namespace {
@@ -35,17 +36,18 @@ Source source_of(const Dataflow& flow, const ir::Value& input, int64_t axis) {
   return source;
 }
 
-/// What a node pays, beyond its arithmetic, for going along its last axis in short runs.
-double short_run_cycles(const ir::Node& node) {
+/// What a node pays, beyond its arithmetic, for having no long axis to run vectors along but the one that is cut.
+double short_run_cycles(const ir::Node& node, const Link& link) {
   constexpr double kCyclesPerRun = 3;
-  const ir::Type& type = is_loopable(node) ? ir::Type{node.types()[0].dtype, loop_shape(node)} : node.types()[0];
-  const bool is_flat = node.primitive().elementwise &&
-                       std::none_of(node.inputs().begin(), node.inputs().end(), [](const ir::Value& input) {
-                         return is_view(input.node()) && !input.node().is_constant();
-                       });
-  if (is_flat || type.shape.empty()) return 0;
-  const double runs = cost::elements(type) / static_cast<double>(type.shape.size() > 1 ? type.shape.back().value() : 2);
-  return runs * kCyclesPerRun * (node.primitive().elementwise ? 1 : 2);
+  auto has_own_strides = [](const ir::Value& input) { return is_view(input.node()) && !input.node().is_constant(); };
+  if (node.primitive().elementwise && std::none_of(node.inputs().begin(), node.inputs().end(), has_own_strides))
+    return 0;
+  const bool reduces = node.is(ir::kReduce);
+  const ir::Type& type = reduces ? node.input(0).type() : node.types()[0];
+  int64_t longest = 2;
+  for (int64_t extent : to_ints(omit(type.shape, {reduces ? link.inputs[0] : link.output})))
+    longest = std::max(longest, extent);
+  return cost::elements(type) / static_cast<double>(longest) * kCyclesPerRun * (node.primitive().elementwise ? 1 : 2);
 }
 
 }  // namespace
@@ -65,7 +67,7 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
     const Link& link = *cut.link(member);
     Step& step = steps[group];
     step.cycles += cost::node(node, machine);
-    short_vectors_ += short_run_cycles(node);
+    short_vectors_ += short_run_cycles(node, link);
     for (size_t i = 0; i < link.inputs.size(); ++i) {
       const Source source = source_of(flow, node.inputs()[i], link.inputs[i]);
       const int from = flow.producer(*source.value);
@@ -137,7 +139,9 @@ double StageCost::in_lanes(const ScalarProgram& program) const {
     example += cycles / static_cast<double>(std::min(machine_.lanes(instruction.dtype), extent_));
   }
   const double memory = streamed_bytes_ * cost::byte(streamed_bytes_ / cores_, machine_);
-  return (example * static_cast<double>(extent_) + memory) / cores_ + cost::kBarrier;
+  // Compiling an instruction takes about 100,000 cycles, of which a call bears its share.
+  const double compilation = 10 * static_cast<double>(program.size());
+  return (example * static_cast<double>(extent_) + memory) / cores_ + cost::kBarrier + compilation;
 }
 
 }  // namespace plait::compiler
