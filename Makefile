@@ -29,7 +29,9 @@ lint: configure .venv/has-lint
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
-	$(BIN)/python tools/tidy.py $(BUILD)
+	run-clang-tidy-19 -quiet -p $(BUILD) '^$(CURDIR)/(bench|python|src|tests)/' >$(BUILD)/tidy.log 2>&1 \
+	  || { grep -vE '^(\[|$$|[0-9]+ warnings? generated)' $(BUILD)/tidy.log; false; }
+	clang-tidy-19 -quiet examples/*.cpp -- -std=c++20 -Iinclude
 
 format: .venv/has-lint
 	clang-format-19 -i $(CXX_FILES)
