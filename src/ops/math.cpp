@@ -36,15 +36,6 @@ Tensor rounding(std::string_view name, const Tensor& input, UnaryRule rule) {
 
 Value truncated(const Value& x) { return copysign(floor(abs(x)), x); }
 
-/// Both orders are smooth at a tie, so the choice between them costs no derivative of any order.
-Value log_add_exp(const Value& a, const Value& b) {
-  const Value a_leads = real(a) >= real(b);
-  const Value high = select(a_leads, a, b);
-  const Value low = select(a_leads, b, a);
-  const Value same_infinity = equal(real(a), real(b)) & ~is_finite(real(a));
-  return high + log1p(exp(select(same_infinity, 0, low - high)));
-}
-
 /// The logarithm to `base`. A power of the base, which rounding would miss, gives its exponent exactly.
 Value logarithm(const Value& x, double base) {
   const Value y = log(x) * (1 / std::log(base));

@@ -69,6 +69,15 @@ Value distance_root(const Value& total, double p) {
   return select(coincide, 0, p == 2 ? sqrt(apart) : pow(apart, 1 / p));
 }
 
+/// The `p`-norms of the differences along the last axis.
+Value distances(const Value& gaps, double p) {
+  require<ValueError>(p >= 0, "expected p of at least 0, but got {}", p);
+  const Ints last{gaps.rank() - 1};
+  if (gaps.shape().back() == 0) return sum(gaps, last);
+  if (p == 0 || p == 1 || std::isinf(p)) return norm_over(gaps, p, last);
+  return distance_root(sum(magnitude_power(gaps, p), last), p);
+}
+
 /// |a - b|² as |a|² + |b|² - 2 a·b, for rows [..., m, d] and [..., n, d] of one rank.
 Value squared_distances(const Value& a, const Value& b) {
   const int64_t last = a.rank() - 1;
@@ -143,7 +152,6 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p, std::string_view comp
     const bool always = compute_mode == "use_mm_for_euclid_dist";
     require<ValueError>(by_size || always || compute_mode == "donot_use_mm_for_euclid_dist", "'{}' is no compute_mode",
                         compute_mode);
-    require<ValueError>(p >= 0, "expected p of at least 0, but got {}", p);
     require_min_rank(x1, "x1", 2);
     require_min_rank(x2, "x2", 2);
     require_floating(x1, "x1");
@@ -157,11 +165,23 @@ Tensor cdist(const Tensor& x1, const Tensor& x2, double p, std::string_view comp
     if (p == 2 && (always || (by_size && (x1.size(-2) > kMostDirectRows || x2.size(-2) > kMostDirectRows)))) {
       return convert(distance_root(squared_distances(a, b), 2), x1.dtype());
     }
-    const Value gaps = keep_dims(a, {rank - 1}) - keep_dims(b, {rank - 2});
-    if (x1.size(-1) == 0) return convert(sum(gaps, {rank}), x1.dtype());
-    const bool has_root = p != 0 && p != 1 && !std::isinf(p);
-    return convert(has_root ? distance_root(sum(magnitude_power(gaps, p), {rank}), p) : norm_over(gaps, p, {rank}),
-                   x1.dtype());
+    return convert(distances(keep_dims(a, {rank - 1}) - keep_dims(b, {rank - 2}), p), x1.dtype());
+  });
+}
+
+Tensor pdist(const Tensor& input, double p) {
+  return operation("pdist", [&] {
+    require_rank(input, "input", 2);
+    require_floating(input);
+    // Counted from the end, the rows of the triangle have 1, 2, 3... pairs, so a root finds a pair's row.
+    const Size size = input.size(0);
+    const Value from_end = flip(ir::iota(size * max(size - 1, 0) / 2), {0});
+    const Value row = convert((sqrt(convert(8 * from_end + 1, float64)) - 1) / 2, int64);
+    const Value last = ir::size_value(size - 1);
+    const Value x = widened(input);
+    const Value first = gather(x, last - 1 - row, 0, ir::Unread::zero);
+    const Value second = gather(x, last - (from_end - row * (row + 1) / 2), 0, ir::Unread::zero);
+    return convert(distances(first - second, p), input.dtype());
   });
 }
 
@@ -187,6 +207,7 @@ const registry::Family kNorms(
         {"linalg.norm(input, ord=None, dim=None, keepdim=False, *, dtype=None)", &linalg::norm},
         {"norm(input, p='fro', dim=None, keepdim=False, *, dtype=None)", &norm},
         {"dist(input, other, p=2)", &dist},
+        {"pdist(input, p=2.0)", &pdist},
         {"cdist(x1, x2, p=2.0, compute_mode='use_mm_for_euclid_dist_if_necessary')", &cdist},
     });
 

@@ -33,12 +33,6 @@ Value combined(const Value& x, const Ints& axes) {
   return reduce(x, axes, combiner);
 }
 
-void require_elements(const Shape& shape, const Ints& axes) {
-  for (int64_t axis : axes) {
-    require<IndexError>(shape[axis] != 0, "dimension {} of shape {} has no element to choose", axis, shape);
-  }
-}
-
 template <Combiner extreme>
 Value extreme_value(const Value& x, const Ints& axes) {
   require_elements(x.shape(), axes);
@@ -220,6 +214,23 @@ Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
 Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
   return running("cumprod", input, dim, dtype, Combiner::mul);
 }
+
+Tensor logcumsumexp(const Tensor& input, int64_t dim) {
+  return operation("logcumsumexp", [&] {
+    require_inexact(input);
+    const int64_t axis = wrap_dim(dim, input.dim());
+    // No one shift suits every prefix, so each step doubles the span that an element has summed.
+    Value total = at_least_vector(widened(input));
+    const Size size = total.shape()[axis];
+    for (Size shift : ir::doubling_shifts(size)) {
+      const Value earlier = slice_axis(total, axis, 0, size - shift);
+      const Value later = log_add_exp(earlier, slice_axis(total, axis, shift, size - shift));
+      total = ir::concat({slice_axis(total, axis, 0, shift), later}, axis);
+    }
+    return reshape(convert(total, input.dtype()), input.shape());
+  });
+}
+
 TensorPair cummax(const Tensor& input, int64_t dim) {
   return operation("cummax", [&] { return running_extreme(input, dim, Combiner::max); });
 }
@@ -313,6 +324,7 @@ const registry::Family kReductions(
         {"std_mean(input, unbiased)", &Statistic<&std_mean>::overall},
         {"cumsum(input, dim, *, dtype=None)", &cumsum, kInPlace},
         {"cumprod(input, dim, *, dtype=None)", &cumprod, kInPlace},
+        {"logcumsumexp(input, dim)", &logcumsumexp},
         {"cummax(input, dim) -> (values, indices)", &cummax},
         {"cummin(input, dim) -> (values, indices)", &cummin},
         {"diff(input, n=1, dim=-1, prepend=None, append=None)", &diff},

@@ -94,6 +94,12 @@ void require_min_rank(const Tensor& tensor, std::string_view name, int64_t rank)
                       tensor.shape());
 }
 
+void require_elements(const Shape& shape, const Ints& axes) {
+  for (int64_t axis : axes) {
+    require<IndexError>(shape[axis] != 0, "dimension {} of shape {} has no element to choose", axis, shape);
+  }
+}
+
 DType default_dtype_for(Scalar number) {
   if (number.dtype() == complex128) return complex_dtype(default_dtype());
   return number.dtype() == float64 ? default_dtype() : number.dtype();
@@ -174,6 +180,15 @@ Value scaled(const Value& x, Scalar factor) { return factor.to_complex() == 1.0 
 
 Value mean_over(const Value& x, const Ints& axes) {
   return axes.empty() ? x : sum(x, axes) / ir::size_value(numel(pick(x.shape(), axes)), x.dtype());
+}
+
+// Both orders are smooth at a tie, so the choice between them costs no derivative of any order.
+Value log_add_exp(const Value& a, const Value& b) {
+  const Value a_leads = real(a) >= real(b);
+  const Value high = select(a_leads, a, b);
+  const Value low = select(a_leads, b, a);
+  const Value same_infinity = equal(real(a), real(b)) & ~is_finite(real(a));
+  return high + log1p(exp(select(same_infinity, 0, low - high)));
 }
 
 Value log_sum_exp(const Value& x, const Ints& axes) {

@@ -32,6 +32,8 @@ ir::Value broadcast_argument(const ir::Value& x, std::string_view name, const Sh
 /// Throw a `ShapeError` that calls the tensor `name`.
 void require_rank(const Tensor& tensor, std::string_view name, int64_t rank);
 void require_min_rank(const Tensor& tensor, std::string_view name, int64_t rank);
+/// Throws an `IndexError` if one of `axes` is empty.
+void require_elements(const Shape& shape, const Ints& axes);
 
 // Dtypes. `result_type` and `can_cast` are in conversion.h.
 
@@ -73,6 +75,8 @@ ir::Value norm_root(const ir::Value& total, double degree);
 ir::Value scaled(const ir::Value& x, Scalar factor);
 /// The mean over `axes`, which ascend, of a floating or complex value.
 ir::Value mean_over(const ir::Value& x, const Ints& axes);
+/// log(exp(a) + exp(b)), without overflow.
+ir::Value log_add_exp(const ir::Value& a, const ir::Value& b);
 /// log(sum(exp(x))) over `axes`, which ascend, without overflow. A row that is all -inf has derivative 0.
 ir::Value log_sum_exp(const ir::Value& x, const Ints& axes);
 /// The first position of the maximum or minimum along `axis`, which is removed. NaN wins.

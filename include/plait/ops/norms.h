@@ -35,5 +35,7 @@ Tensor dist(const Tensor& input, const Tensor& other, double p = 2);
 /// "use_mm_for_euclid_dist", and by default for more than 25 rows; never under "donot_use_mm_for_euclid_dist".
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p = 2,
              std::string_view compute_mode = "use_mm_for_euclid_dist_if_necessary");
+/// The `p`-norm distances between the rows i < j of a matrix, in row-major order.
+Tensor pdist(const Tensor& input, double p = 2);
 
 }  // namespace plait

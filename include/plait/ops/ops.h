@@ -18,4 +18,5 @@
 #include "plait/ops/rearrangement.h"
 #include "plait/ops/reduction.h"
 #include "plait/ops/sorting.h"
+#include "plait/ops/special.h"
 #include "plait/ops/views.h"

@@ -50,6 +50,8 @@ TensorPair std_mean(const Tensor& input, const Dims& dim = {}, double correction
 // Running reductions keep the shape.
 Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype = {});
 Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype = {});
+/// log(cumsum(exp(input))), without overflow.
+Tensor logcumsumexp(const Tensor& input, int64_t dim);
 /// The running extremes and their last positions.
 TensorPair cummax(const Tensor& input, int64_t dim);
 TensorPair cummin(const Tensor& input, int64_t dim);

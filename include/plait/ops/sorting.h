@@ -18,5 +18,13 @@ Tensor median(const Tensor& input);
 /// Leaves NaN out.
 TensorPair nanmedian(const Tensor& input, int64_t dim, bool keepdim = false);
 Tensor nanmedian(const Tensor& input);
+/// The smallest of the most frequent values, and its last position.
+TensorPair mode(const Tensor& input, int64_t dim = -1, bool keepdim = false);
+
+/// For each of `input`, how many of `sorted_sequence` are below it, or not above it if `right`. The sequence is one
+/// vector for all, or has the dimensions of `input` but for the last.
+Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& input, bool right = false);
+/// How often each of 0, 1, 2... occurs in a vector, or the sum of its `weights`. Reads the largest element.
+Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights = {}, int64_t minlength = 0);
 
 }  // namespace plait

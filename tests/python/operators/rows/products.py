@@ -62,6 +62,8 @@ ROWS = [
     op("cdist", t(2, N, 3), t(4, 3), dtypes=[torch.float32]),
     op("cdist", t(2, N, 3), t(4, 3), 2.0, "use_mm_for_euclid_dist"),
     *(op("cdist", t(N, 3), t(2, 3), p, brief=True) for p in (0.0, 0.5, 1.0, 3.0, math.inf)),
+    op("pdist", t(N, 2), sizes=(4, 7)),
+    op("pdist", t(1, 2), 1.0, brief=True),
     op("cdist", WITH_ZEROS, WITH_ZEROS, kink=True),
     op("cdist", t(2, 0), t(3, 0), math.inf, brief=True),
     invalid("matmul", t(2, 3), t(2, 3), error="ShapeError: inner sizes are 3 and 2"),

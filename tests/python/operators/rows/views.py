@@ -57,7 +57,7 @@ ROWS = [
     op("tensor_split", t(N, 5), (1, 4, 2), 1, brief=True),
     op("unbind", t(N, 2), 1),
     written_through(lambda x: x.view(-1)[1::2]),
-    written_through(lambda x: x.T.unsqueeze(0).chunk(2, 1)[1]),
+    written_through(lambda x: x.T.unsqueeze(0).narrow(1, 2, 2)),
     written_through(lambda x: x[:2].diagonal(1)),
     op("cat", [t(N, 2), t(N, 0), t(N, 3)], -1, dtypes=ALL, aliases=["concat", "concatenate"]),
     op("cat", [t(0), t(N, 2), t(1, 2).to(torch.int64)], brief=True),

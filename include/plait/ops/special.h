@@ -1,0 +1,40 @@
+#pragma once
+
+#include "plait/ops/arguments.h"
+
+// Special functions of real numbers. They are computed in double precision, whatever the dtype, with an error of about
+// 1e-13 times the larger of 1 and the result.
+
+namespace plait {
+
+/// log |Γ(input)|.
+Tensor lgamma(const Tensor& input);
+/// The derivative of `lgamma`.
+Tensor digamma(const Tensor& input);
+/// The `n`th derivative of `digamma`.
+Tensor polygamma(int64_t n, const Tensor& input);
+/// The inverse of `erf`.
+Tensor erfinv(const Tensor& input);
+/// The modified Bessel function of the first kind and order 0.
+Tensor i0(const Tensor& input);
+
+namespace special {
+
+/// exp(input²) erfc(input), without overflow.
+Tensor erfcx(const Tensor& input);
+/// The standard normal distribution function.
+Tensor ndtr(const Tensor& input);
+/// Its logarithm, without underflow.
+Tensor log_ndtr(const Tensor& input);
+/// Its inverse.
+Tensor ndtri(const Tensor& input);
+/// -input log(input), 0 at 0, and -inf below.
+Tensor entr(const Tensor& input);
+/// The modified Bessel function of the first kind and order 1.
+Tensor i1(const Tensor& input);
+/// `i0` and `i1` times exp(-|input|).
+Tensor i0e(const Tensor& input);
+Tensor i1e(const Tensor& input);
+
+}  // namespace special
+}  // namespace plait
