@@ -13,7 +13,7 @@ import plait
 from . import oracle, rows
 from .compositions import BATCH, Derivative, checks_in, pick, pull, value_check
 from .subject import Subject, dtype_name, mismatch, to_plait, to_torch
-from .table import N
+from .table import N, Sample
 
 FAMILIES = {
     module.name: importlib.import_module(f"{rows.__name__}.{module.name}")
@@ -49,7 +49,8 @@ def other_forms(row):
     subject = Subject(row)
     tensors = subject.draw(torch.float64)
     results = subject.theirs(*tensors)
-    if tensors and len(results) == 1 and results[0].shape == tensors[0].shape:
+    target = tensors[0] if row.args and isinstance(row.args[0], Sample) and len(results) == 1 else None
+    if target is not None and results[0].shape == target.shape and results[0].dtype in (target.dtype, torch.bool):
         in_place = [f"{name}_" for name in (row.name, *row.aliases)]
         forms += [Subject(row, name) for name in in_place if name in OPERATORS and hasattr(oracle.TorchLibrary(), name)]
     return forms

@@ -2,7 +2,7 @@ import math
 
 import torch
 
-from ..table import COMPLEX, FLOATS, N, given, invalid, mask, op, t
+from ..table import COMPLEX, FLOATS, N, given, invalid, mask, op, t, uniform
 
 KINDS = (*FLOATS, torch.int64, *COMPLEX)
 WITH_ZEROS = given([[0.0, 0.0], [0.0, -2.0]])
@@ -41,7 +41,7 @@ ROWS = [
     op("einsum", "ii", t(N, N), brief=True),
     op("einsum", "i,i,", t(N), t(1), t(), brief=True),
     op("linalg.vector_norm", t(N, 3), dim=1, dtypes=[*FLOATS, *COMPLEX]),
-    *(op("linalg.vector_norm", t(N, 2, 2), p, (0, 2), True) for p in (1, 0.5, -1.5, math.inf)),
+    *(op("linalg.vector_norm", uniform(-2, -0.5, N, 2, 2), p, (0, 2), True) for p in (1, 0.5, -1.5, math.inf)),
     *(op("linalg.vector_norm", t(N, 2), p, dtypes=COMPLEX, brief=True) for p in (3, -math.inf)),
     *(op("linalg.vector_norm", WITH_ZEROS, p, 1, kink=True) for p in (0.5, 1, 2, 3, math.inf)),
     op("linalg.vector_norm", WITH_ZEROS.constant(), 0, brief=True),

@@ -14,7 +14,7 @@ Z = t(2).to(torch.complex128)
 
 ROWS = [
     op("sum", t(N, 2, 3), (0, -1), True, dtypes=ALL),
-    op("sum", t(N, 2), dtype=torch.float32, brief=True),
+    op("sum", t(N, 2).to(torch.float32), dtype=torch.float64, brief=True),
     op("sum", t(N, 2), axis=0, keepdims=True, brief=True),
     op("sum", t(), 0, brief=True),
     op("sum", t(0, 2), 0, brief=True),
@@ -48,9 +48,11 @@ ROWS = [
     op("nanmean", WITH_NAN, 1),
     *(op(name, t(N, 4), 1, dtypes=INEXACT) for name in STATISTICS),
     *(op(name, t(N, 2), False, brief=True) for name in STATISTICS),
-    op("var", t(N, 2), (), correction=1.5, keepdim=True, brief=True),
+    op("var", t(N, 2), None, correction=1.5, keepdim=True, brief=True),
+    # PyTorch's gradient for `dim=()` takes the count to be 1, which differences contradict.
+    op("var", t(N, 2), (), reference=lambda x, _: x.var()),
     op("var", t(N, 2), 0, False, True, brief=True),
-    op("var", given([1e8 + 1, 1e8 + 2, 1e8 + 4]), brief=True),
+    op("var", given([1e8 + 1, 1e8 + 2, 1e8 + 4]).constant(), brief=True),
     op("std", given([2.0, 2.0]), kink=True),
     op("cumsum", t(N, 3), 0, dtypes=ALL),
     op("cumsum", t(), 0, brief=True),

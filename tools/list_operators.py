@@ -1,0 +1,70 @@
+#!/usr/bin/env python3
+"""Print docs/operators.md from the registry: `python tools/list_operators.py > docs/operators.md`."""
+
+import itertools
+
+from plait import _core
+
+INTRODUCTION = """\
+# Operators
+
+<!-- Generated from the registry by tools/list_operators.py. -->
+
+Every operator runs eagerly and under every transform, at any order. Names, arguments, defaults, broadcasting, dtype
+promotion and subgradients are those of PyTorch 2.14.
+
+| From | An operator is called as |
+|---|---|
+| Python | `plait.sum(x, 0)`, `x.sum(0)`, `plait.linalg.solve(a, b)` |
+| `plait.torch` | PyTorch's own function or method |
+| C++ | `plait::sum(x, 0)`; the headers in `include/plait/ops/` say what each computes |
+
+- A number can stand for a tensor. A list written `*size` may be given as one list or spread out.
+- `out=` takes a tensor of the result's shape, or a tuple of them. `axis` and `keepdims` stand for `dim` and `keepdim`.
+- An operator marked † also has an in-place form, whose name ends in `_`.
+- Half-precision arithmetic, reductions and products are computed in float32 and rounded once.
+- An index out of range and an integer division by zero raise an error, in compiled code too.
+- An operator whose result's shape depends on data (`nonzero`, `masked_select`, `bincount`, indexing by a mask) reads
+  that data, which therefore cannot be batched or be an input of `compile`. `x[mask] = number` reads nothing.
+
+## Differences from PyTorch
+
+| Operator | In plait |
+|---|---|
+| `out=` | never resizes |
+| `view_as_real`, `view_as_complex`, `conj` and `mH` of a complex tensor, indexing by a 0-d tensor | give copies |
+| `where`, `masked_fill`, `tril`, `triu`, indexing | an element that is left out puts no NaN into a derivative |
+| `logsumexp` | a row that is all `-inf` has gradient 0 |
+| `var`, `std` and their `_mean` forms with `dim=()` | have the gradient of `dim=None`; PyTorch's is wrong |
+| `sort`, `argsort`, `topk` | are always stable and sorted |
+| a write that names one element twice | keeps the last value, which takes the whole derivative |
+"""
+
+
+def signatures(operator):
+    return [signature.removeprefix(operator.name) for signature, _, _ in operator.overloads]
+
+
+def entries(operators):
+    """One line for each overload, without the in-place forms that only repeat another operator's."""
+    by_name = {operator.name: operator for operator in operators}
+    in_place = {
+        operator.name
+        for operator in operators
+        if (form := by_name.get(f"{operator.name}_")) and signatures(form) == signatures(operator)
+    }
+    for operator in operators:
+        if not (operator.name.endswith("_") and operator.name[:-1] in in_place):
+            mark = " †" if operator.name in in_place else ""
+            yield from (f"- `{operator.name}{signature}`{mark}" for signature in dict.fromkeys(signatures(operator)))
+
+
+def document():
+    operators = sorted(_core.operators(), key=lambda operator: operator.family)
+    families = itertools.groupby(operators, lambda operator: operator.family)
+    sections = ["\n".join([f"## {family}\n", *entries(list(members)), ""]) for family, members in families]
+    return "\n".join([INTRODUCTION, *sections])
+
+
+if __name__ == "__main__":
+    print(document(), end="")
