@@ -84,6 +84,8 @@ struct Trace {
 };
 
 Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes) {
+  // An input that escaped an earlier trace gets its memory now, in case it is written to.
+  if (!is_tracing()) std::ranges::for_each(inputs, &Tensor::array);
   Bindings bindings;
   types = symbolic_types(inputs, dynamic_shapes, bindings);
   if (const GuardScope* outer = GuardScope::current()) bindings = join(std::move(bindings), outer->bindings());

@@ -64,6 +64,9 @@ struct Link {
 };
 
 struct Tensor::Impl : std::enable_shared_from_this<Impl> {
+  /// Releases a chain of any length without recursion.
+  ~Impl();
+
   ir::Type type;
   /// The logical layout. No strides stand for those of `memory`, and without memory for row-major ones.
   Shape strides;

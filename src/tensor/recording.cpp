@@ -158,7 +158,8 @@ ir::Values Recording::older_writes(size_t mark, int64_t time) {
   ir::Values values;
   for (size_t i = mark; i < history_.size(); ++i) {
     const ImplRef base = history_[i].base.lock();
-    if (base && (base->memory || base->made_at < time)) values.push_back(contents_of(*base).value);
+    if (!base || (!base->memory && base->made_at >= time)) continue;
+    if (const Contents& contents = contents_of(*base); contents.written_at > time) values.push_back(contents.value);
   }
   return values;
 }
@@ -255,11 +256,20 @@ void Recording::finish(const Tensors& results) {
   }
 
   for (const Root* root : written_roots_) values.push_back(root->contents.value);
-  if (values.empty() && effects_.effects().empty()) return;
-  std::vector<Array> arrays = run(values, effects_.take());
+  std::vector<Array> arrays;
+  if (!values.empty() || !effects_.effects().empty()) arrays = run(values, effects_.take());
   for (size_t i = 0; i < bases.size(); ++i) bases[i]->adopt(std::move(arrays[i]));
   for (size_t i = 0; i < written_roots_.size(); ++i) {
     cpu::copy(*written_roots_[i]->owner->memory, arrays[bases.size() + i]);
+  }
+
+  // A view's cache would keep the whole record alive, and with it the caller's memory.
+  for (const Tensor& result : results) {
+    if (!result.defined()) continue;
+    Tensor::Impl& tensor = result.impl();
+    if (!tensor.view || tensor.recording != id_ || !tensor.base().memory) continue;
+    tensor.memory = memory_of(tensor);
+    tensor.view.reset();
   }
 }
 

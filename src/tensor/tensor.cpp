@@ -26,6 +26,10 @@ Array memory_of(Tensor::Impl& tensor) {
   return {{data, data.get() + bytes.value()}, tensor.type.dtype, to_ints(tensor.type.shape), to_ints(tensor.strides)};
 }
 
+Tensor::Impl::~Impl() {
+  while (view && view->parent.use_count() == 1 && view->parent->view) view = std::move(view->parent->view);
+}
+
 void Tensor::Impl::adopt(Array elements) {
   if (strides.empty() || to_ints(strides) == elements.strides) {
     memory = std::move(elements);

@@ -115,6 +115,14 @@ TEST(Writes, RecordAConstantNumberOfNodesEach) {
   EXPECT_EQ(length_for(300) - length_for(200), length_for(200) - length_for(100));
 }
 
+TEST(Views, MayFormALongChain) {
+  const auto last = [](Tensor x) {
+    while (x.size(0) > 1) x = narrow(x, 0, 1, x.size(0) - 1);
+    return x.storage_offset().value();
+  };
+  both_ways([&] { EXPECT_EQ(last(zeros({50001})), 50000); });
+}
+
 TEST(Tensor, MayBeCapturedByTransformsOnManyThreads) {
   const Tensor weights = doubles({1, 2});
   const auto gradient = grad([&](const Tensor& x) { return sum(weights * x * x); });
