@@ -5,12 +5,14 @@ A figure is plait's time over PyTorch's, so below 1 plait is faster. The results
 """
 
 import argparse
+import os
 import statistics
 import sys
 import time
 
 import torch
 import torch.nn.functional as F
+from run import KEEP_PAGES
 
 import plait.torch
 
@@ -149,8 +151,9 @@ CASES = {
         "slogdet": (lambda a: torch.linalg.slogdet(a)[1], lambda n: system(n)[:1]),
         "cholesky": (torch.linalg.cholesky, lambda n: system(n)[:1]),
         "qr": (lambda a: torch.linalg.qr(a)[1].square(), tall),
-        "eigvalsh": (torch.linalg.eigvalsh, lambda n: system(n)[:1]),
-        "svdvals": (torch.linalg.svdvals, tall),
+        # One value's gradient is ill-conditioned beside a close neighbour, so these sum over the spectrum.
+        "eigvalsh": (lambda a: torch.linalg.eigvalsh(a).log().sum(), lambda n: system(n)[:1]),
+        "svdvals": (lambda a: torch.linalg.svdvals(a).sum(), tall),
         "matrix_exp": (torch.matrix_exp, lambda n: system(n)[:1]),
     },
     "fft": {
@@ -220,6 +223,8 @@ def main():
     parser.add_argument("--seconds", type=float, default=0.05, help="timing budget for each figure")
     parser.add_argument("--worst", type=float, default=float("inf"), help="fail if a figure is above this")
     options = parser.parse_args()
+    if not KEEP_PAGES.items() <= os.environ.items():  # Otherwise PyTorch's time would be mostly page faults.
+        os.execve(sys.executable, sys.orig_argv, os.environ | KEEP_PAGES)
 
     columns = [f"{size}{mode}" for size in SIZES for mode in ("", " gradient")]
     ratios = {}
