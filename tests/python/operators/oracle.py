@@ -26,6 +26,11 @@ class TorchLibrary:
         raise AttributeError(f"PyTorch has no {name}: give the row a reference")
 
 
+def has_operator(name):
+    namespace, _, last = name.rpartition(".")
+    return hasattr(getattr(TorchLibrary(), namespace) if namespace else TorchLibrary(), last)
+
+
 def add(xs, ys, scale=1.0):
     return tuple(x + scale * y for x, y in zip(xs, ys, strict=True))
 

@@ -121,7 +121,7 @@ class Row:
     mutates: Sequence[int] = ()
     """The tensors, counted in order, that are written to. A name that ends in "_" writes to the first."""
     brief: bool = False
-    """A variant of a row that gets every check, so values and gradients will do. It takes a tenth of the time."""
+    """Only values and gradients, in a tenth of the time, provided that another row gives the operator every check."""
     kink: bool = False
     """The sample sits where differences mean nothing, so only PyTorch's subgradient is tested."""
     sizes: tuple[int, int] = (3, 5)

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import re
 import zlib
+from dataclasses import replace
 
 import pytest
 import torch
@@ -15,17 +16,28 @@ from .compositions import BATCH, Derivative, checks_in, pick, pull, value_check
 from .subject import Subject, dtype_name, mismatch, to_plait, to_torch
 from .table import N, Sample
 
+
+def with_a_full_row_each(rows):
+    """An operator's first row gets every check, unless another does. ATen's forms only call other operators."""
+    covered = {row.name for row in rows if not (row.brief or row.error)}
+    for row in rows:
+        is_needed = not (row.error or row.name in covered or row.name.startswith("aten."))
+        covered |= {row.name} if is_needed else set()
+        yield replace(row, brief=False) if is_needed else row
+
+
 FAMILIES = {
     module.name: importlib.import_module(f"{rows.__name__}.{module.name}")
     for module in pkgutil.iter_modules(rows.__path__)
 }
-ROWS = [row for family in FAMILIES.values() for row in family.ROWS]
-OPERATORS = {getattr(operator, "name", operator) for operator in plait._core.operators()}
+TABLE = {name: list(with_a_full_row_each(family.ROWS)) for name, family in FAMILIES.items()}
+ROWS = [row for family in TABLE.values() for row in family]
+OPERATORS = {operator.name for operator in plait._core.operators()}
 
 
 def each_row(wanted):
     """Parametrizes by the wanted rows. Select them with `-k FAMILY` or `-k NAME`."""
-    chosen = [(name, row) for name, family in FAMILIES.items() for row in family.ROWS if wanted(row)]
+    chosen = [(name, row) for name, family in TABLE.items() for row in family if wanted(row)]
     return pytest.mark.parametrize("row", [pytest.param(row, id=f"{name}-{row.name}-") for name, row in chosen])
 
 
@@ -52,7 +64,7 @@ def other_forms(row):
     target = tensors[0] if row.args and isinstance(row.args[0], Sample) and len(results) == 1 else None
     if target is not None and results[0].shape == target.shape and results[0].dtype in (target.dtype, torch.bool):
         in_place = [f"{name}_" for name in (row.name, *row.aliases)]
-        forms += [Subject(row, name) for name in in_place if name in OPERATORS and hasattr(oracle.TorchLibrary(), name)]
+        forms += [Subject(row, name) for name in in_place if name in OPERATORS and oracle.has_operator(name)]
     return forms
 
 

@@ -22,6 +22,7 @@ ROWS = [
     op("prelu", t(N, 3, 2), t(3)),
     op("prelu", t(N), t(1), brief=True),
     op("hardsigmoid", WIDE, reference=lambda x: (x + 3).clamp(0, 6) / 6),  # PyTorch's slope is a float32.
+    op("hardsigmoid", WIDE.to(torch.float32), brief=True),
     op("hardswish", WIDE),
     op("hardswish", given([-3.0, 3.0]), kink=True),
     op("hardshrink", t(N, 2), 0.4),

@@ -36,5 +36,17 @@ ROWS = [
     invalid("batch_norm", t(1, 2), None, None, training=True, error="ValueError: more than one value"),
     invalid("batch_norm", t(3, 2), None, None, error="ValueError: running_mean"),
     invalid("batch_norm", t(3, 3), MEAN, VARIANCE, error="ShapeError: running_"),
+    invalid("native_layer_norm", t(2, 3), [3], None, t(2), 0.1, error="ShapeError: bias"),
+    invalid("native_group_norm", t(2, 3, 2), None, None, 2, 3, 2, 0, 0.1, error="ValueError: 0 groups"),
+    invalid("native_batch_norm", t(3, 2), None, None, MEAN, None, True, 0.1, 0.1, error="ValueError: both"),
+    invalid("_native_batch_norm_legit", t(3, 2), None, None, False, 0.1, 0.1, error="ValueError: outside training"),
+    invalid(
+        "_native_batch_norm_legit_no_training", t(2), None, None, MEAN, VARIANCE, 0.1, 0.1, error="ShapeError: input"
+    ),
+    invalid(
+        "_native_batch_norm_legit_functional",
+        *(t(3, 2), t(3), None, MEAN, VARIANCE, True, 0.1, 0.1),
+        error="ShapeError: weight",
+    ),
     invalid("instance_norm", t(2, 2, 1), error="ValueError: more than one value"),
 ]
