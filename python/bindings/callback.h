@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "frontend.h"
+#include "plait/func/flat.h"
 
 namespace plait::python {
 
@@ -19,5 +20,15 @@ Result call_back(nb::handle function, Args... args) {
   const nb::gil_scoped_acquire acquire;
   return nb::cast<Result>(function(std::move(args)...));
 }
+
+/// `function`, which has to outlive the result, for the engine to call.
+inline flat::Function flat_function(nb::handle function) {
+  return [function](const Tensors& inputs) { return call_back<Tensors>(function, inputs); };
+}
+
+/// The engine's function, for Python to call.
+struct FlatFunction {
+  flat::Function call;
+};
 
 }  // namespace plait::python

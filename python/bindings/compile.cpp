@@ -28,6 +28,7 @@ class Program {
     Leaves leaves;
     outputs_.emplace(function(std::move(inputs)), Frontend(), leaves);
     outputs_->pin_sizes();
+    outputs_->unbox_arrays();
     return std::move(leaves.tensors);
   }
 

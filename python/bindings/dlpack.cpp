@@ -27,6 +27,16 @@ std::optional<Array> try_import(nb::handle object) {
                      array);
 }
 
+template <typename... Access>
+nb::object export_array(Array elements) {
+  auto* const array = new Array(std::move(elements));
+  const nb::capsule owner(array, [](void* owned) noexcept { delete static_cast<Array*>(owned); });
+  const std::vector<size_t> shape(array->shape.begin(), array->shape.end());
+  return nb::ndarray<nb::array_api, nb::device::cpu, Access...>(array->data.get(), shape.size(), shape.data(), owner,
+                                                                array->strides.data(), to_dlpack(array->dtype))
+      .cast();
+}
+
 }  // namespace
 
 nb::dlpack::dtype to_dlpack(DType dtype) {
@@ -62,13 +72,8 @@ Tensor import_tensor(nb::handle object) {
                   kind_of(object));
 }
 
-nb::object export_tensor(const Tensor& tensor) {
-  auto* const array = new Array(evaluate(tensor));
-  const nb::capsule owner(array, [](void* owned) noexcept { delete static_cast<Array*>(owned); });
-  const std::vector<size_t> shape(array->shape.begin(), array->shape.end());
-  return nb::ndarray<nb::array_api, nb::device::cpu>(array->data.get(), shape.size(), shape.data(), owner,
-                                                     array->strides.data(), to_dlpack(array->dtype))
-      .cast();
+nb::object export_tensor(const Tensor& tensor, bool read_only) {
+  return read_only ? export_array<nb::ro>(evaluate(tensor)) : export_array<>(evaluate(tensor));
 }
 
 Array evaluate(const Tensor& tensor) {

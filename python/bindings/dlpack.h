@@ -15,7 +15,7 @@ Array from_dlpack(const nb::dlpack::dltensor& description, const std::shared_ptr
 /// Shares the memory of an object that has `__dlpack__` or the buffer protocol.
 Tensor import_tensor(nb::handle object);
 /// An object with `__dlpack__` and the buffer protocol, which shares the tensor's memory.
-nb::object export_tensor(const Tensor& tensor);
+nb::object export_tensor(const Tensor& tensor, bool read_only);
 
 /// `tensor.array()`, with the GIL released.
 Array evaluate(const Tensor& tensor);

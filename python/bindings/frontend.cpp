@@ -40,9 +40,8 @@ Slice to_slice(nb::handle object) {
 }  // namespace
 
 std::optional<Tensor> Frontend::to_tensor(nb::handle object) const {
-  static const nb::handle numpy_array = imported("numpy", "ndarray");
   if (Frontend::is_own(object)) return nb::cast<Tensor>(object);
-  if (is_instance(object, numpy_array)) return import_tensor(object);
+  if (takes_numpy_ && is_numpy_array(object)) return import_tensor(object);
   return std::nullopt;
 }
 
@@ -77,7 +76,7 @@ Argument Frontend::to_argument(nb::handle object) const {
   if (PyUnicode_Check(raw)) return {std::string(nb::borrow<nb::str>(object).c_str())};
   if (const auto dtype = to_dtype(object)) return {*dtype};
   if (const auto size = to_size(object)) return {*size};
-  if (auto array = Frontend::to_tensor(object)) return {*std::move(array)};  // NumPy's, in any front end.
+  if (is_numpy_array(object)) return {import_tensor(object)};
 
   static const nb::handle numpy_scalar = imported("numpy", "generic");
   if (is_instance(object, numpy_scalar)) {
@@ -98,6 +97,11 @@ nb::object Frontend::from_argument(const Argument& argument) const {
   nb::tuple_builder items(argument.as<Argument::List>().size());
   for (const Argument& item : argument.as<Argument::List>()) items.put(from_argument(item));
   return items.commit();
+}
+
+bool is_numpy_array(nb::handle object) {
+  static const nb::handle numpy_array = imported("numpy", "ndarray");
+  return is_instance(object, numpy_array);
 }
 
 std::optional<Size> to_size(nb::handle object) {

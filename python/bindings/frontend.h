@@ -18,7 +18,11 @@ using Objects = std::vector<nb::object>;
 /// What stands for tensors and dtypes in Python. This class is that of `plait`: its own tensors, and NumPy's arrays.
 class Frontend {
  public:
+  explicit Frontend(bool takes_numpy = true) : takes_numpy_(takes_numpy) {}
   virtual ~Frontend() = default;
+
+  /// Whether a NumPy array in a tree counts as a tensor. As the argument of an operator it always does.
+  bool takes_numpy() const { return takes_numpy_; }
 
   /// Nothing if `object` is no tensor.
   virtual std::optional<Tensor> to_tensor(nb::handle object) const;
@@ -36,8 +40,12 @@ class Frontend {
   registry::Argument to_argument(nb::handle object) const;
   /// A list becomes a tuple.
   nb::object from_argument(const registry::Argument& argument) const;
+
+ private:
+  bool takes_numpy_;
 };
 
+bool is_numpy_array(nb::handle object);
 /// Nothing unless `object` is an int or a symbolic size.
 std::optional<Size> to_size(nb::handle object);
 /// An int wherever the size is known.
@@ -76,6 +84,7 @@ void bind_operators(nb::module_& module);
 void bind_trees(nb::module_& module);
 void bind_transforms(nb::module_& module);
 void bind_control_flow(nb::module_& module);
+void bind_autograd(nb::module_& module);
 void bind_watch(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_torch(nb::module_& module);

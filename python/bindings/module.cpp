@@ -3,6 +3,7 @@
 #include "core/require.h"
 #include "frontend.h"
 #include "plait/core/threads.h"
+#include "tensor/recording.h"
 
 namespace plait::python {
 namespace {
@@ -14,6 +15,7 @@ const char* class_name(const Error& error) {
   if (dynamic_cast<const ValueError*>(&error)) return "ValueError";
   if (dynamic_cast<const ZeroDivisionError*>(&error)) return "ZeroDivisionError";
   if (dynamic_cast<const LinAlgError*>(&error)) return "LinAlgError";
+  if (dynamic_cast<const UnreadableError*>(&error)) return "UnreadableError";
   if (dynamic_cast<const TraceError*>(&error)) return "TraceError";
   if (dynamic_cast<const NotImplementedError*>(&error)) return "NotImplementedError";
   return "Error";
@@ -70,6 +72,7 @@ NB_MODULE(_core, module) {
   bind_trees(module);
   bind_transforms(module);
   bind_control_flow(module);
+  bind_autograd(module);
   bind_watch(module);
   bind_compile(module);
   bind_torch(module);

@@ -95,6 +95,7 @@ void bind_tensor(nb::module_& module) {
       .def("_size", [](const Tensor& self, int64_t dim) { return from_size(self.size(dim)); })
       .def("_strides", [](const Tensor& self) { return from_shape(self.strides()); })
       .def("_export", &export_tensor)
+      .def("_is", [](const Tensor& self, const Tensor& other) { return &self.impl() == &other.impl(); })
       .def("numel", [](const Tensor& self) { return from_size(self.numel()); })
       .def("storage_offset", [](const Tensor& self) { return from_size(self.storage_offset()); })
       .def("is_contiguous", &Tensor::is_contiguous)
@@ -104,7 +105,7 @@ void bind_tensor(nb::module_& module) {
   module.def("from_dlpack", &import_tensor, nb::arg("array"),
              "A tensor that shares the memory of `array`: anything with `__dlpack__` or the buffer protocol.");
   nb::class_<Frontend>(module, "Frontend")
-      .def(nb::init<>())
+      .def(nb::init<bool>(), nb::arg("takes_numpy") = true)
       .def("to_tensor", &Frontend::to_tensor)
       .def("from_tensor", &Frontend::from_tensor)
       .def("to_dtype", &Frontend::to_dtype)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "callback.h"
 #include "core/require.h"
 #include "core/symbols.h"
 #include "dlpack.h"
@@ -199,8 +200,20 @@ Tensor TracedFrontend::from_plain(nb::handle tensor) const {
 }
 
 Captures* Captures::current() { return current_captures; }
-void Captures::open() { outer_ = std::exchange(current_captures, this); }
-void Captures::close() { current_captures = outer_; }
+
+void Captures::open() {
+  static const nb::handle draw_key = imported("plait.torch._modes", "draw_key");
+  outer_ = std::exchange(current_captures, this);
+  keys_ = std::make_unique<KeySourceScope>([] { return call_back<int64_t>(draw_key); });
+  outer_default_dtype_ = default_dtype();
+  set_default_dtype(*TorchFrontend().to_dtype(TorchApi::get().get_default_dtype()));
+}
+
+void Captures::close() {
+  set_default_dtype(outer_default_dtype_);
+  keys_.reset();
+  current_captures = outer_;
+}
 
 const Tensor& Captures::add(nb::handle plain) {
   if (const auto found = positions_.find(plain.ptr()); found != positions_.end()) return tensors_[found->second];

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "frontend.h"
+#include "tensor/random.h"
 
 // PyTorch's tensors, reached through its Python API and its DLPack table. Nothing here links against libtorch.
 
@@ -30,6 +31,8 @@ inline bool is_true(nb::handle flag) { return flag.ptr() == Py_True; }
 /// Tensors outside a transform, which share their memory with plait's.
 class TorchFrontend : public Frontend {
  public:
+  TorchFrontend() : Frontend(/*takes_numpy=*/false) {}
+
   std::optional<Tensor> to_tensor(nb::handle object) const override;
   nb::object from_tensor(Tensor tensor) const override;
   bool is_own(nb::handle /*tensor*/) const override { return true; }
@@ -51,7 +54,8 @@ class TracedFrontend : public TorchFrontend {
   Tensor from_plain(nb::handle tensor) const override;
 };
 
-/// The plain tensors that one outermost transform has met, each with the one plait tensor that stands for it.
+/// The plain tensors that one outermost transform has met, each with the one plait tensor that stands for it. While it
+/// is open, the engine follows PyTorch's generator and default dtype.
 class Captures {
  public:
   /// Null outside a transform.
@@ -68,6 +72,8 @@ class Captures {
   Objects objects_;
   Tensors tensors_;
   Captures* outer_ = nullptr;
+  std::unique_ptr<KeySourceScope> keys_;
+  DType outer_default_dtype_ = float32;
 };
 
 }  // namespace plait::python

@@ -1,13 +1,8 @@
 #include "callback.h"
 #include "plait/func/flat.h"
-#include "plait/tensor/grad_mode.h"
 
 namespace plait::python {
 namespace {
-
-flat::Function plain(nb::handle function) {
-  return [function](const Tensors& inputs) { return call_back<Tensors>(function, inputs); };
-}
 
 /// `function` returns its values and its auxiliary results.
 flat::Differentiable differentiable(nb::handle function) {
@@ -20,10 +15,6 @@ flat::Differentiable differentiable(nb::handle function) {
 std::tuple<Tensors, Tensors, Tensors> unpack(flat::Derivatives result) {
   return {std::move(result.derivatives), std::move(result.outputs.values), std::move(result.outputs.aux)};
 }
-
-struct FlatFunction {
-  flat::Function call;
-};
 
 std::tuple<FlatFunction, Tensors, Tensors> unpack(flat::Linearized result) {
   return {FlatFunction{std::move(result.apply)}, std::move(result.outputs.values), std::move(result.outputs.aux)};
@@ -72,14 +63,12 @@ void bind_transforms(nb::module_& module) {
     return unpack(flat::laplacian(differentiable(function), inputs));
   });
   def("functionalize", [](nb::handle function, const Tensors& inputs, bool remove_views) {
-    return flat::functionalize(plain(function), inputs, remove_views);
+    return flat::functionalize(flat_function(function), inputs, remove_views);
   });
   def("trace", [](nb::handle function, const Tensors& inputs, const flat::DynamicShapes& dynamic_shapes) {
-    return flat::trace(plain(function), inputs, dynamic_shapes);
+    return flat::trace(flat_function(function), inputs, dynamic_shapes);
   });
   module.def("in_transform", &flat::in_transform);
-  module.def("is_grad_enabled", &is_grad_enabled, "Whether reverse mode sees what this thread computes.");
-  module.def("set_grad_enabled", &set_grad_enabled);
 }
 
 }  // namespace plait::python

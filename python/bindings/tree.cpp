@@ -10,6 +10,13 @@
 #include "core/require.h"
 
 namespace plait::python {
+namespace {
+
+struct Box {
+  nb::object array;
+};
+
+}  // namespace
 
 bool is_plain_constant(nb::handle object) {
   PyObject* const raw = object.ptr();
@@ -177,10 +184,24 @@ void Tree::pin_sizes() {
   }
 }
 
+void Tree::box_arrays() {
+  for (Node& node : nodes_) {
+    if (node.kind == Kind::constant && is_numpy_array(node.data)) node.data = nb::cast(Box{node.data});
+  }
+}
+
+void Tree::unbox_arrays() {
+  for (Node& node : nodes_) {
+    if (nb::isinstance<Box>(node.data)) node.data = nb::object(nb::inst_ptr<Box>(node.data)->array);
+  }
+}
+
 void bind_trees(nb::module_& module) {
+  nb::class_<Box>(module, "ndarray").attr("__hash__") = nb::none();
   nb::class_<Tree>(module, "Tree")
       .def("unflatten", &Tree::fill)
       .def("spread", &Tree::spread, nb::arg("prefix").none(), nb::arg("is_leaf").none())
+      .def("unbox_arrays", &Tree::unbox_arrays)
       .def("constants", &Tree::constants)
       .def("__len__", &Tree::tensor_count)
       .def("__repr__", [](const Tree& self) {
@@ -190,17 +211,28 @@ void bind_trees(nb::module_& module) {
 
   module.def(
       "flatten",
-      [](nb::handle root) {
+      [](nb::handle root, const Frontend* frontend) {
         Leaves leaves;
-        Tree tree(root, Frontend(), leaves);
+        const Frontend native;
+        Tree tree(root, frontend ? *frontend : native, leaves);
         return std::pair(std::move(leaves.tensors), std::move(tree));
       },
-      nb::arg("tree").none());
+      nb::arg("tree").none(), nb::arg("frontend").none() = nb::none());
+  module.def(
+      "objects",
+      [](nb::handle root, const Frontend& frontend) {
+        Leaves leaves;
+        const Tree tree(root, frontend, leaves);
+        return std::move(leaves.objects);
+      },
+      nb::arg("tree").none(), nb::arg("frontend"), "The tensors of a tree, as the objects that they are.");
   module.def(
       "convert",
       [](nb::handle root, const Frontend& from, const Frontend& to) {
         Leaves leaves;
-        const Tree tree(root, from, leaves);
+        Tree tree(root, from, leaves);
+        if (to.takes_numpy() && !from.takes_numpy()) tree.box_arrays();
+        if (from.takes_numpy() && !to.takes_numpy()) tree.unbox_arrays();
         return tree.unflatten(leaves.tensors, to);
       },
       nb::arg("tree").none(), nb::arg("source"), nb::arg("target"),

@@ -39,6 +39,9 @@ class Tree {
   nb::list constants() const;
   /// Replaces symbolic sizes among the constants with their present values.
   void pin_sizes();
+  /// Puts the NumPy arrays among the constants in boxes, which no front end takes for tensors; or takes them out.
+  void box_arrays();
+  void unbox_arrays();
 
  private:
   enum class Kind : uint8_t { tensor, constant, tuple, list, named_tuple, dict, custom };

@@ -7,10 +7,21 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any
 
-from plait import _compile, tree
+from plait import _compile, autograd, tree
 from plait._compile import compile, explain
 from plait._control_flow import checkpoint, cond, scan, while_loop
-from plait._core import SymbolicSize, Tensor, dtype, from_dlpack, get_num_threads, set_num_threads
+from plait._core import (
+    SymbolicSize,
+    Tensor,
+    dtype,
+    from_dlpack,
+    get_num_threads,
+    is_grad_enabled,
+    manual_seed,
+    set_num_threads,
+)
+from plait._grad_mode import enable_grad, no_grad
+from plait._host import host_callback
 from plait._tensor import OPERATORS, as_tensor, tensor
 from plait._transforms import (
     functionalize,
@@ -25,6 +36,7 @@ from plait._transforms import (
     vjp,
     vmap,
 )
+from plait.autograd import Function, gradcheck
 from plait.errors import Error, LinAlgError, ShapeError, TraceError
 
 # These would hide Python's own from `from plait import *`, so they stay out of `__all__`.
@@ -36,28 +48,36 @@ from plait.errors import ZeroDivisionError as ZeroDivisionError
 
 __all__ = [
     "Error",
+    "Function",
     "LinAlgError",
     "ShapeError",
     "SymbolicSize",
     "Tensor",
     "TraceError",
     "as_tensor",
+    "autograd",
     "checkpoint",
     "compile",
     "cond",
     "dtype",
+    "enable_grad",
     "explain",
     "from_dlpack",
     "functionalize",
     "get_num_threads",
     "grad",
     "grad_and_value",
+    "gradcheck",
     "hessian",
+    "host_callback",
+    "is_grad_enabled",
     "jacfwd",
     "jacrev",
     "jvp",
     "laplacian",
     "linearize",
+    "manual_seed",
+    "no_grad",
     "scan",
     "set_num_threads",
     "tensor",

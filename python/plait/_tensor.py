@@ -3,12 +3,13 @@
 import inspect
 from collections import namedtuple
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from plait import _core, errors
 from plait._core import Operator, SymbolicSize, Tensor
+from plait._host import export
 
 # The operators behind Python's symbols. Those of `_ARITHMETIC` also have a reflected and an in-place form.
 _ARITHMETIC = {
@@ -56,6 +57,19 @@ def _index_items(key: Any) -> tuple[Any, ...]:
     return key if isinstance(key, tuple) else (key,)
 
 
+class HookHandle:
+    """Takes a hook off again: by `remove()`, or at the end of a `with` block."""
+
+    def __init__(self, remove: Callable[[], None]) -> None:
+        self.remove = remove
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
 class _Protocols:
     """The members that are copied into `Tensor`."""
 
@@ -97,7 +111,7 @@ class _Protocols:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
     def __dlpack__(self: Any, **options: Any) -> Any:
-        return self._export().__dlpack__(**options)
+        return export(self).__dlpack__(**options)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:
         return 1, 0
@@ -112,11 +126,11 @@ class _Protocols:
         """A NumPy array that shares this tensor's memory."""
         if self.dtype is _core.dtype.bfloat16:
             raise errors.TypeError("NumPy has no bfloat16; convert with to(plait.float32) first")
-        return np.asarray(self._export())
+        return np.asarray(export(self))
 
     def tolist(self: Any) -> Any:
         """The elements, as nested lists of Python numbers."""
-        return self._widened().numpy().tolist()
+        return np.asarray(self._widened()._export(True)).tolist()
 
     def dim(self: Any) -> Any:
         return self.ndim
@@ -126,6 +140,10 @@ class _Protocols:
 
     def stride(self: Any, dim: int | None = None) -> Any:
         return self._strides() if dim is None else self._strides()[dim]
+
+    def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
+        """Inside a transform, passes this tensor's whole gradient through `hook`. A result of None leaves it as it is."""
+        return HookHandle(_core.register_hook(self, hook))
 
     def where(self: Any, condition: Any, other: Any) -> Any:
         """`plait.where(condition, self, other)`."""

@@ -207,6 +207,17 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
     return call.with_aux(aux, outputs.unflatten(values), pull_back)
 
 
+def _strictly(call: _Differentiated) -> Callable[[list[Tensor]], tuple[list[Tensor], list[Tensor]]]:
+    def checked(inputs: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        values, aux = call(inputs)
+        for position, value in enumerate(values):
+            if not _core.depends_on(value, inputs):
+                raise errors.ValueError(f"jvp: result {position} does not depend on the primals, and strict is set")
+        return values, aux
+
+    return checked
+
+
 def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
     """`(func(*primals), its derivative along tangents)`, and `aux` with `has_aux`.
 
@@ -214,7 +225,7 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
     """
     call = _by_all("jvp", func, primals, has_aux)
     directions = matching(call.structure, tangents, "jvp: the primals and the tangents")
-    derivatives, values, aux = _core.jvp(call, call.inputs, directions)
+    derivatives, values, aux = _core.jvp(_strictly(call) if strict else call, call.inputs, directions)
     return call.with_aux(aux, call.values.unflatten(values), call.values.unflatten(derivatives))
 
 

@@ -37,5 +37,9 @@ class TraceError(Error):
     """A use of a traced tensor that its transform cannot honour, such as reading a batched value."""
 
 
+class UnreadableError(TraceError):
+    """A read of values that differ by example, or that depend on an input of `compile`."""
+
+
 class NotImplementedError(Error, builtins.NotImplementedError):
     """An operator or a rule that does not exist."""

@@ -188,7 +188,7 @@ Array Recording::evaluate(const ir::Value& value) {
   ir::Values effects;
   for (const ir::Node* node : pending.nodes()) {
     if (node->is(ir::kParameter)) {
-      fail<TraceError>(
+      fail<UnreadableError>(
           "the value of a tensor is not available because it {}. To choose by a tensor's value, use where or cond "
           "instead of a branch",
           (*node)[ir::attr::role]);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "plait/core/error.h"
 #include "tensor/impl.h"
 
 namespace plait {
@@ -17,6 +18,11 @@ struct Escapee {
   virtual ~Escapee() = default;
   /// Called if it is about to, for it to let go of the memory that those values read, which may change.
   virtual void escape() = 0;
+};
+
+/// A read of a value that does not exist yet. A front end answers it by running foreign code as a host callback.
+struct UnreadableError : TraceError {
+  using TraceError::TraceError;
 };
 
 /// What one outermost operator or transform has read and written. The caller's memory changes only in `finish`.
@@ -111,6 +117,11 @@ class Recording {
 
  private:
   friend class Level;
+
+/// A read of a value that does not exist yet. A front end answers it by running foreign code as a host callback.
+struct UnreadableError : TraceError {
+  using TraceError::TraceError;
+};
 
   struct Change {
     std::weak_ptr<Tensor::Impl> base;

@@ -1,11 +1,13 @@
 """The transforms of `torch.func`, with its names and signatures, on plait's engine."""
 
-from plait.torch import _dispatch, _functions, _values  # noqa: F401  Each adds to what the modes handle.
+from plait.torch import _autograd, _custom, _dispatch, _functions, _values  # noqa: F401  Each adds to what the modes handle.
 from plait.torch._compile import compile, explain, trace
 from plait.torch._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
+from plait.torch._rearrange import rearrange
 from plait.torch._transforms import (
     checkpoint,
     cond,
+    debug_unwrap,
     functionalize,
     grad,
     grad_and_value,
@@ -25,6 +27,7 @@ __all__ = [
     "checkpoint",
     "compile",
     "cond",
+    "debug_unwrap",
     "explain",
     "functional_call",
     "functionalize",
@@ -36,6 +39,7 @@ __all__ = [
     "jvp",
     "laplacian",
     "linearize",
+    "rearrange",
     "replace_all_batch_norm_modules_",
     "scan",
     "stack_module_state",

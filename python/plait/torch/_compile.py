@@ -7,9 +7,11 @@ import torch
 
 from plait import _compile, _core, _reach, errors
 from plait._compile import Arguments, FlatCall, Keywords, Trace
+from plait._core import Program, Tensor, flatten
+from plait._grad_mode import grad_mode
 from plait._transforms import Function
-from plait.torch._modes import session
-from plait.torch._session import as_native
+from plait.torch._border import Link, TorchFunction, as_native
+from plait.torch._session import Session
 from plait.torch._traced import NATIVE, PLAIN
 
 _reach.leaf_types.append(torch.Tensor)
@@ -28,13 +30,36 @@ def _reject_rebinding(changes: list[tuple[Any, Any]], captured: list[torch.Tenso
 
 class Compiled(_compile.Compiled):
     def trace(self, args: Arguments, kwargs: Keywords) -> Trace:
-        args, kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
-        call = FlatCall(as_native(self.func), args, kwargs, self.dynamic_shapes)
+        call = FlatCall(as_native(self.func), *_core.convert((args, kwargs), PLAIN, NATIVE), self.dynamic_shapes)
         watch = call.watch()
-        with session() as captures:
-            program = call.program()
-        _reject_rebinding(watch.drop_changed(), captures.objects)
-        return program, watch, captures.objects, None
+        links: list[Link] = []
+
+        def record(inputs: list[Tensor]) -> Any:
+            session.argument_tensors = inputs
+            with grad_mode(torch.is_grad_enabled()):
+                result = call(inputs)
+            links.append(Link(session, flatten(result)[0], lambda native: compile(TorchFunction(native))))
+            return (result, links[0].extra_outputs(session)) if links[0].is_needed else result
+
+        with Session(_core.objects((args, kwargs), PLAIN)) as session:
+            program = Program(record, call.inputs, call.symbolic_dims)
+        captured = session.captures.objects
+        _reject_rebinding(watch.drop_changed(), captured)
+        return program, watch, captured, _Runner(program, links[0], captured) if links[0].is_needed else None
+
+
+class _Runner:
+    """Runs a program that PyTorch's autograd has to know of."""
+
+    def __init__(self, program: Program, link: Link, captured: list[torch.Tensor]) -> None:
+        self.program, self.link, self.captured = program, link, captured
+
+    def __call__(self, arguments: list[torch.Tensor]) -> Any:
+        sources = arguments + self.captured
+        inputs = self.link.before(sources)
+        results = [PLAIN.from_tensor(result) for result in self.program(flatten(arguments, PLAIN)[0])]
+        extras = [None] * (len(results) - self.link.count)
+        return self.program.outputs.unflatten(self.link.after(sources, inputs, results) + extras)[0]
 
 
 @functools.wraps(_compile.compile)
@@ -46,7 +71,7 @@ def _for_torch(describe: Function) -> Function:
     @functools.wraps(describe)
     def adapted(func: Function, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
-        with session():
+        with Session():
             return describe(as_native(func), *args, **kwargs)
 
     return adapted

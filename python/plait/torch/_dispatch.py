@@ -1,4 +1,4 @@
-"""What becomes of an ATen operator: a registry operator, a decomposition, or an error that names it."""
+"""What becomes of an ATen operator: a registry operator, else a decomposition, else a host callback."""
 
 import functools
 import threading
@@ -8,46 +8,17 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 
-from plait import errors
+from plait import _core, errors
+from plait.torch._foreign import call_foreign
 from plait.torch._modes import DISPATCH_MODE, call_on_values, intercepting, plain_pytorch
 from plait.torch._names import route_for_aten
-from plait.torch._traced import TRACED
+from plait.torch._random import draw, is_drawn_by_pytorch
+from plait.torch._respellings import RESPELLINGS
+from plait.torch._traced import TRACED, Traced
 
 Decomposition = Callable[..., Any]
 
-
-def _as_key(indices: list[torch.Tensor | None]) -> tuple[Any, ...]:
-    return tuple(slice(None) if index is None else index for index in indices)
-
-
-def _lift_fresh(tensor: torch.Tensor) -> torch.Tensor:
-    # A literal has to start afresh on each compiled call, but memory that NumPy lent stays shared.
-    with plain_pytorch():
-        is_literal = tensor.untyped_storage().resizable()
-    return tensor.clone() if is_literal else tensor
-
-
-# ATen's private spellings of public functions, which everyday code reaches. PyTorch's own tables take long to import.
-_RESPELLINGS: dict[str, Decomposition] = {
-    "_conj": torch.conj_physical,
-    "_local_scalar_dense": lambda x: TRACED.to_tensor(x).item(),  # type: ignore[union-attr]
-    "_neg_view": torch.neg,
-    # TransformerEncoder asks this before it picks its inference-only kernel.
-    "_nested_tensor_from_mask_left_aligned": lambda x, mask: False,
-    "_reshape_alias": lambda x, size, stride: x.view(size),
-    "_to_copy": lambda x, dtype=None, **placement: x.to(dtype or x.dtype, copy=True),
-    "_unsafe_view": torch.reshape,
-    "alias": lambda x: x[...],
-    "copy_": lambda x, source, non_blocking: x.copy_(source),
-    "empty_strided": lambda size, stride, **options: torch.empty(size, **options),
-    "index": lambda x, indices: x[_as_key(indices)],
-    "lift_fresh": _lift_fresh,
-    "lift_fresh_copy": torch.clone,
-    "new_empty_strided": lambda x, size, stride, **options: x.new_empty(size, **options),
-    "scalar_tensor": lambda value, dtype=None, **placement: torch.full(
-        (), value, dtype=dtype or torch.get_default_dtype()
-    ),
-}
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
 def _sibling(operator: OpOverload, name: str, arguments: list[Any]) -> OpOverload | None:
@@ -58,50 +29,84 @@ def _sibling(operator: OpOverload, name: str, arguments: list[Any]) -> OpOverloa
     return next((each for each in overloads if [(a.name, a.type) for a in each._schema.arguments] == wanted), None)
 
 
-def _through_pure_form(operator: OpOverload) -> Decomposition | None:
-    """An in-place operator, as its pure form and a copy."""
-    name = operator.overloadpacket.__name__
-    if not name.endswith("_") or torch.Tag.inplace_view in operator.tags:
+def _write(operator: OpOverload, target: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    if not torch.can_cast(result.dtype, target.dtype):
+        raise errors.TypeError(f"{operator}: cannot write a result of {result.dtype} into a {target.dtype} tensor")
+    return target.copy_(result)
+
+
+def _rebind(target: torch.Tensor, replacement: Any) -> torch.Tensor:
+    """Makes `target` stand for `replacement`, whose shape may differ."""
+    if not isinstance(target, Traced):
+        raise errors.NotImplementedError("inside a transform, a tensor from outside cannot change its shape in place")
+    with plain_pytorch(), torch._C.DisableTorchFunction():
+        target.data = replacement
+    target._value = replacement._value
+    return target
+
+
+def _in_place(operator: OpOverload) -> Decomposition | None:
+    """An in-place operator, by its pure form."""
+    name, arguments = operator.overloadpacket.__name__, operator._schema.arguments
+    if not name.endswith("_") or not arguments or str(arguments[0].type) != "Tensor":
         return None
-    pure = _sibling(operator, name[:-1], operator._schema.arguments)
-    if pure is None or str(operator._schema.arguments[0].type) != "Tensor":
+    if (pure := _sibling(operator, name[:-1], arguments)) is None:
+        return None
+    finish = _rebind if torch.Tag.inplace_view in operator.tags else functools.partial(_write, operator)
+    return lambda target, *args, **kwargs: finish(target, pure(target, *args, **kwargs))
+
+
+def _with_out(operator: OpOverload) -> Decomposition | None:
+    """An `out=` overload, by its pure form."""
+    names = [argument.name for argument in operator._schema.arguments if argument.is_out]
+    others = [argument for argument in operator._schema.arguments if not argument.is_out]
+    if not names or (pure := _sibling(operator, operator.overloadpacket.__name__, others)) is None:
         return None
 
-    def write(target: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
-        result = pure(target, *args, **kwargs)
-        if not torch.can_cast(result.dtype, target.dtype):
-            raise errors.TypeError(f"{operator}: cannot write a result of {result.dtype} into a {target.dtype} tensor")
-        return target.copy_(result)
+    def write(*args: Any, **kwargs: Any) -> Any:
+        targets = [kwargs.pop(name) for name in names]
+        results = pure(*args, **kwargs)
+        for target, result in zip(*(_core.objects(each, TRACED) for each in (targets, results)), strict=True):
+            if target.shape != result.shape:
+                _rebind(target, target.new_empty(result.shape))
+            _write(operator, target, result)
+        return tuple(targets) if len(targets) > 1 else targets[0]
 
     return write
 
 
-def _through_values(operator: OpOverload) -> Decomposition | None:
-    """An operator that has to read its arguments anyway runs in PyTorch, if its results have no derivative."""
+def _on_values(operator: OpOverload) -> Decomposition | None:
+    """An operator whose results' shapes depend on data reads its arguments now."""
     if not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operator.tags):
         return None
 
     def run(*args: Any, **kwargs: Any) -> Any:
         results = call_on_values(operator, args, kwargs)
         tensors = results if isinstance(results, tuple | list) else (results,)
-        if any(isinstance(t, torch.Tensor) and (t.is_floating_point() or t.is_complex()) for t in tensors):
-            raise _missing(operator)
-        return results
+        is_inexact = any(isinstance(t, torch.Tensor) and (t.is_floating_point() or t.is_complex()) for t in tensors)
+        return call_foreign(operator, *args, **kwargs) if is_inexact else results
 
     return run
 
 
-def _expand_composite(operator: OpOverload, *args: Any, **kwargs: Any) -> Any:
-    with torch._C.DisableTorchFunction():  # The function mode would be handed `operator` itself again.
-        return operator.decompose(*args, **kwargs)
-
-
-def _from_pytorch(operator: OpOverload) -> Decomposition | None:
+def _composite(operator: OpOverload) -> Decomposition | None:
     if operator.namespace == "prims":
         return getattr(operator, "impl_aten", None)
-    if operator.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
-        return functools.partial(_expand_composite, operator)
-    from torch._decomp import decomposition_table
+    if not torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), _COMPOSITE):
+        return None
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        # The function mode would call the operator from the start.
+        with torch._C.DisableTorchFunction():
+            return operator._op_dk(_COMPOSITE, *args, **kwargs)
+
+    return run
+
+
+def _from_table(operator: OpOverload) -> Decomposition | None:
+    if operator.namespace != "aten":
+        return None
+    from torch._decomp import decomposition_table  # It takes long to import, and ordinary code does without it.
 
     decomposition: Decomposition | None = decomposition_table.get(operator)
     return decomposition
@@ -109,12 +114,11 @@ def _from_pytorch(operator: OpOverload) -> Decomposition | None:
 
 @functools.cache
 def _decomposition(operator: OpOverload) -> Decomposition | None:
-    respelling = _RESPELLINGS.get(operator.overloadpacket.__name__) if operator.namespace == "aten" else None
-    return respelling or _through_pure_form(operator) or _from_pytorch(operator) or _through_values(operator)
-
-
-def _missing(operator: OpOverload) -> errors.Error:
-    return errors.NotImplementedError(f"plait.torch does not have the operator {operator} yet")
+    if operator.namespace == "aten" and not any(argument.is_out for argument in operator._schema.arguments):
+        if respelling := RESPELLINGS.get(operator.overloadpacket.__name__):
+            return respelling
+    ways = (_with_out, _in_place, _composite, _from_table, _on_values)
+    return next(filter(None, (way(operator) for way in ways)), None)
 
 
 class _Expansions(threading.local):
@@ -127,28 +131,39 @@ class _Expansions(threading.local):
 _expansions = _Expansions()
 
 
+def _expand(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    # A decomposition would not draw from the caller's generator.
+    is_opaque = operator in _expansions.open or kwargs.get("generator") is not None
+    if is_opaque or (decomposition := _decomposition(operator)) is None:
+        return call_foreign(operator, *args, **kwargs)
+    _expansions.open.add(operator)
+    try:
+        result = decomposition(*args, **kwargs)
+    finally:
+        _expansions.open.remove(operator)
+    return call_foreign(operator, *args, **kwargs) if result is NotImplemented else result
+
+
 def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     device = kwargs.get("device")
     if device is not None and device.type != "cpu":
         raise errors.NotImplementedError(f"{operator}: plait.torch computes on the CPU, but got device='{device}'")
 
-    rejection = None
+    if is_drawn_by_pytorch(operator, args):
+        with intercepting():
+            return (_composite(operator) or functools.partial(draw, operator))(*args, **kwargs)
+
     if route := route_for_aten(operator):
         try:
             result = route(args, kwargs)
+        except errors.TypeError:
+            pass  # PyTorch may take arguments that the registry does not. If not, it raises an error of its own.
+        else:
             if len(operator._schema.returns) < 2 or isinstance(result, tuple):
                 return result if operator._schema.returns else None
-        except errors.TypeError as error:
-            rejection = error
 
-    if operator in _expansions.open or (decomposition := _decomposition(operator)) is None:
-        raise rejection or _missing(operator)
-    _expansions.open.add(operator)
-    try:
-        with intercepting():
-            return decomposition(*args, **kwargs)
-    finally:
-        _expansions.open.remove(operator)
+    with intercepting():
+        return _expand(operator, args, kwargs)
 
 
 DISPATCH_MODE.handle = _dispatch

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch.overrides import redispatch_function
@@ -10,25 +10,36 @@ from torch.overrides import redispatch_function
 from plait import _core
 from plait._core import Route
 from plait.torch._modes import FUNCTION_MODE, intercepting
-from plait.torch._names import INDEX, route_for_function
+from plait.torch._names import INDEX, RANDOM_FAMILY, route_for_function
 from plait.torch._traced import Traced
 
 Function = Callable[..., Any]
+Handler = TypeVar("Handler", bound=Function)
 
 # What runs in the place of the functions that never reach the dispatcher, or lose their meaning on the way.
 HANDLERS: dict[Function, Function] = {}
 
 
-def handles(*functions: Function) -> Callable[[Function], Function]:
-    def register(handler: Function) -> Function:
+def handles(*functions: Function) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
         HANDLERS.update(dict.fromkeys(functions, handler))
         return handler
 
     return register
 
 
+def accessors(name: str) -> tuple[Function, Function]:
+    """What a function mode is handed when the attribute `name` of a tensor is read and when it is set."""
+    attribute = getattr(torch.Tensor, name)
+    return attribute.__get__, attribute.__set__
+
+
 def _resolve(function: Function) -> Function | Route | None:
-    return HANDLERS.get(function) or route_for_function(function)
+    if function in HANDLERS:
+        return HANDLERS[function]
+    route = route_for_function(function)
+    # Whether the engine or PyTorch draws is settled for each call, in the dispatch mode.
+    return None if route is None or INDEX[function][0].family == RANDOM_FAMILY else route
 
 
 def fall_through(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -37,6 +48,9 @@ def fall_through(function: Function, args: tuple[Any, ...], kwargs: dict[str, An
         with intercepting():
             return redispatch_function(function, (), args, kwargs)
     with torch._C.DisableTorchFunctionSubclass():
+        if kwargs.get("requires_grad"):
+            result = function(*args, **kwargs | {"requires_grad": False})
+            return HANDLERS[torch.Tensor.requires_grad_](result)
         return function(*args, **kwargs)
 
 

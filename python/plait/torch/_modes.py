@@ -1,6 +1,8 @@
 """Switching PyTorch's interception of operators on and off for the current thread."""
 
 import contextlib
+import functools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,9 +18,17 @@ _C: Any = torch._C  # Its stub leaves out some of what is used here.
 
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
-# Without these PyTorch records no graph of its own, and hands composite operators to the dispatch mode whole.
-_AUTOGRAD = (DispatchKey.AutogradFunctionality, DispatchKey.AutogradOther, DispatchKey.ADInplaceOrView)
-_AUTOGRAD_KEYS = DispatchKeySet(_AUTOGRAD[0]) | DispatchKeySet(_AUTOGRAD[1]) | DispatchKeySet(_AUTOGRAD[2])
+
+def _keys(*keys: DispatchKey) -> DispatchKeySet:
+    return functools.reduce(operator.or_, map(DispatchKeySet, keys))
+
+
+# With these included, `Function.apply` defers to the function mode even where it was looked up before it was replaced.
+# They are excluded too, so that no operator goes to functorch.
+_FUNCTORCH = _keys(DispatchKey.FuncTorchDynamicLayerFrontMode, DispatchKey.FuncTorchDynamicLayerBackMode)
+# With these excluded, PyTorch records no graph of its own, and hands composite operators to the dispatch mode whole.
+_AUTOGRAD = _keys(DispatchKey.AutogradFunctionality, DispatchKey.AutogradOther, DispatchKey.ADInplaceOrView)
+_SKIPPED = _FUNCTORCH | _AUTOGRAD
 
 
 class FunctionMode(TorchFunctionMode):
@@ -58,38 +68,62 @@ class intercepting:
         if self.is_new:
             _C._push_on_torch_function_stack(FUNCTION_MODE)
         _C._push_on_torch_dispatch_stack(DISPATCH_MODE)
-        self.below_autograd = _C._ExcludeDispatchKeyGuard(_AUTOGRAD_KEYS)
-        self.below_autograd.__enter__()
+        self.keys = _C._ForceDispatchKeyGuard(
+            _C._dispatch_tls_local_include_set() | _FUNCTORCH, _C._dispatch_tls_local_exclude_set() | _SKIPPED
+        )
+        self.keys.__enter__()
 
     def __exit__(self, *exception: Any) -> None:
-        self.below_autograd.__exit__(*exception)
+        self.keys.__exit__(*exception)
         _C._pop_torch_dispatch_stack(None)
         if self.is_new:
             _C._pop_torch_function_stack()
         _C._set_torch_function_state(self.function_state)
 
 
-class session:
-    """The span of an outermost transform. Gives the record of the plain tensors that it meets."""
+class running_user_code(intercepting):
+    """As `intercepting`, for code that the engine calls: PyTorch takes on the engine's grad mode."""
 
-    def __enter__(self) -> _core.Captures:
-        self.captures = _core.Captures()
-        self.captures.open()
-        return self.captures
+    def __enter__(self) -> None:
+        self.outer_grad_mode = torch.is_grad_enabled()
+        _set_grad_enabled(_core.is_grad_enabled())
+        super().__enter__()
 
     def __exit__(self, *exception: Any) -> None:
-        self.captures.close()
+        super().__exit__(*exception)
+        _set_grad_enabled(self.outer_grad_mode)
+
+
+def _set_grad_enabled(enabled: bool) -> None:
+    if enabled != torch.is_grad_enabled():
+        _C._set_grad_enabled(enabled)
 
 
 @contextlib.contextmanager
 def plain_pytorch() -> Iterator[None]:
     """A context in which operators run as if no transform did."""
-    with torch._C.DisableTorchFunction(), _C._DisableTorchDispatch():
-        yield
+    function_modes = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+    dispatch_modes = [_C._pop_torch_dispatch_stack(None) for _ in range(_C._len_torch_dispatch_stack())]
+    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
+    try:
+        with _C._ForceDispatchKeyGuard(included - _FUNCTORCH, excluded - _SKIPPED):
+            yield
+    finally:
+        for mode in reversed(dispatch_modes):
+            _C._push_on_torch_dispatch_stack(mode)
+        for mode in reversed(function_modes):
+            _C._push_on_torch_function_stack(mode)
 
 
 def call_on_values(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Lets PyTorch itself run `function` on the present values of a transform's tensors. No derivative passes."""
-    args, kwargs = _core.convert((args, kwargs), TRACED, PLAIN)
+    tensors, structure = _core.flatten((args, kwargs), TRACED)
+    args, kwargs = structure.unflatten([PLAIN.from_tensor(tensor) for tensor in tensors])
     with plain_pytorch():
         return function(*args, **kwargs)
+
+
+def draw_key() -> int:
+    """The key for one call's random numbers, from PyTorch's generator."""
+    with plain_pytorch():
+        return int(torch.empty((), dtype=torch.int64).random_())

@@ -22,7 +22,9 @@ _PLACEMENT: dict[str, tuple[Any, ...]] = {
     "non_blocking": (False, True),
     "pin_memory": (None, False),
     "requires_grad": (False,),
+    "generator": (None,),
 }
+RANDOM_FAMILY = "Random numbers"
 # Where torch.nn.functional and Tensor mean different things by one name, the registry has ATen's for the first.
 _FUNCTIONAL_NAMES = {"im2col": "unfold", "col2im": "fold"}
 
@@ -118,12 +120,17 @@ def route_for_function(function: Function) -> Route | None:
     return Route(operator, result_type, _ignorable(operator, function), form)
 
 
-@functools.cache
-def route_for_aten(overload: OpOverload) -> Route | None:
-    """The route for something that a dispatch mode is handed: `aten.linalg_solve` is `linalg.solve`."""
+def operator_for_aten(overload: OpOverload) -> Operator | None:
+    """`aten.linalg_solve` is `linalg.solve`."""
     name = overload.overloadpacket.__name__
     operator = OPERATORS.get(f"aten.{name}") or OPERATORS.get(name) or OPERATORS.get(name.replace("_", ".", 1))
-    if operator is None or overload.namespace != "aten":
+    return operator if overload.namespace == "aten" else None
+
+
+@functools.cache
+def route_for_aten(overload: OpOverload) -> Route | None:
+    """The route for something that a dispatch mode is handed."""
+    if (operator := operator_for_aten(overload)) is None:
         return None
     if not any(_same_order(_schema_names(overload), ours) for ours in _positional_names(operator)):
         return None

@@ -1,49 +1,72 @@
-"""The border between PyTorch code and plait's transforms."""
+"""The span of one outermost transform, and the PyTorch tensors that it has met."""
 
-import functools
-import types
-from typing import Any
+import threading
+from collections.abc import Sequence
+from typing import Any, Self
 
-from plait import _core
-from plait._transforms import Function
-from plait.torch._modes import intercepting, session
-from plait.torch._traced import NATIVE, PLAIN, to_native, to_traced
+import torch
+from torch.autograd import forward_ad
 
-
-def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
-    """Calls a function of plait's tensors on PyTorch's."""
-    if _core.in_transform():
-        args, kwargs = to_native((args, kwargs))
-        return to_traced(function(*args, **kwargs))
-    with session():
-        args, kwargs = to_native((args, kwargs))
-        result = function(*args, **kwargs)
-    return _core.convert(result, NATIVE, PLAIN)
+from plait import _core, errors
+from plait._core import Tensor
 
 
-class TorchFunction:
-    """A function of plait's tensors, for PyTorch code to call."""
-
-    def __init__(self, native: Function) -> None:
-        functools.update_wrapper(self, native, updated=())
-        self.native = native
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call_native(self.native, *args, **kwargs)
-
-    def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+class _Running(threading.local):
+    session: "Session | None" = None
 
 
-def as_native(function: Function) -> Function:
-    """PyTorch code, as a function of plait's tensors."""
-    if isinstance(function, TorchFunction):
-        return function.native
+_running = _Running()
 
-    @functools.wraps(function, updated=())
-    def native(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = to_traced((args, kwargs))
-        with intercepting():
-            return to_native(function(*args, **kwargs))
 
-    return native
+class Session:
+    """A context for an outermost transform. Its sources are the tensors from outside: arguments, then captures."""
+
+    def __init__(self, arguments: Sequence[torch.Tensor] = ()) -> None:
+        self.captures = _core.Captures()
+        # Only `compile` has these. Any other transform captures its arguments.
+        self.arguments = list(arguments)
+        self.argument_tensors: list[Tensor] = []
+        self.tracks_gradients = torch.is_grad_enabled()
+
+    def __enter__(self) -> Self:
+        self.outer, _running.session = _running.session, self
+        self.captures.open()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.captures.close()
+        _running.session = self.outer
+
+    @staticmethod
+    def current() -> "Session":
+        if _running.session is None:
+            raise errors.TraceError("PyTorch code is running under a transform of plait; use those of plait.torch")
+        return _running.session
+
+    @property
+    def sources(self) -> list[torch.Tensor]:
+        return self.arguments + self.captures.objects
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return self.argument_tensors + self.captures.tensors
+
+    def requiring_grad(self) -> list[Tensor]:
+        with torch._C.DisableTorchFunction():
+            return [tensor for source, tensor in zip(self.sources, self.tensors, strict=True) if source.requires_grad]
+
+    def tracked(self) -> list[Tensor]:
+        """The sources whose derivatives PyTorch's autograd follows, in either mode."""
+        tracked = self.requiring_grad() if self.tracks_gradients else []
+        if forward_ad._current_level >= 0:
+            pairs = zip(self.sources, self.tensors, strict=True)
+            tracked += [tensor for source, tensor in pairs if forward_ad.unpack_dual(source).tangent is not None]
+        return tracked
+
+    def written(self) -> list[int]:
+        """The positions of the sources that will be written to."""
+        return [position for position, tensor in enumerate(self.tensors) if _core.was_written(tensor)]
+
+
+def requires_grad(tensor: Tensor) -> bool:
+    return _core.requires_grad(tensor) or _core.depends_on(tensor, Session.current().requiring_grad())

@@ -4,9 +4,15 @@ import functools
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, cast
 
+import torch
+
 import plait
+from plait import _core
+from plait._core import Tensor, flatten
 from plait._transforms import Function
-from plait.torch._session import TorchFunction, as_native, call_native
+from plait.torch._border import TorchFunction, as_native, call_native
+from plait.torch._session import Session
+from plait.torch._traced import PLAIN, TRACED
 
 Options = ParamSpec("Options")
 Transform = Callable[Concatenate[Function, Options], Function]
@@ -38,14 +44,12 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
 
 @functools.wraps(plait.vjp)
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
-    outputs, pull_back, *aux = call_native(plait.vjp, as_native(func), *primals, has_aux=has_aux)
-    return outputs, TorchFunction(pull_back), *aux
+    return _linear_map(plait.vjp, func, primals, has_aux=has_aux)
 
 
 @functools.wraps(plait.linearize)
-def linearize(func: Function, *primals: Any) -> tuple[Any, Function]:
-    outputs, push_forward = call_native(plait.linearize, as_native(func), *primals)
-    return outputs, TorchFunction(push_forward)
+def linearize(func: Function, *primals: Any) -> Any:
+    return _linear_map(plait.linearize, func, primals)
 
 
 @functools.wraps(plait.cond)
@@ -61,3 +65,54 @@ def scan(step: Function, init: Any, xs: Any = None, *, length: int | None = None
 @functools.wraps(plait.while_loop)
 def while_loop(cond_fn: Function, body_fn: Function, carried_inputs: tuple[Any, ...] | list[Any]) -> Any:
     return call_native(plait.while_loop, as_native(cond_fn), as_native(body_fn), carried_inputs)
+
+
+def _linear_map(transform: Function, func: Function, primals: tuple[Any, ...], **options: bool) -> Any:
+    """Applies `vjp` or `linearize`, which give the function's values, a linear map, and perhaps an auxiliary result."""
+    if _core.in_transform():
+        values, linear, *aux = call_native(transform, as_native(func), *primals, **options)
+        return values, TorchFunction(linear), *aux
+
+    # The map has to take part in PyTorch's autograd too, so it is kept as a function of all that `func` read.
+    replay = _Replay(as_native(func), options.get("has_aux", False))
+
+    def without_map(*primals: Any) -> Any:
+        values, _, *aux = transform(replay.record, *primals, **options)
+        replay.copy_sources()
+        return values, *aux
+
+    def apply(sources: list[Tensor], inputs: list[Tensor], /, *args: Any, **kwargs: Any) -> Any:
+        return transform(functools.partial(replay, sources), *replay.inputs.unflatten(inputs))[1](*args, **kwargs)
+
+    values, *aux = call_native(without_map, *primals)
+    inputs = [replay.copies.get(id(tensor), tensor) for tensor in _core.objects(primals, PLAIN)]
+    return values, functools.partial(call_native, apply, list(replay.copies.values()), inputs), *aux
+
+
+class _Replay:
+    """One call of a function, to be repeated as a function of its arguments and of the tensors that it captured."""
+
+    def __init__(self, function: Function, has_aux: bool) -> None:
+        self.function, self.has_aux = function, has_aux
+
+    def record(self, *args: Any) -> Any:
+        variables, self.inputs = flatten(args)
+        variables = [variable.clone() for variable in variables]  # The function may write to its arguments.
+        result = self.function(*args)
+        values, self.outputs = flatten(result[0] if self.has_aux and isinstance(result, tuple) else result)
+        self.graph = _core.recorded(variables + Session.current().tensors, values)
+        return result
+
+    def copy_sources(self) -> None:
+        """Keeps the tensors from outside as they are now, since they may change before the map is applied."""
+        self.copies = {id(source): source.clone() for source in Session.current().sources}
+
+    def __call__(self, sources: list[Tensor], *args: Any) -> Any:
+        return self.outputs.unflatten(self.graph(flatten(args)[0] + sources))
+
+
+def debug_unwrap(tensor: torch.Tensor, *, recurse: bool = True) -> torch.Tensor:
+    """A plain tensor with the values of one of a transform's, to look at in a debugger: the first example's."""
+    if not _core.in_transform():
+        return tensor
+    return cast(torch.Tensor, PLAIN.from_tensor(_core.sample(flatten(tensor, TRACED)[0][0])))

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,15 +10,39 @@ from plait import errors
 from plait.torch._functions import Function, fall_through, handles
 from plait.torch._modes import call_on_values, intercepting
 from plait.torch._names import route_for_function
-from plait.torch._traced import to_native, to_traced
+from plait.torch._session import requires_grad
+from plait.torch._traced import Traced, to_native, to_traced
 
 
-def _on_values(method: Function) -> None:
-    handles(method)(lambda *args, **kwargs: call_on_values(method, args, kwargs))
+@handles(Tensor.tolist)
+def _tolist(tensor: Tensor) -> Any:
+    return to_native(tensor).tolist()
 
 
-for _method in (Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__dlpack__, Tensor.__reduce_ex__):
-    _on_values(_method)
+def _exported(tensor: Tensor, method: str) -> Any:
+    if torch.is_grad_enabled() and requires_grad(to_native(tensor)):
+        raise errors.TraceError(f"cannot call {method} on a tensor that requires grad; use detach() first")
+    return to_native(tensor)
+
+
+@handles(Tensor.numpy)
+def _numpy(tensor: Tensor, *, force: bool = False) -> Any:
+    return (to_native(tensor) if force else _exported(tensor, "numpy()")).numpy()
+
+
+@handles(Tensor.__array__)
+def _array(tensor: Tensor, dtype: Any = None) -> Any:
+    return _exported(tensor, "numpy()").__array__(dtype)
+
+
+@handles(Tensor.__dlpack__)
+def _dlpack(tensor: Tensor, **options: Any) -> Any:
+    return _exported(tensor, "__dlpack__").__dlpack__(**options)
+
+
+@handles(Tensor.__reduce_ex__)
+def _reduce(tensor: Tensor, protocol: int) -> Any:
+    return call_on_values(Tensor.__reduce_ex__, (tensor, protocol), {})
 
 
 @handles(Tensor.item)
@@ -40,9 +65,19 @@ def _deepcopy(tensor: Tensor, memo: dict[int, Any]) -> Any:
     return to_traced(to_native(tensor).detach().clone())
 
 
-@handles(Tensor.data_ptr, Tensor.untyped_storage)
-def _memory(tensor: Tensor) -> Any:
-    raise errors.TraceError("a tensor has no memory while a transform runs; read its values with tolist() or numpy()")
+def _only_outside(method: Function) -> None:
+    def handler(tensor: Tensor) -> Any:
+        if isinstance(tensor, Traced):
+            raise errors.UnreadableError(
+                f"{method.__name__}: a tensor has no memory while a transform runs; use tolist() or numpy()"
+            )
+        return method(tensor)
+
+    handles(method)(handler)
+
+
+_only_outside(Tensor.data_ptr)
+_only_outside(Tensor.untyped_storage)
 
 
 def _holds_tensor(data: Any) -> bool:
@@ -57,7 +92,8 @@ def _from_data(data: Any, dtype: torch.dtype | None) -> Any:
 
 @handles(torch.tensor)
 def _tensor(data: Any, *, dtype: torch.dtype | None = None, requires_grad: bool = False, **placement: Any) -> Any:
-    if _holds_tensor(data):
+    # A copy of an array is recorded, so that `compile` reads the array afresh.
+    if _holds_tensor(data) or isinstance(data, np.ndarray):
         result = _from_data(data, dtype)
     else:
         result = fall_through(torch.tensor, (data,), {"dtype": dtype, **placement})

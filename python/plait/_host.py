@@ -1,0 +1,56 @@
+"""Foreign code, which needs its tensors' memory and so runs when the computation does."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from plait import _core, errors
+from plait._core import Tensor, flatten
+
+Result = TypeVar("Result")
+
+
+class _Attempts(threading.local):
+    depth = 0
+
+
+_attempts = _Attempts()
+
+
+def try_tracing(function: Callable[[], Result]) -> Result | None:
+    """`function()`; or None, with its writes undone, if it needs memory or values that do not exist yet."""
+    _attempts.depth += 1
+    try:
+        with contextlib.suppress(errors.UnreadableError):
+            return _core.attempt(function)
+    finally:
+        _attempts.depth -= 1
+    return None
+
+
+def export(tensor: Tensor) -> Any:
+    """An array with the tensor's memory. Inside a transform it is read-only, since no write to it could be recorded."""
+    if _attempts.depth and _core.in_transform():
+        raise errors.UnreadableError("a custom function's tensors have memory only when it runs on the host")
+    return tensor._export(_core.in_transform())
+
+
+def same_elements(a: Tensor, b: Tensor) -> bool:
+    """As `equal`, but NaN is itself."""
+    return bool(((a == b) | ((a != a) & (b != b))).all())  # type: ignore[operator]
+
+
+def host_callback(function: Callable[..., Any], like: Any, *args: Any) -> Any:
+    """Calls `function(*args)` on plain tensors when the computation runs: once per call and per example, in order.
+
+    It returns a tree of tensors or NumPy arrays with the structure, dtypes and shapes of `like`. It has no derivative
+    unless it is the `forward` of a `Function`.
+    """
+    inputs, structure = flatten(args)
+    examples, result_structure = flatten(like)
+
+    def run(tensors: Sequence[Tensor]) -> list[Tensor]:
+        return flatten(function(*structure.unflatten(tensors)))[0]
+
+    return result_structure.unflatten(_core.host_callback(run, examples, inputs))

@@ -1,0 +1,194 @@
+"""Calls across the border between PyTorch code and plait's transforms, which join PyTorch's autograd on the way out."""
+
+import functools
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+import plait
+from plait import _core
+from plait._core import Tensor, flatten
+from plait._grad_mode import grad_mode
+from plait._transforms import Function
+from plait.torch._modes import running_user_code
+from plait.torch._session import Session
+from plait.torch._traced import PLAIN, to_native, to_traced
+
+
+class TorchFunction:
+    """A function of plait's tensors, for PyTorch code to call."""
+
+    def __init__(self, native: Function) -> None:
+        functools.update_wrapper(self, native, updated=())
+        self.native = native
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call_native(self.native, *args, **kwargs)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+
+def as_native(function: Function) -> Function:
+    """PyTorch code, as a function of plait's tensors."""
+    if isinstance(function, TorchFunction):
+        return function.native
+
+    @functools.wraps(function, updated=())
+    def native(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = to_traced((args, kwargs))
+        with running_user_code():
+            return to_native(function(*args, **kwargs))
+
+    return native
+
+
+def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a function of plait's tensors on PyTorch's."""
+
+    def call() -> Any:
+        native_args, native_kwargs = to_native((args, kwargs))
+        with grad_mode(torch.is_grad_enabled()):
+            return function(*native_args, **native_kwargs)
+
+    if _core.in_transform():
+        return to_traced(call())
+
+    def record(_: list[Tensor]) -> list[Tensor]:
+        nonlocal link, structure, inputs
+        outputs, structure = flatten(call())
+        link = Link(session, outputs, TorchFunction)
+        inputs = link.before(session.sources)
+        return outputs + link.extra_outputs(session)
+
+    link: Any = None
+    structure: Any = None
+    inputs: list[torch.Tensor] = []
+    with Session() as session:
+        results = _core.functionalize(record, [], False)
+    structure.unbox_arrays()
+    return structure.unflatten(link.after(session.sources, inputs, [PLAIN.from_tensor(each) for each in results]))
+
+
+class Link:
+    """What PyTorch's autograd has to learn of one recorded call: its derivatives, and the tensors that it writes to.
+
+    It is made at the end of the recording. `prepare` turns a function of plait's tensors into one of PyTorch's.
+    """
+
+    def __init__(self, session: Session, outputs: list[Tensor], prepare: Callable[[Function], Function]) -> None:
+        self.count = len(outputs)
+        self.written = session.written()
+        self.differentiable: list[int] = []
+        if not (tracked := session.tracked()):
+            return
+        # The new contents of a written source are outputs too. A leaf has no history for them to join.
+        sources, tensors = session.sources, session.tensors
+        self.rewritten = [
+            position
+            for position in self.written
+            if not (sources[position].is_leaf and sources[position].requires_grad)
+            and (sources[position].requires_grad or _core.depends_on(tensors[position], tracked))
+        ]
+        outputs = outputs + [tensors[position] for position in self.rewritten]
+        self.differentiable = [
+            position
+            for position, output in enumerate(outputs)
+            if position >= self.count or _core.depends_on(output, tracked)
+        ]
+        self.has_key = bool(self.differentiable) and _core.random_key() is not None
+        if self.differentiable:
+            replay = _core.recorded(tensors + self.key(), [outputs[position] for position in self.differentiable])
+            self.pull_back = prepare(functools.partial(_pull_back, replay))
+            self.push_forward = prepare(functools.partial(_push_forward, replay))
+
+    @property
+    def is_needed(self) -> bool:
+        return bool(self.written or self.differentiable)
+
+    def key(self) -> list[Tensor]:
+        key = _core.random_key()
+        return [key] if key is not None and self.has_key else []
+
+    def extra_outputs(self, session: Session) -> list[Tensor]:
+        """What the call has to compute for `after`, besides its own outputs."""
+        if not self.differentiable:
+            return []
+        return [session.tensors[position].clone() for position in self.rewritten] + self.key()
+
+    def before(self, sources: list[torch.Tensor]) -> list[torch.Tensor]:
+        """The sources as the derivatives will need them. Call it before the writes are made."""
+        if not self.differentiable:
+            return []
+        return [source.clone() if position in self.written else source for position, source in enumerate(sources)]
+
+    def after(self, sources: list[torch.Tensor], inputs: list[torch.Tensor], results: list[Any]) -> list[Any]:
+        """The call's own outputs among `results`, with their history."""
+        for position in self.written:
+            if not sources[position].is_inference():
+                torch.autograd.graph.increment_version(sources[position])
+        if not self.differentiable:
+            return results
+        key = [results.pop()] if self.has_key else []
+        values = [results[position] for position in self.differentiable]
+        for position, value in zip(self.differentiable, PlaitTransform.apply(self, values, *inputs, *key), strict=True):
+            results[position] = value
+        for position, value in zip(self.rewritten, results[self.count :], strict=True):
+            sources[position].copy_(value)
+        return results[: self.count]
+
+
+def _restricted(replay: Function, sources: Sequence[Tensor], positions: Sequence[int]) -> Function:
+    """`replay` as a function of the sources at `positions`."""
+
+    def function(*chosen: Tensor) -> Any:
+        replaced = dict(zip(positions, chosen, strict=True))
+        return replay([replaced.get(position, source) for position, source in enumerate(sources)])
+
+    return function
+
+
+def _pull_back(replay: Function, sources: Sequence[Tensor], wanted: Sequence[int], cotangents: Sequence[Any]) -> Any:
+    def used_outputs(*chosen: Tensor) -> list[Tensor]:
+        pairs = zip(_restricted(replay, sources, wanted)(*chosen), cotangents, strict=True)
+        return [output for output, cotangent in pairs if cotangent is not None]
+
+    pull_back = plait.vjp(used_outputs, *(sources[position] for position in wanted))[1]
+    return pull_back([cotangent for cotangent in cotangents if cotangent is not None])
+
+
+def _push_forward(replay: Function, sources: Sequence[Tensor], tangents: Sequence[Any]) -> Any:
+    moving = [position for position, tangent in enumerate(tangents) if tangent is not None]
+    primals, directions = (tuple(each[position] for position in moving) for each in (sources, tangents))
+    return tuple(plait.jvp(_restricted(replay, sources, moving), primals, directions)[1])
+
+
+class PlaitTransform(torch.autograd.Function):
+    """The node of PyTorch's graph for values that plait has computed. Its derivatives are computed by plait too."""
+
+    @staticmethod
+    def forward(ctx: Any, link: Link, values: list[torch.Tensor], *sources: torch.Tensor) -> Any:
+        ctx.link = link
+        ctx.save_for_backward(*sources)
+        ctx.save_for_forward(*sources)
+        ctx.set_materialize_grads(False)
+        return tuple(values)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> Any:
+        sources = ctx.saved_tensors
+        wanted = tuple(position for position, is_needed in enumerate(ctx.needs_input_grad[2:]) if is_needed)
+        found = {}
+        if any(cotangent is not None for cotangent in cotangents):
+            found = dict(zip(wanted, ctx.link.pull_back(sources, wanted, cotangents), strict=True))
+        return None, None, *(found.get(position) for position in range(len(sources)))
+
+    @staticmethod
+    def jvp(ctx: Any, _link: None, _values: None, *tangents: Any) -> Any:
+        return ctx.link.push_forward([_primal(source) for source in ctx.saved_tensors], tangents)
+
+
+def _primal(tensor: torch.Tensor) -> torch.Tensor:
+    return torch.autograd.forward_ad.unpack_dual(tensor).primal
