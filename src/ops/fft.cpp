@@ -8,10 +8,8 @@
 namespace plait::fft {
 namespace {
 
+using ir::Symmetry;
 using ir::Value;
-
-/// Whether an end of a transform is real, so that the other holds only half of its last dimension.
-enum class Symmetry : uint8_t { none, real_input, real_output };
 
 struct Transform {
   std::string_view name;
@@ -27,17 +25,15 @@ Value fitted(const Value& x, int64_t axis, Size size) {
                           Ints(x.rank(), 1));
 }
 
-Value transform_along(const Value& x, int64_t axis, Size length, bool inverse) {
+Value transform_along(const Value& x, int64_t axis, Size length, Symmetry symmetry, bool inverse) {
   int64_t last = x.rank() - 1;
-  return ir::move_axis(ir::fourier_transform(fitted(ir::move_axis(x, axis, last), last, length), inverse), last, axis);
+  Value lines = fitted(ir::move_axis(x, axis, last), last, symmetry == Symmetry::real_output ? length / 2 + 1 : length);
+  return ir::move_axis(ir::fourier_transform(lines, length, symmetry, inverse), last, axis);
 }
 
-/// The real transform of the Hermitian signal whose first half is `x`. Each element with a mirror image counts twice.
-Value unfold_along(const Value& x, int64_t axis, Size length, bool inverse) {
-  Value half = fitted(x, axis, length / 2 + 1);
-  Value k = ir::iota(half.shape(), axis);
-  Value mirrored = (k > 0) & (k * 2 < ir::size_value(length));
-  return ir::real(transform_along(ir::select(mirrored, half + half, half), axis, length, inverse));
+/// `x` times a real number.
+Value scaled(const Value& x, const Value& factor) {
+  return is_complex(x.dtype()) ? ir::complex(ir::real(x) * factor, ir::imag(x) * factor) : x * factor;
 }
 
 /// What the sums are multiplied by; null for 1.
@@ -47,7 +43,7 @@ Value scale_of(Norm norm, bool inverse, Size count, DType dtype) {
                       "expected norm 'backward', 'forward' or 'ortho', but got '{}'", mode);
   if (mode == (inverse ? "forward" : "backward")) return {};
   Value size = ir::size_value(count, real_dtype(dtype));
-  return ir::convert(1 / (mode == "ortho" ? ir::sqrt(size) : size), dtype);
+  return 1 / (mode == "ortho" ? ir::sqrt(size) : size);
 }
 
 /// The length of the signal along each of `axes`.
@@ -67,22 +63,23 @@ Value transform(const Transform& kind, const Tensor& input, const Ints& axes, co
   if (kind.symmetry == Symmetry::real_input) require_real(input);
   require<ValueError>(kind.symmetry == Symmetry::none || !axes.empty(), "expected at least one dimension to transform");
   Shape lengths = signal_lengths(input, axes, s, kind.symmetry);
-  Value x = value_as(input, complex_dtype(inexact_dtype(input.dtype())));
+  DType dtype = inexact_dtype(input.dtype());
+  Value x = value_as(input, kind.symmetry == Symmetry::real_input ? dtype : complex_dtype(dtype));
 
-  // The halved dimension goes where the least data has to pass through the others.
-  size_t whole = axes.size() - (kind.symmetry == Symmetry::none ? 0 : 1);
-  if (kind.symmetry == Symmetry::real_input) {
-    x = fitted(transform_along(x, axes.back(), lengths.back(), kind.inverse), axes.back(), lengths.back() / 2 + 1);
+  // The last of `axes` is the one that is halved, and it is transformed next to the real end.
+  Ints order = range(std::ssize(axes));
+  if (kind.symmetry != Symmetry::real_output) std::reverse(order.begin(), order.end());
+  for (int64_t i : order) {
+    x = transform_along(x, axes[i], lengths[i], i + 1 == std::ssize(axes) ? kind.symmetry : Symmetry::none,
+                        kind.inverse);
   }
-  for (size_t i = whole; i-- > 0;) x = transform_along(x, axes[i], lengths[i], kind.inverse);
-  if (kind.symmetry == Symmetry::real_output) x = unfold_along(x, axes.back(), lengths.back(), kind.inverse);
   Value scale = scale_of(norm, kind.inverse, numel(lengths), x.dtype());
-  return scale ? x * scale : x;
+  return scale ? scaled(x, scale) : x;
 }
 
 Tensor transform_one(const Transform& kind, const Tensor& input, std::optional<Size> n, int64_t dim, Norm norm) {
   return operation(kind.name, [&] {
-    require_min_rank(input, "input", 1);
+    require<IndexError>(input.dim() > 0, "dimension {} was given, but the input has no dimensions", dim);
     require<ValueError>(!n || *n > 0, "invalid number of data points ({})", n.value_or(0));
     return transform(kind, input, {wrap_dim(dim, input.dim())}, Shape{n.value_or(-1)}, norm);
   });
@@ -92,7 +89,7 @@ Tensor transform_many(const Transform& kind, const Tensor& input, const std::opt
                       const std::optional<Ints>& dim, Norm norm) {
   return operation(kind.name, [&] {
     int64_t count = s ? std::ssize(*s) : dim ? std::ssize(*dim) : input.dim();
-    require<ShapeError>(count <= input.dim(), "cannot transform {} dimensions of shape {}", count, input.shape());
+    require<IndexError>(count <= input.dim(), "cannot transform {} dimensions of shape {}", count, input.shape());
     require<ValueError>(!dim || std::ssize(*dim) == count, "expected s and dim to be equally long, but got {} and {}",
                         s.value_or(Shape{}), dim.value_or(Ints{}));
     return transform(kind, input, dim ? wrap_dims(*dim, input.dim()) : range(input.dim() - count, input.dim()), s,

@@ -186,7 +186,16 @@ def test_results_do_not_depend_on_the_thread_count():
 
 @pytest.mark.parametrize("n", [1, 2, 31, 60, 74, 1009, 4096])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex64, 3e-6), (np.complex128, 1e-14)])
-def test_fourier_transforms_are_accurate_at_any_length(n, dtype, tolerance):
-    x = randn(3, n, dtype=torch.complex128).numpy().astype(dtype)
-    expected = np.fft.fft(x.astype(np.complex128))
-    assert np.linalg.norm(plait.fft.fft(plait.tensor(x)).numpy() - expected) < tolerance * np.linalg.norm(expected)
+@pytest.mark.parametrize("batch", [1, 5])
+def test_fourier_transforms_are_accurate_at_any_length(n, dtype, tolerance, batch):
+    z = randn(batch, n, dtype=torch.complex128).numpy().astype(dtype)
+    for name, x in (("fft", z), ("ifft", z), ("rfft", z.real), ("ihfft", z.real), ("irfft", z), ("hfft", z)):
+        expected = getattr(np.fft, name)(x.astype(np.result_type(x, np.float64)), n)
+        error = getattr(plait.fft, name)(plait.tensor(x), n).numpy() - expected
+        assert np.linalg.norm(error) < tolerance * np.linalg.norm(expected), name
+
+
+def test_a_signal_of_nan_spoils_no_other():
+    x = np.ones((3, 8))
+    x[1] = math.nan
+    np.testing.assert_equal(plait.fft.rfft(plait.tensor(x)).numpy()[::2], [[8, 0, 0, 0, 0]] * 2)
