@@ -5,6 +5,7 @@
 #include "cpu/program.h"
 #include "func/signature.h"
 #include "plait/func/flat.h"
+#include "tensor/argument_arrays.h"
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
 #include "tensor/random.h"
@@ -129,41 +130,9 @@ Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShape
   for (const Tensor& argument : arguments) argument.impl().memory.reset();
 }
 
-/// The arrays of a call's inputs. Their vectors are kept from call to call, which saves two allocations for each.
-class Arguments {
- public:
-  explicit Arguments(const Tensors& inputs) : arrays_(std::move(spare())) {
-    arrays_.resize(inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (const std::optional<Array>& memory = inputs[i].impl().memory) {
-        arrays_[i] = *memory;
-      } else {
-        arrays_[i] = inputs[i].array();
-      }
-    }
-  }
-  ~Arguments() {
-    for (Array& array : arrays_) array.data.reset();
-    spare() = std::move(arrays_);
-  }
-  Arguments(const Arguments&) = delete;
-  Arguments& operator=(const Arguments&) = delete;
-
-  void add(Array array) { arrays_.push_back(std::move(array)); }
-  std::span<const Array> arrays() const { return arrays_; }
-
- private:
-  static std::vector<Array>& spare() {
-    thread_local std::vector<Array> arrays;
-    return arrays;
-  }
-
-  std::vector<Array> arrays_;
-};
-
 /// Equal for two calls in which views and writes act alike: the inputs' strides, and how written memory overlaps.
 Ints layout_signature(const Trace& trace, const Tensors& inputs) {
-  const Arguments arguments(inputs);
+  const ArgumentArrays arguments(inputs);
   Ints signature;
   for (const Array& array : arguments.arrays()) {
     signature.push_back(array.is_contiguous() ? 1 : 0);
@@ -224,7 +193,7 @@ Tensors Compiled::operator()(const Tensors& inputs) const {
                       "compile: a finished trace cannot run under another transform; call the function itself");
   const Trace& trace = state_->trace;
   const Bindings bindings = state_->bind(inputs);
-  Arguments arguments(inputs);
+  ArgumentArrays arguments(inputs);
   if (trace.key_source) arguments.add(draw_key(trace.key_source));
   std::vector<Array> arrays = state_->program.run(arguments.arrays(), bindings);
 
@@ -241,7 +210,7 @@ Tensors Compiled::operator()(const Tensors& inputs) const {
 std::string Compiled::explain(const Tensors& inputs) const {
   const Trace& trace = state_->trace;
   const Bindings bindings = state_->bind(inputs);
-  Arguments arguments(inputs);
+  ArgumentArrays arguments(inputs);
   if (trace.key_source) arguments.add(draw_key([] { return 0; }));
 
   std::string report = text("inputs: {}\n", describe(trace.types));

@@ -1,6 +1,7 @@
 #include "plait/ops/arithmetic.h"
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 
 namespace plait {
@@ -59,21 +60,26 @@ Value shifted_by(const Tensor& input, const Tensor& other, Scalar alpha, bool su
 
 Tensor update(std::string_view name, const Tensor& input, const Tensor& other,
               Tensor (*pure)(const Tensor&, const Tensor&)) {
-  return operation(name, [&] { return write_result(input, pure(input, other)); });
+  const ErrorContext context(name);
+  return write_result(input, pure(input, other));
 }
 
 }  // namespace
 
 Tensor add(const Tensor& input, const Tensor& other, Scalar alpha) {
-  return operation("add", [&] { return shifted_by(input, other, alpha, /*subtract=*/false); });
+  const auto body = [](const Tensor& a, const Tensor& b, Scalar alpha) {
+    return shifted_by(a, b, alpha, /*subtract=*/false);
+  };
+  return pure_operation("add", body, input, other, alpha);
 }
 
 Tensor sub(const Tensor& input, const Tensor& other, Scalar alpha) {
-  return operation("sub", [&] {
-    require_number_dtype(input.dtype());
-    require_number_dtype(other.dtype());
-    return shifted_by(input, other, alpha, /*subtract=*/true);
-  });
+  const auto body = [](const Tensor& a, const Tensor& b, Scalar alpha) {
+    require_number_dtype(a.dtype());
+    require_number_dtype(b.dtype());
+    return shifted_by(a, b, alpha, /*subtract=*/true);
+  };
+  return pure_operation("sub", body, input, other, alpha);
 }
 
 Tensor rsub(const Tensor& input, const Tensor& other, Scalar alpha) {

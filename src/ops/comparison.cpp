@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/reduction.h"
 
@@ -15,11 +16,12 @@ using ir::Value;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 Tensor compare(std::string_view name, const Tensor& input, const Tensor& other, BinaryRule rule) {
-  return operation(name, [&] {
+  const auto body = [](const Tensor& input, const Tensor& other, BinaryRule rule) {
     const DType dtype = result_type({input, other});
     const Value a = value_as(input, dtype);
     return rule(a, value_as(other, dtype));
-  });
+  };
+  return pure_operation(name, body, input, other, rule);
 }
 
 Tensor classify(std::string_view name, const Tensor& input, UnaryRule rule) {

@@ -69,6 +69,7 @@ Tensor contiguous(const Tensor& input) { return input.is_contiguous() ? input : 
 Tensor detach(const Tensor& input) { return view::detach(input); }
 
 Tensor copy_(const Tensor& input, const Tensor& src) {
+  if (view::try_store(input, src)) return input;
   return operation("copy_", [&] {
     view::write(input, broadcast_argument(value_as(src, input.dtype()), "src", input.shape()));
     return input;

@@ -100,8 +100,8 @@ Overload parse_overload(const Definition& definition, std::string_view signature
 Overload in_place_form(Overload overload, const std::string& name) {
   overload.parameters[0].accepts = &Converter<StrictTensor>::accepts;
   overload.invoke = [name, pure = std::move(overload.invoke)](std::span<const Argument> arguments) {
-    return to_argument(
-        operation(name, [&] { return write_result(arguments[0].as<Tensor>(), pure(arguments).as<Tensor>()); }));
+    const ErrorContext context(name);
+    return to_argument(write_result(arguments[0].as<Tensor>(), pure(arguments).as<Tensor>()));
   };
   return overload;
 }

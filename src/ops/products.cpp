@@ -2,6 +2,7 @@
 
 #include "ops/contraction.h"
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/arithmetic.h"
 #include "plait/ops/math.h"
@@ -44,7 +45,7 @@ Value accumulated(const Tensor& input, const Tensor& a, const Tensor& b, Scalar 
 }  // namespace
 
 Tensor matmul(const Tensor& input, const Tensor& other) {
-  return operation("matmul", [&] {
+  const auto body = [](const Tensor& input, const Tensor& other) {
     require_min_rank(input, "the first factor", 1);
     require_min_rank(other, "the second factor", 1);
     require_factors(input, other);
@@ -62,7 +63,8 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
     if (input.dim() > 1) result.push_back(row);
     if (other.dim() > 1) result.push_back(column);
     return sum_of_products({labelled(input, {row, shared}), labelled(other, {shared, column})}, result);
-  });
+  };
+  return pure_operation("matmul", body, input, other);
 }
 
 Tensor mm(const Tensor& input, const Tensor& mat2) { return product_of_ranks("mm", input, 2, mat2, 2); }

@@ -1,6 +1,7 @@
 #include "plait/ops/reduction.h"
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/arithmetic.h"
 #include "plait/ops/comparison.h"
@@ -21,11 +22,12 @@ DType accumulation_dtype(const Tensor& input, std::optional<DType> dtype) {
 /// Converts to `dtype`, reduces in the dtype that computes for it, and rounds once.
 Tensor reduction(std::string_view name, const Tensor& input, const Dims& dim, bool keepdim, DType dtype,
                  Reducer reducer) {
-  return operation(name, [&] {
+  const auto body = [](const Tensor& input, const Dims& dim, bool keepdim, DType dtype, Reducer reducer) {
     const Ints axes = reduced_axes(dim, input.dim());
     const Value x = convert(value_as(input, dtype), compute_dtype(dtype));
     return keep_dims(convert(reducer(x, axes), dtype), axes, keepdim);
-  });
+  };
+  return pure_operation(name, body, input, dim, keepdim, dtype, reducer);
 }
 
 template <Combiner combiner>

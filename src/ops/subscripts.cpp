@@ -150,6 +150,16 @@ Value written_values(const Tensor& values, DType dtype) {
   return reshape(value_as(values, dtype), Shape(std::ranges::find_if_not(shape, ir::is_one), shape.end()));
 }
 
+/// 0-d integer tensors as numbers, so that an eager write through them touches only what they select.
+Indices with_entries_read(Indices indices) {
+  for (Index& item : indices) {
+    const auto* tensor = std::get_if<Tensor>(&item.value);
+    if (tensor && tensor->dim() == 0 && !is_mask(*tensor) && is_integer(tensor->dtype()))
+      item = tensor->item<int64_t>();
+  }
+  return indices;
+}
+
 Value written(const Subscript& subscript, const Tensor& values, bool accumulate) {
   const Value base = value_of(subscript.base);
   const Value update = written_values(values, base.dtype());
@@ -182,7 +192,7 @@ Tensor index(const Tensor& input, const Indices& indices) {
 
 Tensor index_put_(const Tensor& input, const Indices& indices, const Tensor& values, bool accumulate) {
   return operation("index_put_", [&] {
-    const Subscript subscript(input, indices);
+    const Subscript subscript(input, is_tracing() ? indices : with_entries_read(indices));
     view::write(subscript.base, written(subscript, values, accumulate));
     return input;
   });

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/pure.h"
 #include "tensor/views.h"
 #include "transforms/custom_call.h"
 
@@ -205,14 +206,18 @@ Value extreme_position(const Value& x, int64_t axis, Combiner extreme) {
 }
 
 Tensor map_elements(std::string_view name, DType dtype, const Tensor& input, UnaryRule rule) {
-  return operation(name, [&] { return convert(rule(widened(input, dtype)), dtype); });
+  const auto body = [](DType dtype, const Tensor& x, UnaryRule rule) {
+    return convert(rule(widened(x, dtype)), dtype);
+  };
+  return pure_operation(name, body, dtype, input, rule);
 }
 
 Tensor map_elements(std::string_view name, DType dtype, const Tensor& input, const Tensor& other, BinaryRule rule) {
-  return operation(name, [&] {
-    const Value a = widened(input, dtype);
-    return convert(rule(a, widened(other, dtype)), dtype);
-  });
+  const auto body = [](DType dtype, const Tensor& x, const Tensor& y, BinaryRule rule) {
+    const Value a = widened(x, dtype);
+    return convert(rule(a, widened(y, dtype)), dtype);
+  };
+  return pure_operation(name, body, dtype, input, other, rule);
 }
 
 Value checked_index(const Tensor& index, Size size, Negative negative) {
@@ -242,8 +247,11 @@ Tensor write_result(const Tensor& target, const Tensor& result) {
                       result.shape(), target.shape());
   require<TypeError>(can_cast(result.dtype(), target.dtype()), "cannot write a result of {} into a tensor of {}",
                      result.dtype(), target.dtype());
-  view::write(target, value_as(result, target.dtype()));
-  return target;
+  if (view::try_store(target, result)) return target;
+  return operation("copy_", [&] {
+    view::write(target, value_as(result, target.dtype()));
+    return target;
+  });
 }
 
 }  // namespace plait

@@ -107,7 +107,7 @@ TensorPair elements_at(const Tensor& input, const ir::Value& positions, int64_t 
 // Writes.
 
 /// Writes `result` into `target` and returns that, as every in-place form and `out=` do: the shapes are equal, and
-/// `can_cast` allows the conversion. Call it inside an `operation`.
+/// `can_cast` allows the conversion.
 Tensor write_result(const Tensor& target, const Tensor& result);
 
 }  // namespace plait

@@ -1,8 +1,10 @@
 #include "tensor/contents.h"
 
+#include "cpu/program.h"
 #include "plait/tensor/grad_mode.h"
 #include "primitives/builder.h"
 #include "tensor/operation.h"
+#include "tensor/overlap.h"
 #include "tensor/recording.h"
 #include "tensor/views.h"
 #include "transforms/custom_call.h"
@@ -142,6 +144,15 @@ void write_through(const Tensor& target, const Value& value) {
     view->was_written = true;
   }
   recording.write(base, std::move(part));
+}
+
+bool view::try_store(const Tensor& target, const Tensor& source) {
+  const std::optional<Array>& to = target.impl().memory;
+  const std::optional<Array>& from = source.impl().memory;
+  if (is_recording() || !to || !from || to->dtype != from->dtype || to->shape != from->shape) return false;
+  if (contains(to->strides, 0) || may_overlap(*to, *from)) return false;
+  cpu::copy(*to, *from);
+  return true;
 }
 
 void view::write(const Tensor& target, const Value& value) {

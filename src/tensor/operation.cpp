@@ -19,6 +19,8 @@ bool is_tracing() {
   return recording != nullptr && recording->is_tracing();
 }
 
+bool is_recording() { return Recording::current() != nullptr; }
+
 ir::Values values_of(const Tensors& tensors) {
   ir::Values values;
   values.reserve(tensors.size());

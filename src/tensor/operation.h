@@ -27,6 +27,8 @@ std::optional<Scalar> bare_number(const Tensor& tensor);
 
 /// Whether a transform is recording on this thread.
 bool is_tracing();
+/// Whether a transform or an operator is.
+bool is_recording();
 
 class Recording;
 

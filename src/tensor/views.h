@@ -31,4 +31,7 @@ Tensor detach(const Tensor& x);
 /// `operation`. Throws if several of `target`'s elements share one location.
 void write(const Tensor& target, const ir::Value& value);
 
+/// Makes that write at once, from `source`, if nothing is recording and a copy between two arrays is all it takes.
+bool try_store(const Tensor& target, const Tensor& source);
+
 }  // namespace plait::view

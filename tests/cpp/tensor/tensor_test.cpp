@@ -115,6 +115,24 @@ TEST(Writes, RecordAConstantNumberOfNodesEach) {
   EXPECT_EQ(length_for(300) - length_for(200), length_for(200) - length_for(100));
 }
 
+TEST(EagerOperators, TellApartCallsThatLookAlike) {
+  const Tensor a = counting({2, 2});
+  for (int turn = 0; turn < 2; ++turn) {
+    EXPECT_THAT(a - a, Holds({0, 0, 0, 0}));
+    EXPECT_THAT(a - mT(a), Holds({0, -1, 1, 0}));
+    EXPECT_THAT(a - clone(a * 2), Holds({0, -1, -2, -3}));
+    EXPECT_THAT(sub(a, a, 2), Holds({0, -1, -2, -3}));
+    EXPECT_THAT(a * 3, Holds({0, 3, 6, 9}));
+    EXPECT_THAT(sign(1 / (a[1] * -0.0)) + sign(1 / (a[1] * 0.0)), Holds({0, 0}));
+    EXPECT_THAT(sum(a, 0) * sum(a, 1), Holds({2, 20}));
+    EXPECT_EQ((arange(2) * 1).dtype(), int64);
+    EXPECT_EQ((arange(2) + 1.0).dtype(), float32);
+    set_default_dtype(float64);
+    EXPECT_EQ((arange(2) + 1.0).dtype(), float64);
+    set_default_dtype(float32);
+  }
+}
+
 TEST(Views, MayFormALongChain) {
   const auto last = [](Tensor x) {
     while (x.size(0) > 1) x = narrow(x, 0, 1, x.size(0) - 1);
