@@ -5,18 +5,9 @@
 #include "compiler/lower.h"
 #include "compiler/regions/form_regions.h"
 #include "core/axes.h"
-#include "primitives/constants.h"
 #include "transforms/control_flow.h"
 
 namespace plait::compiler {
-namespace {
-
-/// How often the body of a branch or a loop runs; a guess for a loop of unknown length.
-double expected_runs(const ir::Node& node) {
-  return node.is(ir::kScan) ? static_cast<double>(node[ir::attr::size].value()) : node.is(ir::kWhile) ? 100 : 1;
-}
-
-}  // namespace
 
 ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options) {
   return options.specialize ? form_regions(legalize(graph), options.machine) : legalize(graph);
@@ -45,7 +36,7 @@ double unfused_cycles(const ir::Graph& graph, const Machine& machine) {
   const ir::Graph legal = legalize(graph);
   double cycles = 0;
   for (const ir::Node* node : legal.nodes()) {
-    if (ir::is_control_flow(*node)) cycles += expected_runs(*node) * unfused_cycles(*(*node)[ir::attr::body], machine);
+    if (ir::is_control_flow(*node)) cycles += cost::runs(*node) * unfused_cycles(*(*node)[ir::attr::body], machine);
     if (is_view(*node) || node->inputs().empty()) continue;
     // A result is written once, and read about twice.
     const double traffic = 3 * cost::bytes(node->types()[0]);

@@ -4,6 +4,7 @@
 
 #include "compiler/view.h"
 #include "primitives/builder.h"
+#include "transforms/control_flow.h"
 
 namespace plait::compiler::cost {
 namespace {
@@ -30,6 +31,11 @@ double depth(const ir::Node& contraction) {
     count *= static_cast<double>(contraction.input(0).shape()[axis].value());
   }
   return count;
+}
+
+double runs(const ir::Node& control_flow) {
+  if (control_flow.is(ir::kScan)) return static_cast<double>(control_flow[ir::attr::size].value());
+  return control_flow.is(ir::kWhile) ? 100 : 1;
 }
 
 double operation(const ir::Primitive& primitive, DType dtype) {

@@ -26,6 +26,8 @@ double elements(const ir::Type& type);
 double bytes(const ir::Type& type);
 /// How many products each element of a contraction adds up.
 double depth(const ir::Node& contraction);
+/// How often the body of a branch or a loop runs; a guess for a loop of unknown length.
+double runs(const ir::Node& control_flow);
 
 /// One elementwise operation on one vector.
 double operation(const ir::Primitive& primitive, DType dtype);

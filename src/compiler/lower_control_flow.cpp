@@ -2,7 +2,7 @@
 
 #include "compiler/compile.h"
 #include "compiler/lower.h"
-#include "compiler/regions/lower_small_scan.h"
+#include "compiler/regions/lower_small_loop.h"
 #include "core/axes.h"
 #include "primitives/constants.h"
 #include "transforms/control_flow.h"
@@ -115,8 +115,8 @@ class RepeatLowering {
 
 std::vector<View> lower_control_flow(const ir::Node& node, const std::vector<View>& inputs,
                                      const std::vector<std::optional<Target>>& targets, PlanBuilder& builder) {
-  if (node.is(ir::kScan) && builder.options().specialize) {
-    if (std::optional<std::vector<View>> results = lower_small_scan(node, inputs, builder)) return std::move(*results);
+  if (!node.is(ir::kWhen) && builder.options().specialize) {
+    if (std::optional<std::vector<View>> results = lower_small_loop(node, inputs, builder)) return std::move(*results);
   }
   return RepeatLowering(node, builder).lower(inputs, targets);
 }

@@ -25,6 +25,7 @@ std::string describe(const Loop& loop, const std::string& /*indent*/) {
   }
   std::string line = text("loop {}, {} lanes along loop {}", loop.extents, loop.width, loop.vector_loop);
   if (loop.first_reduced < std::ssize(loop.extents)) line += text(", reduced from loop {}", loop.first_reduced);
+  if (loop.condition) line += ", while a condition holds";
   if (loop.chunks > 1) line += text(", {} chunks", loop.chunks);
   line += text(": {} loads, {} stores", loads, stores);
   if (loop.block_rows > 1) return line + text(", transposed in blocks of {}\n", loop.block_rows);

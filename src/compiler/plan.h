@@ -66,6 +66,8 @@ struct Loop {
   int64_t width = 1;
   /// Whether the kernel has to allow for an overlapping last vector.
   bool ragged = false;
+  /// If set, the body runs not once but for as long as this operand, a bool, holds in any lane.
+  std::optional<int> condition;
 
   /// For a copy whose source is contiguous along the loop just outside the vector loop: that loop steps by so many
   /// rows, as the vector loop does, and each block is transposed in registers. Otherwise 1.

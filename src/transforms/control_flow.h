@@ -30,7 +30,8 @@ extern const Primitive kScan;
 
 /// Replaces `carries` by `step(carries)` for as long as `condition` holds. It has no reverse mode.
 Values while_loop(const std::function<Value(const Values&)>& condition, const Function& step, const Values& carries);
-/// body, carries. The inputs are the carries and what else the body reads. It runs while the first carry is true.
+/// body, carries, by_example. The inputs are the carries and what else the body reads. It runs while the first carry is
+/// true. With `by_example` that says whether any element of the second is, and steps change only such examples.
 extern const Primitive kWhile;
 
 /// Whether `node` is one of the three above. The parameters of its body match its inputs, and the results its own.
@@ -50,6 +51,7 @@ Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph& 
 namespace attr {
 inline constexpr Key<int64_t> carries{"carries"};
 inline constexpr Key<int64_t> sequences{"sequences"};
+inline constexpr Key<bool> by_example{"by_example"};
 inline constexpr Key<bool> reverse{"reverse"};
 }  // namespace attr
 

@@ -55,14 +55,15 @@ Flags differentiated_inputs(const Node& loop, const Flags& seeded, Mode mode) {
 }
 
 /// Runs `step` while the first carry is true.
-Values iterate(const Function& step, const Values& carries) {
+Values iterate(const Function& step, const Values& carries, bool by_example) {
   const Closure body = trace(types_of(carries), step);
-  return apply_all(kWhile, join(carries, body.captured), {attr::body(body.graph), attr::carries(std::ssize(carries))});
+  return apply_all(kWhile, join(carries, body.captured),
+                   {attr::body(body.graph), attr::carries(std::ssize(carries)), attr::by_example(by_example)});
 }
 
 /// A loop that runs as often as `loop` does.
 Values loop_like(const Node& loop, const Function& step, const Values& carries, const Values& sequences) {
-  return loop.is(kWhile) ? iterate(step, carries)
+  return loop.is(kWhile) ? iterate(step, carries, loop[attr::by_example])
                          : scan(step, carries, sequences, loop[attr::size], loop[attr::reverse]);
 }
 
@@ -205,7 +206,7 @@ Values batch_trip_counts(const Node& loop, const Values& inputs, const Flags& ba
     const Flags all = join(Flags(given.carries.size(), true), flags.constants);
     return led_by_any(batch_all(one_example, join(part(in, 1), given.constants), all, size));
   };
-  return part(iterate(step, led_by_any(with_batch_axis(given.carries, flags.carries, size))), 1);
+  return part(iterate(step, led_by_any(with_batch_axis(given.carries, flags.carries, size)), /*by_example=*/true), 1);
 }
 
 Values batch_loop(const Node& loop, const Values& inputs, const Flags& given_batched, Size size) {
@@ -295,7 +296,7 @@ Values while_loop(const std::function<Value(const Values&)>& condition, const Fu
     require_same_types(next, carries, "while_loop: the initial carry and the next one differ");
     return led_by_test(next);
   };
-  return part(iterate(tested_step, led_by_test(carries)), 1);
+  return part(iterate(tested_step, led_by_test(carries), /*by_example=*/false), 1);
 }
 
 bool is_control_flow(const Node& node) { return node.is(kWhen) || node.is(kScan) || node.is(kWhile); }

@@ -35,6 +35,7 @@ Needs needs_of(const Node& node, const Ids& needed_outside) {
   const Graph& body = *node[attr::body];
   Needs needs{.results = among(needed_outside, node.outputs())};
   if (node.is(kWhile) || flagged(needs.results).empty()) needs.results[0] = true;
+  if (node.is(kWhile) && node[attr::by_example]) needs.results[1] = true;
   for (Flags before; before != needs.results;) {
     before = needs.results;
     needs.inputs = among(needed_values(body, pick(body.results(), flagged(needs.results))), body.parameters());

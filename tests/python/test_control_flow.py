@@ -194,6 +194,16 @@ def test_newtons_method_stops_by_example(run):
         func.grad(lambda a: root(a)[0])(squares[1])
 
 
+@pytest.mark.parametrize("batch", [1, 5, 300])
+def test_a_small_while_loop_is_one_kernel(batch):
+    def halvings(x):
+        return func.while_loop(lambda y, n: y >= 1, lambda y, n: (y / 2, n + 1), (x, torch.zeros_like(x)))[1]
+
+    xs = (10 * rand(batch)).exp()
+    assert_close(func.compile(func.vmap(halvings))(xs), (xs.log2().floor() + 1).clamp_min(0))
+    assert "while a condition holds" in func.explain(func.vmap(halvings), xs)
+
+
 def test_checkpoint_gives_the_same_gradient_in_less_memory():
     def block(x):
         for _ in range(8):

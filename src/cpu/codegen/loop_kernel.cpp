@@ -79,7 +79,7 @@ class LoopEmitter {
   }
 
   Regs emit_loop(int64_t level, const Position& position, const Regs& running) {
-    if (level == words_.loops) return emit_body(position, running);
+    if (level == words_.loops) return loop_.condition ? emit_repeated_body(position) : emit_body(position, running);
     const Reg extent = emitter_.word(level);
     Regs strides;
     for (int64_t i = 0; i < std::ssize(loop_.operands); ++i) strides.push_back(stride(i, level));
@@ -94,6 +94,13 @@ class LoopEmitter {
       for (size_t i = 0; i < strides.size(); ++i) inner.addresses[i] = position.addresses[i] + index * strides[i];
       return emit_nest(level + 1, inner, carried);
     });
+  }
+
+  Regs emit_repeated_body(const Position& position) {
+    const Instruction flag{.op = Op::load, .dtype = bool_, .operand = *loop_.condition};
+    emitter_.loop_while([&] { return fold_lanes(read(flag, position, {}), ir::Combiner::max).real; },
+                        [&] { emit_body(position, {}); });
+    return {};
   }
 
   Regs emit_body(const Position& position, const Regs& running) {
@@ -207,7 +214,8 @@ Hash key_of(const Loop& loop) {
     return combiner ? static_cast<int64_t>(*combiner) : -1;
   };
   HashBuilder key;
-  key.add(Ints{std::ssize(loop.extents), loop.first_reduced, loop.vector_loop, loop.width, loop.ragged});
+  key.add(Ints{std::ssize(loop.extents), loop.first_reduced, loop.vector_loop, loop.width, loop.ragged,
+               loop.condition.value_or(-1)});
   for (const Loop::Operand& operand : loop.operands) {
     key.add(Ints{static_cast<int64_t>(spacing_of(loop, operand)), operand.view.unit(),
                  static_cast<int64_t>(operand.view.source), code(operand.reduction), code(operand.accumulation)});

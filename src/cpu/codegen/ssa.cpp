@@ -125,6 +125,20 @@ Regs Emitter::loop(Reg end, int64_t step, const Regs& carried, const Body& body)
   return after;
 }
 
+void Emitter::loop_while(const std::function<Reg()>& condition, const std::function<void()>& body) {
+  llvm::BasicBlock* head = builder_->new_block();
+  builder_->CreateBr(head);
+  builder_->SetInsertPoint(head);
+  const Reg holds = condition();
+  llvm::BasicBlock* inside = builder_->new_block();
+  llvm::BasicBlock* exit = builder_->new_block();
+  builder_->CreateCondBr(holds.value, inside, exit);
+  builder_->SetInsertPoint(inside);
+  body();
+  builder_->CreateBr(head);
+  builder_->SetInsertPoint(exit);
+}
+
 Regs Emitter::when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise) {
   llvm::BasicBlock* before = builder_->GetInsertBlock();
   llvm::BasicBlock* taken = builder_->new_block();

@@ -25,7 +25,7 @@ const std::vector<Map>& linear_maps() {
       [](const Value& x) { return spread(sum(x, {1}), 1); },
       [](const Value& x) { return cumulate(x, 1, Combiner::add); },
       [](const Value& x) { return reshape(windows(x, {1}, {2}, {1}, {2}), {4, 4}); },
-      [](const Value& x) { return fold(reshape(x, {4, 2, 2}), {4, 4}, {1}, {1}, {1}); },
+      [](const Value& x) { return pad(fold(reshape(x, {4, 2, 2}), {4, 3}, {1}, {1}, {1}), {0, 1}, {0, 0}, 0); },
       [](const Value& x) { return gather(x, indices({3, 0, 0, 2}), 1); },
       [](const Value& x) { return scatter(x, indices({1, 1}), slice_axis(x, 0, 2, 2), 0, Combiner::add); },
       [](const Value& x) { return scatter(x, indices({1, 1}), slice_axis(x, 0, 2, 2), 0, Combiner::replace); },

@@ -1,4 +1,4 @@
-#include "compiler/regions/lower_small_scan.h"
+#include "compiler/regions/lower_small_loop.h"
 
 #include <algorithm>
 
@@ -12,6 +12,7 @@
 
 // The kernel's loops are the steps, a thread's vectors of examples, and the lanes of one vector. Going through several
 // vectors in each step hides the latency of the recurrence. The carries stay in memory and are updated in place.
+// In a `while` each vector goes through its own steps instead, and is made wider to the same end.
 
 namespace plait::compiler {
 namespace {
@@ -81,7 +82,7 @@ std::optional<ir::Graph> one_example(const ir::Graph& body, int64_t batch) {
   return ir::Graph(mapped(body.parameters()), mapped(body.results()));
 }
 
-/// A scan's step on single elements.
+/// A loop's step on single elements.
 struct ScalarStep {
   ScalarProgram program;
   int64_t batch = 1;
@@ -105,14 +106,24 @@ std::optional<ScalarStep> scalar_step(const ir::Graph& body, int64_t batch, cons
   return step;
 }
 
-class SmallScanLowering {
+bool stops_by_example(const ir::Node& node) { return node.is(ir::kWhile) && node[attr::by_example]; }
+
+/// Independent vectors side by side, where the registers can hold them and the cores have enough.
+int64_t latency_hiding_width(const ScalarStep& step, const Machine& machine) {
+  constexpr size_t kShortStep = 64;
+  constexpr int64_t kVectors = 4;
+  const bool gains = step.program.size() <= kShortStep && step.batch >= kVectors * step.width * machine.cores;
+  return gains ? kVectors * step.width : step.width;
+}
+
+class SmallLoopLowering {
  public:
-  SmallScanLowering(const ir::Node& scan, ScalarStep step, PlanBuilder& builder)
-      : scan_(scan),
-        body_(*scan[attr::body]),
+  SmallLoopLowering(const ir::Node& node, ScalarStep step, PlanBuilder& builder)
+      : node_(node),
+        body_(*node[attr::body]),
         step_(std::move(step)),
         builder_(builder),
-        carries_(ir::carry_count(scan)),
+        carries_(ir::carry_count(node)),
         vectors_((step_.batch + step_.width - 1) / step_.width) {}
 
   std::vector<View> lower(const std::vector<View>& inputs) {
@@ -122,12 +133,12 @@ class SmallScanLowering {
       if (i < carries_) {
         outputs.push_back(add_carry(inputs[i], axis));
       } else {
-        add_input(inputs[i], axis, /*is_sequence=*/i < carries_ + ir::sequence_count(scan_));
+        add_input(inputs[i], axis, /*is_sequence=*/i < carries_ + ir::sequence_count(node_));
       }
     }
     for (int64_t i = carries_; i < std::ssize(body_.results()); ++i) {
       const int64_t axis = batch_axis(body_.results()[i], step_.batch);
-      const ir::Type& type = scan_.types()[i];
+      const ir::Type& type = node_.types()[i];
       outputs.push_back(allocate(type.dtype, to_ints(type.shape), axis == kWhole ? kWhole : axis + 1));
       places_.push_back(place_of(outputs.back(), axis, /*is_sequence=*/true));
     }
@@ -164,7 +175,7 @@ class SmallScanLowering {
   Place place_of(const View& whole, int64_t axis, bool is_sequence) const {
     Place place{whole};
     if (is_sequence) {
-      const bool reverse = scan_[attr::reverse];
+      const bool reverse = node_[attr::reverse];
       place.first = without_leading_axis(sliced(whole, 0, reverse ? whole.shape[0] - 1 : 0, 1));
       place.step_stride = reverse ? -whole.strides[0] : whole.strides[0];
     }
@@ -227,24 +238,25 @@ class SmallScanLowering {
   /// As many as give each core a share whose carries fit its nearest cache.
   int64_t vectors_per_chunk(int64_t vectors) const {
     double bytes = 1;
-    for (int64_t i = 0; i < carries_; ++i) bytes += cost::bytes(scan_.types()[i]) / static_cast<double>(vectors_);
+    for (int64_t i = 0; i < carries_; ++i) bytes += cost::bytes(node_.types()[i]) / static_cast<double>(vectors_);
     const Machine& machine = builder_.machine();
     const auto fitting = static_cast<int64_t>(static_cast<double>(machine.cache_bytes) / 64 / bytes);
     return std::clamp<int64_t>(fitting, 1, (vectors + machine.cores - 1) / machine.cores);
   }
 
   void add_kernel(int64_t first_vector, int64_t vectors, int64_t width) {
-    const int64_t steps = scan_[attr::size].value();
+    const int64_t steps = node_.is(ir::kScan) ? node_[attr::size].value() : 1;
     Loop loop{.extents = {steps, vectors, width},
               .body = kernel_body(),
               .first_reduced = 3,
               .vector_loop = 2,
               .width = width};
+    if (node_.is(ir::kWhile)) loop.condition = stops_by_example(node_) ? 1 : 0;
     loop.chunked_loop = 1;
     loop.chunk_extent = vectors_per_chunk(vectors);
     loop.chunks = (vectors + loop.chunk_extent - 1) / loop.chunk_extent;
     loop.parallel =
-        loop.chunks > 1 && builder_.machine().cores > 1 && step_.cycles * static_cast<double>(steps) > 2 * cost::kTask;
+        loop.chunks > 1 && builder_.machine().cores > 1 && step_.cycles * cost::runs(node_) > 2 * cost::kTask;
     for (const Place& place : places_) {
       View view = place.first;
       view.offset += first_vector * place.vector_stride;
@@ -254,7 +266,7 @@ class SmallScanLowering {
     builder_.add(std::move(loop));
   }
 
-  const ir::Node& scan_;
+  const ir::Node& node_;
   const ir::Graph& body_;
   ScalarStep step_;
   PlanBuilder& builder_;
@@ -267,18 +279,27 @@ class SmallScanLowering {
 
 }  // namespace
 
-std::optional<std::vector<View>> lower_small_scan(const ir::Node& scan, const std::vector<View>& inputs,
+std::optional<std::vector<View>> lower_small_loop(const ir::Node& node, const std::vector<View>& inputs,
                                                   PlanBuilder& builder) {
-  const ir::Graph& given = *scan[attr::body];
+  const ir::Graph& given = *node[attr::body];
   auto is_empty = [](const ir::Value& value) { return numel(value.shape()) == 0; };
-  if (ir::has_effect(scan) || std::ranges::any_of(join(scan.inputs(), scan.outputs()), is_empty)) return std::nullopt;
-  if (scan[attr::size] == 0) return std::nullopt;
+  if (ir::has_effect(node) || std::ranges::any_of(join(node.inputs(), node.outputs()), is_empty)) return std::nullopt;
+  if (cost::runs(node) == 0) return std::nullopt;
 
-  const ir::Graph body = legalize({given.parameters(), call_flattened(given, given.parameters())});
-  std::optional<ScalarStep> step = scalar_step(body, likely_batch(body), builder.machine());
-  if (!step && likely_batch(body) > 1) step = scalar_step(body, 1, builder.machine());
-  if (!step || step->cycles > unfused_cycles(given, builder.machine())) return std::nullopt;
-  return SmallScanLowering(scan, std::move(*step), builder).lower(inputs);
+  ir::Values results = call_flattened(given, given.parameters());
+  // Each vector asks its own lanes whether to go on, so nothing asks the whole batch.
+  if (stops_by_example(node)) results[0] = ir::literal(false, bool_);
+  const ir::Graph body = legalize({given.parameters(), results});
+  const int64_t batch = stops_by_example(node) ? results[1].shape()[0].value() : likely_batch(body);
+
+  const Machine& machine = builder.machine();
+  std::optional<ScalarStep> step = scalar_step(body, batch, machine);
+  if (!step && batch > 1 && !stops_by_example(node)) step = scalar_step(body, 1, machine);
+  if (!step || step->cycles > unfused_cycles(given, machine)) return std::nullopt;
+  if (node.is(ir::kWhile)) step->width = latency_hiding_width(*step, machine);
+  std::vector<View> outputs = SmallLoopLowering(node, std::move(*step), builder).lower(inputs);
+  if (node.is(ir::kWhile)) outputs[0] = View::constant(false, bool_, {});
+  return outputs;
 }
 
 }  // namespace plait::compiler
