@@ -34,6 +34,7 @@ promotion and subgradients are those of PyTorch 2.14.
 | `out=` | never resizes |
 | `view_as_real`, `view_as_complex`, `conj` and `mH` of a complex tensor, indexing by a 0-d tensor | give copies |
 | `where`, `masked_fill`, `tril`, `triu`, indexing | an element that is left out puts no NaN into a derivative |
+| `norm`, `std` and their kin, where the result is 0 | the gradient is 0 and the second derivative, which does not exist, NaN |
 | `logsumexp` | a row that is all `-inf` has gradient 0 |
 | `var`, `std` and their `_mean` forms with `dim=()` | have the gradient of `dim=None`; PyTorch's is wrong |
 | `sort`, `argsort`, `topk` | are always stable and sorted |

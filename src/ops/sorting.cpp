@@ -15,12 +15,17 @@ namespace {
 using ir::Combiner;
 using ir::Value;
 
-/// The positions that sort `input` along `axis`. A 0-d input counts as a vector.
-Value order_of(const Tensor& input, int64_t axis, bool descending) {
+/// The positions that sort `input` along `axis`, or the first `count` of them. A 0-d input counts as a vector.
+Value order_of(const Tensor& input, int64_t axis, bool descending, std::optional<Size> count = {}) {
   require_real(input);
   const Value x = at_least_vector(value_of(input));
   const int64_t last = x.rank() - 1;
-  return move_axis(ir::argsort(move_axis(x, axis, last), descending), last, axis);
+  return move_axis(ir::argsort(move_axis(x, axis, last), descending, count), last, axis);
+}
+
+void require_count(const Tensor& input, int64_t axis, Size k, int64_t least) {
+  const Size size = atleast_1d(input).size(axis);
+  require<ValueError>(k >= least && k <= size, "k={} is out of range for size {}", k, size);
 }
 
 Value nonempty_order(const Tensor& input, int64_t axis) {
@@ -71,17 +76,16 @@ Tensor argsort(const Tensor& input, int64_t dim, bool descending) {
 TensorPair topk(const Tensor& input, Size k, int64_t dim, bool largest) {
   return operation("topk", [&] {
     const int64_t axis = wrap_dim(dim, input.dim());
-    const Value order = order_of(input, axis, largest);
-    require<ValueError>(k >= 0 && k <= order.shape()[axis], "k={} is out of range for size {}", k, order.shape()[axis]);
-    return elements_at(input, input.dim() == 0 ? order : slice_axis(order, axis, 0, k), axis);
+    require_count(input, axis, k, 0);
+    return elements_at(input, order_of(input, axis, largest, input.dim() == 0 ? 1 : k), axis);
   });
 }
 
 TensorPair kthvalue(const Tensor& input, Size k, int64_t dim, bool keepdim) {
   return operation("kthvalue", [&] {
     const int64_t axis = wrap_dim(dim, input.dim());
-    const Value order = order_of(input, axis, /*descending=*/false);
-    require<ValueError>(k >= 1 && k <= order.shape()[axis], "k={} is out of range for size {}", k, order.shape()[axis]);
+    require_count(input, axis, k, 1);
+    const Value order = order_of(input, axis, /*descending=*/false, k);
     return elements_at(input, slice_axis(order, axis, k - 1, 1), axis, keepdim);
   });
 }

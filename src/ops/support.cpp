@@ -193,7 +193,7 @@ Value log_add_exp(const Value& a, const Value& b) {
 }
 
 Value log_sum_exp(const Value& x, const Ints& axes) {
-  if (axes.empty()) return x;
+  if (axes.empty() && !is_complex(x.dtype())) return x;
   const Value peak = reduce(detach(real(x)), axes, Combiner::max);
   const Value shift = convert(select(is_finite(peak), peak, 0), x.dtype());
   const Value total = sum(exp(x - spread(shift, x.shape(), axes)), axes);

@@ -173,14 +173,20 @@ Value cumulate(const Value& x, int64_t axis, Combiner combiner) {
 
 constinit const Primitive kArgsort{
     .name = "argsort",
-    .infer = [](const Values& inputs, const Attributes&) -> Types {
+    .infer = [](const Values& inputs, const Attributes& a) -> Types {
       require_axis(0, inputs[0].rank());
       require_combinable(Combiner::max, inputs[0].dtype());
-      return {{int64, inputs[0].shape()}};
+      const Size count = a[attr::count];
+      require<ShapeError>(!provably_less(count, 0) && !provably_less(inputs[0].shape().back(), count),
+                          "cannot take the first {} of the last axis of shape {}", count, inputs[0].shape());
+      return {{int64, placed(inputs[0].shape(), {inputs[0].rank() - 1}, {count})}};
     },
     .batch = batch_along_leading_axis,
 };
 
-Value argsort(const Value& x, bool descending) { return apply(kArgsort, {x}, {attr::descending(descending)}); }
+Value argsort(const Value& x, bool descending, std::optional<Size> count) {
+  require_axis(0, x.rank());
+  return apply(kArgsort, {x}, {attr::descending(descending), attr::count(count.value_or(x.shape().back()))});
+}
 
 }  // namespace plait::ir

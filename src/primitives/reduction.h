@@ -22,13 +22,14 @@ inline Value sum(const Value& x, const Ints& axes) { return reduce(x, axes, Comb
 Value cumulate(const Value& x, int64_t axis, Combiner combiner);
 extern const Primitive kCumulate;  // axis, combiner
 
-/// The int64 indices that sort the last axis, stably, with NaN as the largest value.
-Value argsort(const Value& x, bool descending);
-extern const Primitive kArgsort;  // descending
+/// The int64 indices that sort the last axis, stably, with NaN as the largest value; only the first `count`, if given.
+Value argsort(const Value& x, bool descending, std::optional<Size> count = {});
+extern const Primitive kArgsort;  // descending, count
 
 namespace attr {
 inline constexpr Key<Combiner> combiner{"combiner"};
 inline constexpr Key<bool> descending{"descending"};
+inline constexpr Key<Size> count{"count"};
 }  // namespace attr
 
 }  // namespace plait::ir

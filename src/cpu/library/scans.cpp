@@ -119,10 +119,11 @@ struct Keyed {
   int64_t index;
 };
 
+constexpr int64_t kShortestRadixSort = 64;
+
 /// Stable. Long rows go by radix, one pass for each byte in which their keys differ.
 void sort_by_key(std::vector<Keyed>& items, std::vector<Keyed>& scratch) {
-  constexpr size_t kShortestRadixSort = 64;
-  if (items.size() < kShortestRadixSort) {
+  if (std::ssize(items) < kShortestRadixSort) {
     for (size_t i = 1; i < items.size(); ++i) {
       for (size_t j = i; j > 0 && items[j].key < items[j - 1].key; --j) std::swap(items[j], items[j - 1]);
     }
@@ -141,20 +142,41 @@ void sort_by_key(std::vector<Keyed>& items, std::vector<Keyed>& scratch) {
   }
 }
 
+/// Leaves the first `count` of the stable order in `items`. Once the heap has settled, a key costs one comparison.
+template <typename KeyAt>
+void select_first(std::vector<Keyed>& items, int64_t count, int64_t length, const KeyAt& key_at) {
+  auto before = [](const Keyed& a, const Keyed& b) { return a.key != b.key ? a.key < b.key : a.index < b.index; };
+  for (int64_t i = 0; i < count; ++i) items[i] = {key_at(i), i};
+  std::make_heap(items.begin(), items.end(), before);
+  for (int64_t i = count; i < length; ++i) {
+    if (key_at(i) >= items.front().key) continue;
+    std::pop_heap(items.begin(), items.end(), before);
+    items.back() = {key_at(i), i};
+    std::push_heap(items.begin(), items.end(), before);
+  }
+  std::sort_heap(items.begin(), items.end(), before);
+}
+
 void argsort(const ir::Attributes& attributes, const std::vector<Array>& inputs, const std::vector<Array>& outputs) {
   const Array& input = inputs[0];
-  if (input.numel() == 0) return;
+  if (outputs[0].numel() == 0) return;
   const int64_t length = input.shape.back();
+  const int64_t count = outputs[0].shape.back();
+  const bool selects = count <= (length < kShortestRadixSort ? length / 4 : length / 32);
   const uint64_t flip = attributes[ir::attr::descending] ? ~uint64_t{0} : 0;
   in_ranges(input.numel() / length, 8 * length, [&](int64_t begin, int64_t end) {
-    std::vector<Keyed> items(length);
+    std::vector<Keyed> items(selects ? count : length);
     std::vector<Keyed> scratch;
-    for (int64_t row = begin * length; row < end * length; row += length) {
+    for (int64_t row = begin; row < end; ++row) {
       with_real_type(input.dtype, [&]<typename T>(T) {
-        for (int64_t i = 0; i < length; ++i) items[i] = {sort_key(input.as<T>()[row + i]) ^ flip, i};
+        auto key_at = [elements = input.as<T>() + row * length, flip](int64_t i) {
+          return sort_key(elements[i]) ^ flip;
+        };
+        if (selects) return select_first(items, count, length, key_at);
+        for (int64_t i = 0; i < length; ++i) items[i] = {key_at(i), i};
+        sort_by_key(items, scratch);
       });
-      sort_by_key(items, scratch);
-      for (int64_t i = 0; i < length; ++i) outputs[0].as<int64_t>()[row + i] = items[i].index;
+      for (int64_t i = 0; i < count; ++i) outputs[0].as<int64_t>()[row * count + i] = items[i].index;
     }
   });
 }

@@ -89,6 +89,16 @@ def test_a_norm_at_zero_has_a_subgradient_but_no_second_derivative(outer, inner)
     assert not outer(inner(lambda x: x.norm() ** 2))(origin).isfinite().any()
 
 
+@pytest.mark.parametrize("order", [2, 3.5])
+def test_differences_of_a_norms_gradient_diverge_at_zero(order):
+    """So the 0 that PyTorch's forward-over-reverse gives there is no second derivative."""
+    gradient = plait.grad(lambda x: plait.linalg.vector_norm(x, order))
+    for step in (1e-3, 1e-6):
+        quotient = (gradient(doubles([step, 0])) - gradient(doubles([-step, 0]))) / (2 * step)
+        assert quotient[0].item() == pytest.approx(1 / step)
+    assert plait.jacfwd(gradient)(doubles([0, 0])).isnan().all()
+
+
 def test_the_distance_from_a_point_to_itself_is_smooth():
     points = doubles([[0], [2]])
     hessian = plait.hessian(lambda x: plait.cdist(x, x).square().sum())(points)
