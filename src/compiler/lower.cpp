@@ -198,6 +198,7 @@ class Lowering {
       Factor factor{builder_.in_memory(view)};
       if (hoister_ && hoister_->is_shared(factor.view)) {
         factor.relayout = [this, view](const Ints& order) { return hoister_->relayout(view, order); };
+        factor.tiles = hoister_->tiles;
       }
       return factor;
     };

@@ -13,6 +13,7 @@ struct Hoister {
   std::function<bool(const View& view)> is_shared;
   /// Copies a shared view once, before the tiles run, with its axes in `order`.
   std::function<View(const View& view, const Ints& order)> relayout;
+  int64_t tiles;
 };
 
 /// Adds the steps that compute `graph` from `arguments` into `results`.

@@ -70,7 +70,8 @@ struct Loop {
   std::optional<int> condition;
 
   /// For a copy whose source is contiguous along the loop just outside the vector loop: that loop steps by so many
-  /// rows, as the vector loop does, and each block is transposed in registers. Otherwise 1.
+  /// rows, as the vector loop does, and each block is transposed in registers. Otherwise 1. Where this or
+  /// `width` is no power of two, the block is dense in the operand that is contiguous along it.
   int64_t block_rows = 1;
 
   /// `chunked_loop` is cut into `chunks` independent runs of `chunk_extent`; the last also takes the remainder.

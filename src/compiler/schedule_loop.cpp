@@ -347,6 +347,17 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
   loop.vector_loop = loop.first_reduced - 1;
   loop.block_rows = block(inner[0]);
   loop.width = block(inner[1]);
+  // A few interleaved rows, as of points in space, are taken all at once.
+  auto is_interleaved = [&](int64_t side) {
+    const int64_t extent = runs[inner[side]].extent;
+    return extent < 8 && block(inner[1 - side]) == lanes &&
+           operands_[side].view.strides[runs[inner[1 - side]].axes.back()] == extent;
+  };
+  if (is_interleaved(0)) {
+    loop.block_rows = runs[inner[0]].extent;
+  } else if (is_interleaved(1)) {
+    loop.width = runs[inner[1]].extent;
+  }
 
   const auto tasks = static_cast<int64_t>(static_cast<double>(product(shape_)) / 2 / cost::kTask) + 1;
   const int64_t longest = std::max_element(loop.extents.begin(), loop.extents.end()) - loop.extents.begin();

@@ -68,10 +68,11 @@ int64_t span(const Axes& axes, int64_t Axis::* operand, int64_t count, DType dty
 }
 
 /// The cycles of one step in depth for `strip` rows by `columns`: bound by two multiplies or two loads a cycle, and by
-/// the latency of one.
+/// the latency of one. The vectors often come from the second cache, so a taller strip is a little better.
 double step_cycles(int64_t strip, int64_t columns, int64_t lanes) {
   const int64_t vectors = ceil_div(columns, lanes);
-  return static_cast<double>(std::max({strip * vectors, strip + vectors + 2, int64_t{8}})) / 2;
+  return static_cast<double>(std::max({strip * vectors, strip + vectors + 2, int64_t{8}})) / 2 +
+         0.2 * static_cast<double>(vectors);
 }
 
 double kernel_cycles(const Matmul& matmul, int64_t lanes) {
@@ -263,7 +264,11 @@ View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& rig
     const double for_readers = choice.columns.empty() ? 0 : readers[position(*c.labels, choice.columns.back())];
     const double copying = in_order ? 0.3 : 2 * cost::kTransposition;
     const double per_element = choice.into_target ? 0 : target ? copying : for_readers + (in_order ? 0 : 0.05);
-    return choice.schedule(builder.options()).second + per_element * static_cast<double>(product(shape));
+    const double relayout = choice.relayout_b
+                                ? 2 * cost::kTransposition * static_cast<double>(product(choice.b.view.shape)) /
+                                      static_cast<double>(choice.vectorized->tiles)
+                                : 0;
+    return choice.schedule(builder.options()).second + relayout + per_element * static_cast<double>(product(shape));
   };
   std::vector<double> costs(choices.size());
   std::transform(choices.begin(), choices.end(), costs.begin(), cycles);

@@ -11,6 +11,7 @@ struct Factor {
   View view;
   /// Set if the factor is the same for every tile, so that one copy serves them all: gives it with its axes in `order`.
   std::function<View(const Ints& order)> relayout;
+  int64_t tiles = 1;
 };
 
 /// Adds the steps of the contraction `node`, and gives its result: in `target` if there is one.

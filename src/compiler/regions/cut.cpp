@@ -54,7 +54,7 @@ class Slicer {
     if (const auto known = values_.find(key); known != values_.end()) return known->second;
     if (const int producer = flow_.producer(outer); producer != kOutside) {
       const Dataflow::Vertex& vertex = flow_.vertices[producer];
-      if (axis == kWhole && vertex.constant && own_constants_) return outer;
+      if (axis == kWhole && vertex.constant && (own_constants_ || outer.node().inputs().empty())) return outer;
       const Link* link = is_free(outer.node()) ? link_to(vertex, axis) : nullptr;
       if (link != nullptr) return values_.emplace(key, rebuilt(outer.node(), *link)).first->second;
     }

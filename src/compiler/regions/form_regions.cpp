@@ -22,6 +22,14 @@ constexpr int kMostSeeds = 12;
 /// A region has to gain this share of its time, since the model is rough and a plain plan compiles sooner.
 constexpr double kLeastGain = 0.05;
 
+/// Where a graph runs.
+struct Setting {
+  Machine machine;
+  /// How many times for each call.
+  int64_t runs = 1;
+  bool lanes_only = false;
+};
+
 /// How one stage is to run.
 struct Schedule {
   int stage;
@@ -59,16 +67,17 @@ Ints tile_extents(int64_t extent) {
   return extents;
 }
 
-Schedule schedule_stage(const Cut& cut, int stage, const Machine& machine, bool lanes_only) {
+Schedule schedule_stage(const Cut& cut, int stage, const Setting& setting) {
   const std::vector<int>& members = cut.stages()[stage];
-  const StageCost cost(cut, members, machine);
+  const Machine& machine = setting.machine;
+  const StageCost cost(cut, members, machine, setting.runs);
   const double whole = cost.whole();
   Schedule best{stage};
   auto consider = [&](double cycles, int64_t tile_extent, ScalarProgram lanes) {
     if (whole - cycles > std::max(best.gain, kLeastGain * whole))
       best = {stage, whole - cycles, tile_extent, std::move(lanes)};
   };
-  for (int64_t extent : lanes_only ? Ints{} : tile_extents(cut.extent())) {
+  for (int64_t extent : setting.lanes_only ? Ints{} : tile_extents(cut.extent())) {
     constexpr double kSecondBody = 1.03;
     consider(cost.in_tiles(extent) * (cut.extent() % extent == 0 ? 1 : kSecondBody), extent, {});
   }
@@ -76,7 +85,10 @@ Schedule schedule_stage(const Cut& cut, int stage, const Machine& machine, bool 
   const bool fills_lanes = cut.extent() >= machine.lanes(float64);
   auto is_small = [&](int member) { return can_scalarize(cut.flow().node(member), cut.extent()); };
   if (!fills_lanes || cost.short_vectors() == 0 || !std::all_of(members.begin(), members.end(), is_small)) return best;
-  if (std::optional<ScalarProgram> program = scalarize(*slice_stage(cut, members, 1, /*own_constants=*/true).body)) {
+  const double longest = cost.longest_program(whole - best.gain + cost.short_vectors());
+  if (longest < 1) return best;
+  if (std::optional<ScalarProgram> program =
+          scalarize(*slice_stage(cut, members, 1, /*own_constants=*/true).body, longest)) {
     const double cycles = cost.in_lanes(*program) - cost.short_vectors();
     const int64_t extent = lane_tile_extent(*program, cut.extent(), machine);
     consider(cycles, extent, std::move(*program));
@@ -84,11 +96,11 @@ Schedule schedule_stage(const Cut& cut, int stage, const Machine& machine, bool 
   return best;
 }
 
-Candidate assess(Cut cut, const Machine& machine, bool lanes_only) {
+Candidate assess(Cut cut, const Setting& setting) {
   Candidate candidate{std::move(cut)};
   for (int stage = 0; stage < std::ssize(candidate.cut.stages()); ++stage) {
     if (candidate.cut.stages()[stage].empty()) continue;
-    Schedule schedule = schedule_stage(candidate.cut, stage, machine, lanes_only);
+    Schedule schedule = schedule_stage(candidate.cut, stage, setting);
     if (schedule.gain == 0) continue;
     candidate.gain += schedule.gain;
     candidate.schedules.push_back(std::move(schedule));
@@ -96,7 +108,8 @@ Candidate assess(Cut cut, const Machine& machine, bool lanes_only) {
   return candidate;
 }
 
-std::optional<Candidate> best_candidate(const Dataflow& flow, const Machine& machine, bool lanes_only) {
+std::optional<Candidate> best_candidate(const Dataflow& flow, const Setting& setting) {
+  const Machine& machine = setting.machine;
   std::vector<double> weights;
   for (const Dataflow::Vertex& vertex : flow.vertices) weights.push_back(cost::node(*vertex.node, machine));
   if (std::reduce(weights.begin(), weights.end()) < cost::kBarrier / 8) return std::nullopt;
@@ -115,7 +128,8 @@ std::optional<Candidate> best_candidate(const Dataflow& flow, const Machine& mac
       };
       auto follow = [&](const std::function<bool(int, const Link&)>& allowed, bool in_lanes) {
         if (!allowed(static_cast<int>(seed), link)) return false;
-        Candidate candidate = assess(Cut(flow, static_cast<int>(seed), link, allowed), machine, in_lanes);
+        Candidate candidate =
+            assess(Cut(flow, static_cast<int>(seed), link, allowed), {machine, setting.runs, in_lanes});
         bool all_small = true;
         for (int node = 0; node < flow.size(); ++node) {
           followed.insert(candidate.cut.link(node));
@@ -127,13 +141,13 @@ std::optional<Candidate> best_candidate(const Dataflow& flow, const Machine& mac
       if (followed.contains(&link)) continue;
       ++count;
       // Where some nodes are too large for lanes, the others may still gain from them.
-      if (lanes_only || !follow(fits, false)) follow(fits_lanes, true);
+      if (setting.lanes_only || !follow(fits, false)) follow(fits_lanes, true);
     }
   }
   return best;
 }
 
-ir::Graph form(const ir::Graph& graph, const Machine& machine, bool lanes_only);
+ir::Graph form(const ir::Graph& graph, const Setting& setting);
 
 /// Rebuilds a graph stage by stage, with the scheduled stages as regions.
 class Rebuilder {
@@ -181,9 +195,9 @@ class Rebuilder {
       region.outputs.push_back({link.combiner, link.output, flow_.node(member).types()[0]});
     }
     if (!in_lanes) {
-      region.body = with_lanes(*slice.body);
+      region.body = with_lanes(*slice.body, region.extent / region.tile_extent);
       if (const int64_t rest = region.extent % region.tile_extent; rest > 0) {
-        region.remainder = with_lanes(*slice_stage(cut_, members, rest, /*own_constants=*/false).body);
+        region.remainder = with_lanes(*slice_stage(cut_, members, rest, /*own_constants=*/false).body, 1);
       }
     }
     const ir::Values results = tiles(std::move(region), mapped(slice.inputs));
@@ -191,10 +205,10 @@ class Rebuilder {
   }
 
   /// A tile runs on one core.
-  ir::GraphRef with_lanes(const ir::Graph& body) const {
+  ir::GraphRef with_lanes(const ir::Graph& body, int64_t runs) const {
     Machine core = machine_;
     core.cores = 1;
-    return std::make_shared<const ir::Graph>(form(body, core, /*lanes_only=*/true));
+    return std::make_shared<const ir::Graph>(form(body, {core, runs, /*lanes_only=*/true}));
   }
 
   const Cut& cut_;
@@ -205,19 +219,19 @@ class Rebuilder {
   ir::ValueMap<ir::Value> values_;
 };
 
-ir::Graph form(const ir::Graph& graph, const Machine& machine, bool lanes_only) {
+ir::Graph form(const ir::Graph& graph, const Setting& setting) {
   ir::Graph current = graph;
   for (int round = 0; round < kMostRounds; ++round) {
     const Dataflow flow(current);
-    const std::optional<Candidate> candidate = best_candidate(flow, machine, lanes_only);
+    const std::optional<Candidate> candidate = best_candidate(flow, setting);
     if (!candidate) break;
-    current = Rebuilder(*candidate, machine).rebuild();
+    current = Rebuilder(*candidate, setting.machine).rebuild();
   }
   return current;
 }
 
 }  // namespace
 
-ir::Graph form_regions(const ir::Graph& graph, const Machine& machine) { return form(graph, machine, false); }
+ir::Graph form_regions(const ir::Graph& graph, const Machine& machine) { return form(graph, {machine}); }
 
 }  // namespace plait::compiler

@@ -129,7 +129,7 @@ class TileLowering {
       view.offset += outer.offset;
       return inner_port(inner, hoist(view, order), kWhole, 0);
     };
-    return {is_shared, relayout};
+    return {is_shared, relayout, tiles_.count};
   }
 
   std::shared_ptr<const Plan> lower_body(const ir::GraphRef& body, int64_t extent) {

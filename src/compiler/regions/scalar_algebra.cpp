@@ -1,7 +1,6 @@
 #include "compiler/regions/scalar_algebra.h"
 
 #include <bit>
-#include <string_view>
 
 #include "primitives/elementwise.h"
 
@@ -15,7 +14,9 @@ constexpr int kNone = Instruction::kNone;
 }
 
 size_t ScalarAlgebra::KeyHasher::operator()(const Key& key) const {
-  return std::hash<std::string_view>()({reinterpret_cast<const char*>(key.data()), sizeof(key)});
+  uint64_t hash = 0;
+  for (int64_t word : key) hash = (hash + word) * 0x9e3779b97f4a7c15;
+  return hash ^ (hash >> 32);
 }
 
 Term ScalarAlgebra::intern(const Key& key, const Instruction& instruction) {

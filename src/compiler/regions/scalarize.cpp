@@ -1,5 +1,7 @@
 #include "compiler/regions/scalarize.h"
 
+#include <unordered_set>
+
 #include "compiler/cost.h"
 #include "compiler/regions/scalar_algebra.h"
 #include "compiler/view.h"
@@ -15,11 +17,12 @@ using Terms = std::vector<Term>;
 constexpr Term kZero = ScalarAlgebra::kZero;
 
 /// What one node may visit, most of it structural zeros where it comes near this.
-constexpr double kLargestNode = 1 << 15;
+constexpr double kLargestNode = 1 << 16;
 /// These bound the time that unrolling takes, and that LLVM takes afterwards.
-constexpr double kMostVisits = 1 << 20;
-constexpr size_t kMostTerms = 40'000;
-constexpr size_t kLongestProgram = 16'000;
+constexpr double kMostVisits = 1 << 21;
+constexpr double kLongestProgram = 48'000;
+/// Where nothing folds, longer straight-line code is no faster than loops.
+constexpr double kMostDenseOperations = 16'000;
 
 /// How many elements a node visits, where its indices are constant.
 double visits(const Node& node) {
@@ -30,6 +33,22 @@ double visits(const Node& node) {
   return count;
 }
 
+/// How many operations `graph` takes on values that hold no structural zeros, where nothing is going to fold.
+double dense_operations(const Graph& graph) {
+  std::unordered_set<int64_t> sparse;
+  double count = 0;
+  for (const Node* node : graph.nodes()) {
+    auto is_sparse = [&](const Value& input) { return sparse.contains(input.id()); };
+    if (node->is(kZeros) || node->is(kEmbedDiagonal) || node->is(kCapture) || node->is(kIota) ||
+        std::any_of(node->inputs().begin(), node->inputs().end(), is_sparse)) {
+      sparse.insert(node->id());
+    } else if (node->primitive().elementwise || node->is(kContract)) {
+      count += visits(*node);
+    }
+  }
+  return count;
+}
+
 /// A view of `shape` whose addresses are row-major positions.
 View positions(const Shape& shape) { return {.shape = to_ints(shape), .strides = contiguous_strides(to_ints(shape))}; }
 
@@ -37,27 +56,34 @@ Terms pick_at(const Terms& terms, const View& view) { return pick(terms, address
 
 class Scalarizer {
  public:
+  explicit Scalarizer(double longest) : longest_(std::min(longest, kLongestProgram)) {}
+
   std::optional<ScalarProgram> run(const Graph& graph) {
+    double all_visits = 0;
+    for (const Node* node : graph.nodes()) {
+      if (!can_scalarize(*node, 1)) return std::nullopt;
+      all_visits += visits(*node);
+    }
+    if (all_visits > kMostVisits || dense_operations(graph) > std::min(longest_, kMostDenseOperations))
+      return std::nullopt;
     for (int input = 0; input < std::ssize(graph.parameters()); ++input) {
       const Value& parameter = graph.parameters()[input];
       if (cost::elements(parameter.type()) > kLargestNode) return std::nullopt;
       Terms& terms = values_[parameter.id()];
       for (int64_t i = 0; i < count(parameter); ++i) terms.push_back(algebra_.load(input, i, parameter.dtype()));
     }
-    double visited = 0;
     for (const Node* node : graph.nodes()) {
-      visited += visits(*node);
-      if (!can_scalarize(*node, 1) || visited > kMostVisits) return std::nullopt;
       values_[node->id()] = unroll(*node);
       if (is_exhausted()) return std::nullopt;
     }
     ScalarProgram program = linearized(graph.results());
-    return program.size() <= kLongestProgram ? std::optional(std::move(program)) : std::nullopt;
+    return static_cast<double>(program.size()) <= longest_ ? std::optional(std::move(program)) : std::nullopt;
   }
 
  private:
   static int64_t count(const Value& value) { return numel(value.shape()).value(); }
-  bool is_exhausted() const { return algebra_.terms().size() > kMostTerms; }
+  /// Some terms turn out to be dead, hence the margin.
+  bool is_exhausted() const { return static_cast<double>(algebra_.terms().size()) > 1.5 * longest_; }
   const Terms& input(const Node& node, size_t i) const { return values_.at(node.inputs()[i].id()); }
 
   Terms unroll(const Node& node) {
@@ -260,6 +286,7 @@ class Scalarizer {
     return program;
   }
 
+  double longest_;
   ScalarAlgebra algebra_;
   ValueMap<Terms> values_;
 };
@@ -275,6 +302,8 @@ bool can_scalarize(const Node& node, int64_t extent) {
          visits(node) <= kLargestNode * static_cast<double>(extent);
 }
 
-std::optional<ScalarProgram> scalarize(const Graph& example) { return Scalarizer().run(example); }
+std::optional<ScalarProgram> scalarize(const Graph& example, double longest) {
+  return Scalarizer(longest).run(example);
+}
 
 }  // namespace plait::compiler

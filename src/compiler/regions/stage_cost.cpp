@@ -13,6 +13,8 @@ namespace plait::compiler {
 namespace {
 
 constexpr int kOutside = Dataflow::kOutside;
+/// Compiling an instruction takes about 100,000 cycles, of which each call bears this much.
+constexpr double kCompilationShare = 10;
 
 /// The memory behind an input.
 struct Source {
@@ -52,8 +54,11 @@ double short_run_cycles(const ir::Node& node, const Link& link) {
 
 }  // namespace
 
-StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machine& machine)
-    : machine_(machine), cores_(static_cast<double>(machine.cores)), extent_(cut.extent()) {
+StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machine& machine, int64_t runs)
+    : machine_(machine),
+      cores_(static_cast<double>(machine.cores)),
+      extent_(cut.extent()),
+      compilation_(kCompilationShare / static_cast<double>(runs)) {
   const Dataflow& flow = cut.flow();
   std::map<int, Step> steps;
   std::set<std::pair<int, int64_t>> reads;
@@ -129,6 +134,11 @@ double StageCost::in_tiles(int64_t tile_extent) const {
   return std::ceil(tiles / cores_) * tile + combining + (cores_ > 1 ? cost::kBarrier : cost::kStep);
 }
 
+double StageCost::longest_program(double cycles) const {
+  const double vectors = std::ceil(static_cast<double>(extent_) / static_cast<double>(machine_.lanes(float32)));
+  return (cycles - in_lanes({})) / (compilation_ + vectors * cost::access(1, 1) / cores_);
+}
+
 double StageCost::in_lanes(const ScalarProgram& program) const {
   double example = 0;
   for (const Instruction& instruction : program) {
@@ -139,8 +149,7 @@ double StageCost::in_lanes(const ScalarProgram& program) const {
     example += cycles / static_cast<double>(std::min(machine_.lanes(instruction.dtype), extent_));
   }
   const double memory = streamed_bytes_ * cost::byte(streamed_bytes_ / cores_, machine_);
-  // Compiling an instruction takes about 100,000 cycles, of which a call bears its share.
-  const double compilation = 10 * static_cast<double>(program.size());
+  const double compilation = compilation_ * static_cast<double>(program.size());
   return (example * static_cast<double>(extent_) + memory) / cores_ + cost::kBarrier + compilation;
 }
 

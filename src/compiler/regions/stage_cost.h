@@ -7,12 +7,15 @@ namespace plait::compiler {
 /// The cycles from start to end of a stage, on all cores, for each way to run it.
 class StageCost {
  public:
-  StageCost(const Cut& cut, const std::vector<int>& stage, const Machine& machine);
+  /// The stage `runs` so many times in one call.
+  StageCost(const Cut& cut, const std::vector<int>& stage, const Machine& machine, int64_t runs);
 
   /// One step after another, each over the whole axis.
   double whole() const;
   double in_tiles(int64_t tile_extent) const;
   double in_lanes(const ScalarProgram& program) const;
+  /// No longer one runs in lanes within `cycles`.
+  double longest_program(double cycles) const;
   /// What the first two leave out: the cost of vectors that the innermost axes are too short to fill.
   double short_vectors() const { return short_vectors_ / cores_; }
 
@@ -26,6 +29,8 @@ class StageCost {
   const Machine& machine_;
   double cores_;
   int64_t extent_;
+  /// What one run bears of compiling one instruction.
+  double compilation_;
   std::vector<Step> steps_;
   double short_vectors_ = 0;
   /// The inputs and results that are cut, the inputs that are not, and the results that are combined.

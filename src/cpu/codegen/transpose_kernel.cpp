@@ -36,6 +36,16 @@ Regs transposed(const Regs& rows) {
   return regrouped(vectors, std::ssize(rows));
 }
 
+/// For a matrix of `rows` in one vector, of which one extent is small.
+Reg transposed(Reg matrix, int64_t rows) {
+  Ints indices;
+  for (int64_t lane = 0; lane < matrix.width; ++lane)
+    indices.push_back(lane % rows * (matrix.width / rows) + lane / rows);
+  return shuffle(matrix, indices);
+}
+
+bool is_power_of_two(int64_t count) { return (count & (count - 1)) == 0; }
+
 struct Transposition {
   Emitter& emitter;
   LoopWords words;
@@ -60,8 +70,12 @@ struct Transposition {
     const Reg source_pitch = emitter.word(words.stride(kSource, words.loops - 1));
     const Reg target_pitch = emitter.word(words.stride(kTarget, words.loops - 2));
     Regs lines;
-    for (int64_t i = 0; i < columns; ++i, source = source + source_pitch) lines.push_back(load(source, bits, rows));
-    for (Reg line : transposed(lines)) {
+    for (int64_t i = 0; i < columns && is_power_of_two(rows); ++i, source = source + source_pitch)
+      lines.push_back(load(source, bits, rows));
+    if (!is_power_of_two(columns)) return store(target, transposed(concatenate(lines), columns));
+    lines = is_power_of_two(rows) ? transposed(lines)
+                                  : regrouped({transposed(load(source, bits, rows * columns), columns)}, columns);
+    for (Reg line : lines) {
       store(target, line);
       target = target + target_pitch;
     }

@@ -106,7 +106,7 @@ TEST(Contractions, MatchThreeLoopsAtAwkwardSizesAndLayouts) {
 TEST(Copies, TransposeEveryWidthOfElementAtAwkwardSizes) {
   Random random(2);
   for (const DType dtype : {uint8, bfloat16, float32, int64}) {
-    for (const Ints& shape : {Ints{3, 2, 100}, Ints{2, 45, 3}, Ints{1, 300, 517}}) {
+    for (const Ints& shape : {Ints{3, 2, 100}, Ints{2, 45, 3}, Ints{2, 7, 37}, Ints{1, 300, 517}}) {
       const Value x = parameter({dtype, to_shape(shape)});
       const Graph graph({x}, {transpose(x, {0, 2, 1})});
       const Array input = random_array(random, x.type());
