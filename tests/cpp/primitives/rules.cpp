@@ -26,7 +26,8 @@ const std::vector<Map>& linear_maps() {
       [](const Value& x) { return cumulate(x, 1, Combiner::add); },
       [](const Value& x) { return reshape(windows(x, {1}, {2}, {1}, {2}), {4, 4}); },
       [](const Value& x) { return pad(fold(reshape(x, {4, 2, 2}), {4, 3}, {1}, {1}, {1}), {0, 1}, {0, 0}, 0); },
-      [](const Value& x) { return gather(x, indices({3, 0, 0, 2}), 1); },
+      [](const Value& x) { return gather(x, indices({3, 0, 0, 2}), 0); },
+      [](const Value& x) { return take_along(x, convert(abs(matrix) * 4, int64), 1); },
       [](const Value& x) { return scatter(x, indices({1, 1}), slice_axis(x, 0, 2, 2), 0, Combiner::add); },
       [](const Value& x) { return scatter(x, indices({1, 1}), slice_axis(x, 0, 2, 2), 0, Combiner::replace); },
       [](const Value& x) { return contract(x, {0, 1}, matrix, {1, 2}, {0, 2}); },
@@ -39,6 +40,7 @@ const std::vector<Map>& linear_maps() {
 TEST(Rules, HoldForEachStructuralPrimitive) {
   for (size_t i = 0; i < linear_maps().size(); ++i) {
     SCOPED_TRACE(i);
+    ASSERT_EQ(to_ints(linear_maps()[i](random_data(kShape)).shape()), kShape);
     expect_transforms_hold([&](const Value& x) { return sin(linear_maps()[i](sin(x))); }, kShape);
   }
 }
