@@ -39,7 +39,7 @@ def leibniz(a):
 
 
 def autograd_jacobian(f):
-    return lambda a: torch.autograd.functional.jacobian(f, a, create_graph=True)
+    return lambda a: torch.autograd.functional.jacobian(f, a)
 
 
 def test_solve_and_its_derivatives_share_one_factorization():
@@ -63,18 +63,23 @@ def test_det_has_its_derivatives_at_every_rank(rank):
     exact = torch.randint(-3, 4, (4, rank)).double() @ torch.randint(-3, 4, (rank, 4)).double()
     rounded = randn(4, rank) @ randn(rank, 4)
     for a in (exact, rounded):
-        first = autograd_jacobian(leibniz)
-        second = autograd_jacobian(first)(a)
+        first = autograd_jacobian(leibniz)(a)
+        second = torch.autograd.functional.hessian(leibniz, a)
         for inner in (func.jacrev, func.jacfwd):
-            torch.testing.assert_close(inner(torch.linalg.det)(a), first(a))
+            torch.testing.assert_close(inner(torch.linalg.det)(a), first)
             for outer in (func.jacrev, func.jacfwd):
                 torch.testing.assert_close(outer(inner(torch.linalg.det))(a), second)
 
 
 def test_det_has_its_third_derivative_at_a_singular_matrix():
     a = torch.arange(16.0, dtype=torch.float64).view(4, 4)
-    expected = autograd_jacobian(autograd_jacobian(autograd_jacobian(leibniz)))(a)
-    torch.testing.assert_close(func.jacrev(func.hessian(torch.linalg.det))(a), expected)
+    u, v = randn(2, 4, 4)
+    x = a.clone().requires_grad_()
+    expected = leibniz(x)
+    for direction in (None, u, v):
+        (expected,) = torch.autograd.grad(expected, x, direction, create_graph=True)
+    third = func.jacrev(func.hessian(torch.linalg.det))(a)
+    torch.testing.assert_close((third * u).sum((-2, -1)).mul(v).sum((-2, -1)), expected)
 
 
 def test_det_of_a_long_jordan_block_has_one_cofactor():
@@ -169,6 +174,20 @@ def test_unrolled_gradients_agree_with_lapack(dtype):
     a.requires_grad_(), y.requires_grad_()
     expected = torch.autograd.grad(sum(map(loss, a, y)), (a, y))
     torch.testing.assert_close(got, expected, rtol=500 * torch.finfo(dtype).eps, atol=500 * torch.finfo(dtype).eps)
+
+
+def test_a_batch_of_small_hessians_calls_no_library():
+    def energy(a):
+        return plait.linalg.det(a).square() + plait.linalg.slogdet(a)[1] + plait.linalg.inv_ex(a)[0].sum()
+
+    def reference(a):
+        return leibniz(a).square() + leibniz(a).abs().log() + a.inverse().sum()
+
+    a = torch.eye(3) + randn(70, 3, 3) / 5
+    hessians = plait.vmap(plait.hessian(energy))
+    assert "call " not in plait.explain(hessians, plait.tensor(a.numpy()))
+    got = plait.compile(hessians)(plait.tensor(a.numpy())).numpy()
+    np.testing.assert_allclose(got[-1], torch.autograd.functional.hessian(reference, a[-1]))
 
 
 def test_results_do_not_depend_on_the_thread_count():

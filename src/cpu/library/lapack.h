@@ -155,16 +155,17 @@ class Workspace {
 /// Overwrites the row-major `x`, of `n` rows, with T⁻¹ x or T⁻ᵀ x.
 template <typename T>
 void substitute(const T* a, ir::Triangle triangle, bool transposed, T* x, int n, int columns) {
-  if (n <= kTinyExtent && columns <= kTinyExtent) {
+  if (n <= kTinyExtent && n * n * columns <= kTinyExtent * kTinyExtent) {
     auto entry = [&](int i, int j) { return transposed ? a[j * n + i] : a[i * n + j]; };
     bool forward = is_lower(triangle) != transposed;
     for (int step = 0; step < n; ++step) {
       int i = forward ? step : n - 1 - step;
-      for (int k = 0; k < columns; ++k) {
-        T rest = x[i * columns + k];
-        for (int j = forward ? 0 : i + 1; j < (forward ? i : n); ++j) rest -= entry(i, j) * x[j * columns + k];
-        x[i * columns + k] = is_unit(triangle) ? rest : rest / entry(i, i);
+      T* row = x + i * columns;
+      for (int j = forward ? 0 : i + 1; j < (forward ? i : n); ++j) {
+        T multiple = entry(i, j);
+        for (int k = 0; k < columns; ++k) row[k] -= multiple * x[j * columns + k];
       }
+      for (int k = 0; k < columns && !is_unit(triangle); ++k) row[k] /= entry(i, i);
     }
     return;
   }

@@ -92,10 +92,25 @@ TEST(UnrollFactorizations, SolvesWithEveryTriangle) {
 }
 
 TEST(UnrollFactorizations, SolvesFromTheFactors) {
-  for (int64_t columns : {1, 3}) {
+  for (int64_t columns : {1, 3, 20}) {
     expect_as_the_library({random_matrices(4, 4), random_matrices(4, columns)}, [](const Values& x) {
       Lu factors = lu(x[0]);
       return Values{solve(x[0], factors, x[1]), solve(x[0], factors, x[1], /*transposed=*/true)};
+    });
+  }
+}
+
+TEST(UnrollFactorizations, DifferentiatesCofactorsAtEveryRank) {
+  for (int64_t n : {1, 2, 4, 5}) {
+    Array a = random_matrices(n, n);
+    // Matrix i repeats its first row i times.
+    for (int64_t i = 1; i < n; ++i) {
+      double* matrix = a.as<double>() + i * n * n;
+      for (int64_t row = 1; row <= i; ++row) std::copy_n(matrix, n, matrix + row * n);
+    }
+    expect_as_the_library({a, random_matrices(n, n, 1)}, [](const Values& x) {
+      Value first = cofactor_derivative(x[0], x[1]);
+      return Values{first, ir::apply(kCofactorDerivative, {x[0], x[1], transposed(x[1])})};
     });
   }
 }
