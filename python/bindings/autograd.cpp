@@ -124,6 +124,7 @@ void bind_autograd(nb::module_& module) {
   module.def("was_written", &flat::was_written);
   module.def("draws_differ", &flat::draws_differ);
   module.def("sample", [](const Tensor& tensor) { return Tensor(flat::sample(tensor)); }, WithoutGil());
+  module.def("present_value", [](const Tensor& tensor) { return Tensor(make_base(value_of(tensor))); });
   module.def("depends_on", &flat::depends_on);
   module.def("requires_grad", &flat::requires_grad);
   module.def("require_grad", &flat::require_grad);

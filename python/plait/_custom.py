@@ -256,6 +256,7 @@ class Call:
     def jvp(self) -> Any:
         def step(frontend: Frontend, context: Context, tangents: Derivatives) -> Derivatives:
             context.saved_tensors = context._for_forward
+            tangents = [each if each is not None and _is_inexact(each) else None for each in tangents]
             result = jvp(context, *self.inputs.fill(_wrap(frontend, tangents), blank=True))
             return _unwrap(frontend, self.checked("jvp", result, self.outputs))
 

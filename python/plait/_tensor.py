@@ -142,7 +142,7 @@ class _Protocols:
         return self._strides() if dim is None else self._strides()[dim]
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
-        """Inside a transform, passes this tensor's whole gradient through `hook`. A result of None leaves it as it is."""
+        """Inside a transform, passes this tensor's whole gradient through `hook`, unless that returns None."""
         return HookHandle(_core.register_hook(self, hook))
 
     def where(self: Any, condition: Any, other: Any) -> Any:

@@ -30,7 +30,13 @@ bool has_gradient_path(const Value& output, const Values& sources) {
   ir::ValueMap<bool> reached;
   for (const Value& source : sources) reached[source.id()] = true;
   const auto carries = [&](const Value& value) { return is_inexact(value.dtype()) && reached.contains(value.id()); };
-  for (const ir::Node* node : ir::nodes_between(sources, {output})) {
+  for (const ir::Node* node : ir::nodes_behind({output}, lowest_id(sources))) {
+    if (node->is(ir::kParameter) && std::ranges::any_of(BatchLevel::running(), [&](const BatchLevel* level) {
+          const Value batch = level->batch_of(node->output());
+          return batch && has_gradient_path(batch, sources);
+        })) {
+      reached[node->id()] = true;
+    }
     if (node->primitive().jvp == nullptr || node->is(ir::kStopReverse)) continue;
     if (std::ranges::none_of(node->inputs(), carries)) continue;
     for (const Value& result : node->outputs()) reached[result.id()] = true;

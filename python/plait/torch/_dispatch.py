@@ -75,6 +75,10 @@ def _with_out(operator: OpOverload) -> Decomposition | None:
     return write
 
 
+def _respelled(operator: OpOverload) -> Decomposition | None:
+    return RESPELLINGS.get(operator.overloadpacket.__name__) if operator.namespace == "aten" else None
+
+
 def _on_values(operator: OpOverload) -> Decomposition | None:
     """An operator whose results' shapes depend on data reads its arguments now."""
     if not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operator.tags):
@@ -114,10 +118,7 @@ def _from_table(operator: OpOverload) -> Decomposition | None:
 
 @functools.cache
 def _decomposition(operator: OpOverload) -> Decomposition | None:
-    if operator.namespace == "aten" and not any(argument.is_out for argument in operator._schema.arguments):
-        if respelling := RESPELLINGS.get(operator.overloadpacket.__name__):
-            return respelling
-    ways = (_with_out, _in_place, _composite, _from_table, _on_values)
+    ways = (_with_out, _respelled, _in_place, _composite, _from_table, _on_values)
     return next(filter(None, (way(operator) for way in ways)), None)
 
 

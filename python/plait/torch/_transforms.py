@@ -97,7 +97,7 @@ class _Replay:
 
     def record(self, *args: Any) -> Any:
         variables, self.inputs = flatten(args)
-        variables = [variable.clone() for variable in variables]  # The function may write to its arguments.
+        variables = list(map(_core.present_value, variables))  # The function may write to its arguments.
         result = self.function(*args)
         values, self.outputs = flatten(result[0] if self.has_aux and isinstance(result, tuple) else result)
         self.graph = _core.recorded(variables + Session.current().tensors, values)
