@@ -13,15 +13,14 @@ using ir::Values;
 enum class Mode : uint8_t { bilinear, nearest, bicubic };
 enum class Outside : uint8_t { zeros, border, reflection };
 
-/// The samples that make up each point: they run along the last axis of all three values.
-struct Taps {
+/// For each point, one of the samples that make it up.
+struct Tap {
   Value index;
-  Value weights;
-  /// False where a sample lies outside the image.
+  Value weight;
+  /// False where the sample lies outside the image.
   Value inside;
 };
-
-Value with_last_axis(const Value& x, Size size) { return spread(x, join(x.shape(), {size}), {x.rank()}); }
+using Taps = std::vector<Tap>;
 
 /// One dimension of the image.
 class Ruler {
@@ -34,16 +33,17 @@ class Ruler {
     // A cubic's samples are each brought inside; otherwise the point is.
     if (mode != Mode::bicubic) place = brought_inside(place);
     const Value base = ir::detach(mode == Mode::nearest ? ir::round(place) : ir::floor(place));
-    Values weights = mode == Mode::nearest   ? Values{ir::full_like(place, 1)}
-                     : mode == Mode::bicubic ? nn::cubic_weights(place - base)
-                                             : nn::linear_weights(place - base);
-    for (Value& each : weights) each = with_last_axis(each, 1);
-
-    const Size count = std::ssize(weights);
-    Value samples = with_last_axis(base, count) + ir::convert(ir::iota(count), base.dtype());
-    if (mode == Mode::bicubic) samples = brought_inside(samples - 1);
-    const Value inside = (samples >= 0) & (samples <= last_);
-    return {ir::convert(ir::select(inside, samples, 0), int64), ir::concat(weights, base.rank()), inside};
+    const Values weights = mode == Mode::nearest   ? Values{ir::full_like(place, 1)}
+                           : mode == Mode::bicubic ? nn::cubic_weights(place - base)
+                                                   : nn::linear_weights(place - base);
+    Taps taps;
+    for (const Value& weight : weights) {
+      const int64_t offset = std::ssize(taps);
+      const Value sample = mode == Mode::bicubic ? brought_inside(base + (offset - 1)) : base + offset;
+      const Value inside = (sample >= 0) & (sample <= last_);
+      taps.push_back({ir::convert(ir::select(inside, sample, 0), int64), weight, inside});
+    }
+    return taps;
   }
 
  private:
@@ -68,14 +68,13 @@ class Ruler {
 
 /// Each of the taps `outer` with each of `inner`, which index the next dimension, of `size`.
 Taps combine(const Taps& outer, const Taps& inner, Size size) {
-  const int64_t last = outer.index.rank() - 1;
-  const Shape pairs = join(outer.index.shape(), {inner.index.shape().back()});
-  const Shape merged = join(omit(outer.index.shape(), {last}), {pairs[last] * pairs[last + 1]});
-  const auto slow = [&](const Value& x) { return spread(x, pairs, {last + 1}); };
-  const auto fast = [&](const Value& x) { return spread(x, pairs, {last}); };
-  return {ir::reshape(slow(outer.index) * ir::size_value(size) + fast(inner.index), merged),
-          ir::reshape(slow(outer.weights) * fast(inner.weights), merged),
-          ir::reshape(slow(outer.inside) & fast(inner.inside), merged)};
+  Taps pairs;
+  for (const Tap& slow : outer) {
+    const Value start = slow.index * ir::size_value(size);
+    for (const Tap& fast : inner)
+      pairs.push_back({start + fast.index, slow.weight * fast.weight, slow.inside & fast.inside});
+  }
+  return pairs;
 }
 
 Tensor sample(const Tensor& input, const Tensor& grid, Mode mode, Outside outside, bool align_corners) {
@@ -100,13 +99,16 @@ Tensor sample(const Tensor& input, const Tensor& grid, Mode mode, Outside outsid
       taps = i == 0 ? own : combine(taps, own, size);
     }
 
-    // With the channels last, each sample is one contiguous row.
-    const Shape planes{input.size(0), input.size(1), numel(nn::last_sizes(input.shape(), dims))};
-    const Value table = ir::transpose(ir::reshape(widened(input), planes), {0, 2, 1});
-    const Value rows = ir::gather(table, taps.index, 1, ir::Unread::zero);
-    const auto for_each_channel = [&](const Value& x) { return with_last_axis(x, input.size(1)); };
-    const Value terms = ir::select(for_each_channel(taps.inside), rows, 0) * for_each_channel(taps.weights);
-    return ir::convert(ir::move_axis(ir::sum(terms, {last}), last, 1), input.dtype());
+    const Shape shape = join({input.size(0), input.size(1)}, omit(points.shape(), {0, last}));
+    const auto for_each_channel = [&](const Value& x) { return spread(x, shape, {1}); };
+    const Value planes = ir::reshape(widened(input), {shape[0], shape[1], numel(nn::last_sizes(input.shape(), dims))});
+    Value result;
+    for (const Tap& tap : taps) {
+      const Value samples = ir::gather(planes, for_each_channel(tap.index), 2, ir::Unread::zero);
+      const Value term = ir::select(for_each_channel(tap.inside), samples, 0) * for_each_channel(tap.weight);
+      result = result ? result + term : term;
+    }
+    return ir::convert(result, input.dtype());
   });
 }
 
