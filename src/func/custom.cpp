@@ -216,8 +216,11 @@ Tensors CustomFunction::operator()(const Tensors& inputs) const {
   Tensors outputs;
   if (BatchLevel* level = vmap ? level_for_rule(operands) : nullptr) {
     // Derivatives outside the level go through what the rule records; only those inside it need the other rules.
-    const bool is_differentiated_inside = std::ranges::any_of(
-        ir::nodes_behind(operands, level->first_id()), [](const ir::Node* node) { return node->is(ir::kVariable); });
+    const ir::Values& variables = Recording::current()->variables;
+    const bool is_differentiated_inside =
+        std::ranges::any_of(ir::nodes_behind(operands, level->first_id()), [&](const ir::Node* node) {
+          return node->is(ir::kVariable) && std::ranges::count(variables, node->output()) > 0;
+        });
     outputs = forward_by_rule(*this, *level, is_differentiated_inside ? arguments : inputs, operands);
     if (is_differentiated_inside) outputs = attach_rules(*this, inputs, operands, arguments, outputs);
   } else {

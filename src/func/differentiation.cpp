@@ -11,23 +11,42 @@
 namespace plait {
 namespace {
 
-class VariableLevel : public Level {
+/// While it is open, the recording knows that a derivative is being taken by its variables.
+class DerivativeLevel : public Level {
+ public:
+  explicit DerivativeLevel(const ir::Values& variables = {}) {
+    for (const ir::Value& variable : variables) add(variable);
+  }
+  ~DerivativeLevel() override {
+    for (const ir::Value& variable : variables_) {
+      recording().variables.erase(std::ranges::find(recording().variables, variable));
+    }
+  }
+
+  const ir::Values& variables() const { return variables_; }
+
+ protected:
+  ir::Value add(const ir::Value& variable) {
+    variables_.push_back(variable);
+    recording().variables.push_back(variable);
+    return variable;
+  }
+
+ private:
+  ir::Values variables_;
+};
+
+/// The level in which the function itself runs.
+class VariableLevel : public DerivativeLevel {
  public:
   VariableLevel(std::string_view name, bool allows_randomness) : name_(name), allows_randomness_(allows_randomness) {}
-
-  ~VariableLevel() override {
-    std::erase_if(recording().variables,
-                  [&](const ir::Value& each) { return std::ranges::count(variables, each) > 0; });
-  }
 
   Tensor variable(const Tensor& input, size_t position) {
     const auto enter = [this, position](const ir::Value& outer) {
       // Once the argument's own writes have reached the source, that carries its derivative.
       if (contains(handed_down_, static_cast<int64_t>(position))) return outer;
       input_of.push_back(position);
-      variables.push_back(ir::variable(outer));
-      recording().variables.push_back(variables.back());
-      return variables.back();
+      return add(ir::variable(outer));
     };
     const auto leave = [this, position](const ir::Value& inner) {
       handed_down_.push_back(static_cast<int64_t>(position));
@@ -48,7 +67,6 @@ class VariableLevel : public Level {
     return outer;
   }
 
-  ir::Values variables;
   std::vector<size_t> input_of;
 
  private:
@@ -73,17 +91,17 @@ Differentiation::Differentiation(std::string_view name, const flat::Differentiab
     input_types_.push_back(inputs[i].impl().type);
   }
   const flat::Outputs outputs = function(arguments);
-  values_ = with_hooks(values_of(outputs.values), level.variables[0].id());
-  values_ = rewrite::optimize_for_differentiation(level.variables, values_);
+  values_ = with_hooks(values_of(outputs.values), level.variables()[0].id());
+  values_ = rewrite::optimize_for_differentiation(level.variables(), values_);
   aux_ = values_of(outputs.aux);
   level.close();
-  variables_ = level.variables;
+  variables_ = level.variables();
   input_of_ = std::move(level.input_of);
 }
 
 ir::Values Differentiation::push_forward(const ir::Values& tangents, const ir::Values& of) const {
   // The rules may be the user's, whose operators have to record.
-  const Level level;
+  const DerivativeLevel level(variables_);
   const GradMode recording_gradients(true);
   ir::Values seeds;
   for (const size_t input : input_of_) seeds.push_back(tangents[input]);
@@ -91,7 +109,7 @@ ir::Values Differentiation::push_forward(const ir::Values& tangents, const ir::V
 }
 
 ir::Values Differentiation::pull_back(const ir::Values& cotangents) const {
-  const Level level;
+  const DerivativeLevel level(variables_);
   const GradMode recording_gradients(true);
   const ir::Values by_variable = ir::vjp(variables_, values_, cotangents);
   ir::Values by_input(input_types_.size());

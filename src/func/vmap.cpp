@@ -50,6 +50,15 @@ ir::Value place_batch_axis(const ir::Batched& batched, size_t i, Size size, flat
   return ir::move_axis(output, 0, *out_dim < 0 ? *out_dim + rank : *out_dim);
 }
 
+/// What to write to `input`, whose examples lie along `axis`, given them along the leading axis.
+ir::Value written_batch(const Tensor& input, int64_t axis, const ir::Value& batch) {
+  require<ValueError>(!provably_equal(input.strides()[axis], 0) || input.size(axis) <= 1,
+                      "vmap: cannot write to an input of shape {} and strides {}, whose examples share their memory. "
+                      "Clone it first",
+                      input.shape(), input.strides());
+  return ir::move_axis(batch, 0, axis);
+}
+
 ir::Values map_examples(const std::function<flat::MappedOutputs(const Tensors&)>& function, const Tensors& inputs,
                         const flat::Dims& in_dims, const flat::VmapOptions& options) {
   const flat::Dims axes = batch_axes(inputs, in_dims);
@@ -121,8 +130,8 @@ ir::Value BatchLevel::example(const ir::Value& batch) {
 
 Tensor BatchLevel::example(const Tensor& input, int64_t axis) {
   const auto enter = [this, axis](const ir::Value& whole) { return example(ir::move_axis(whole, axis, 0)); };
-  const auto leave = [this, axis](const ir::Value& one) {
-    return ir::move_axis(with_leading_axis(batched({one}), 0, size_), 0, axis);
+  const auto leave = [this, input, axis](const ir::Value& one) {
+    return written_batch(input, axis, with_leading_axis(batched({one}), 0, size_));
   };
   Tensor one = argument({input, enter, leave}, omit(input.strides(), {axis}));
   axes_.push_back(axis);
@@ -173,7 +182,7 @@ ir::Batched BatchLevel::close(const ir::Values& outputs) {
   }
   for (size_t i = 0; i < writes.size(); ++i) {
     const ir::Value whole = with_leading_axis(batched, outputs.size() + i, size_);
-    write_through(writes[i].source, ir::move_axis(whole, 0, axes_[writes[i].argument]));
+    write_through(writes[i].source, written_batch(writes[i].source, axes_[writes[i].argument], whole));
   }
   return batched;
 }

@@ -43,7 +43,9 @@ Value read(Tensor::Impl& tensor, const Value& base) {
   Value value = known->view ? known->view->cached : base;
   for (; !stale.empty(); stale.pop_back()) {
     View& view = *stale.back()->view;
-    value = view.read(value);
+    const Value parent = std::exchange(value, view.read(value));
+    // A hook or a gradient tells a view from its parent by its value.
+    if (value == parent && is_inexact(value.dtype()) && is_tracing()) value = ir::variable(value);
     if (!may_cache(*stale.back())) continue;
     if (view.kind == detachment && view.was_written) value = view.write(view.cached, value);
     view.cached = value;
@@ -109,8 +111,6 @@ void write_through(const Tensor& target, const Value& value) {
   Recording& recording = *Recording::current();
   Tensor::Impl& base = target.impl().base();
   require<TypeError>(!base.number, "cannot write to a bare number; make a tensor of it first");
-  require_distinct_elements(target);
-  if (target.impl().view) require_distinct_elements(Tensor(base.shared_from_this()));
   if (!base.memory && base.recording != recording.id()) {
     // It outlived the `compile` or `trace` that made it, and is the caller's tensor from now on.
     require<TraceError>(!recording.is_nested(), "cannot write to a tensor of an enclosing transform here");
@@ -118,7 +118,9 @@ void write_through(const Tensor& target, const Value& value) {
   }
   const Value before = recording.read(base);
 
-  int64_t repetitions = 0;
+  const Tensor whole(base.shared_from_this());
+  const bool base_repeats = target.impl().view && !whole.is_contiguous() && may_repeat(whole.shape(), whole.strides());
+  int64_t repetitions = base_repeats ? 1 : 0;
   for (const Tensor::Impl* link = &target.impl(); link->view; link = link->view->parent.get()) {
     repetitions += link->view->kind == repetition ? 1 : 0;
   }
@@ -138,6 +140,8 @@ void write_through(const Tensor& target, const Value& value) {
     }
   }
 
+  if (base_repeats) part = after_repeating_write(whole.strides(), before, part, written);
+
   for (auto& [view, elements] : updated) {
     view->cached = std::move(elements);
     view->cached_for = part.id();
@@ -156,6 +160,7 @@ bool view::try_store(const Tensor& target, const Tensor& source) {
 }
 
 void view::write(const Tensor& target, const Value& value) {
+  require_distinct_elements(target);
   write_through(target, is_grad_enabled() || !is_tracing() ? value : keep_gradient(value_of(target), value));
 }
 

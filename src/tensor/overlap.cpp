@@ -25,15 +25,18 @@ std::pair<int64_t, int64_t> address_range(const Array& array) {
   return {address_of(array) + low * itemsize(array.dtype), address_of(array) + high * itemsize(array.dtype)};
 }
 
+ir::Value positions(const Shape& shape, const Ints& strides, int64_t offset) {
+  ir::Value index = ir::full(shape, offset, int64);
+  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) index = index + ir::iota(shape, axis) * strides[axis];
+  return index;
+}
+
 /// The index of each element of `memory`, or of its real part, among the real numbers that start at `origin`.
 ir::Value positions(const Array& memory, const Shape& shape, int64_t origin) {
   const int64_t unit = itemsize(real_dtype(memory.dtype));
-  const int64_t parts = itemsize(memory.dtype) / unit;
-  ir::Value index = ir::full(shape, (address_of(memory) - origin) / unit, int64);
-  for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    index = index + ir::iota(shape, axis) * (memory.strides[axis] * parts);
-  }
-  return index;
+  Ints strides = memory.strides;
+  for (int64_t& stride : strides) stride *= itemsize(memory.dtype) / unit;
+  return positions(shape, strides, (address_of(memory) - origin) / unit);
 }
 
 ir::Value store(const ir::Value& span, const ir::Value& index, const ir::Value& elements) {
@@ -69,6 +72,29 @@ ir::Value after_write(const Array& memory, const ir::Value& elements, const Arra
   span = store(store(span, index, elements), positions(target, written.shape(), begin), written);
   const ir::Value real = ir::gather(span, index, 0);
   return is_complex(memory.dtype) ? ir::complex(real, ir::gather(span, index + 1, 0)) : real;
+}
+
+bool may_repeat(const Shape& shape, const Shape& strides) {
+  Ints axes = range(std::ssize(shape));
+  std::ranges::sort(axes, {}, [&](int64_t axis) { return std::abs(estimate(strides[axis])); });
+  Size covered = 1;
+  for (const int64_t axis : axes) {
+    const Size stride = max(strides[axis], -strides[axis]);
+    if (!provably_equal(stride, covered) && shape[axis] > 1 && stride < covered) return numel(shape) > 0;
+    covered += (shape[axis] - 1) * stride;
+  }
+  return false;
+}
+
+ir::Value after_repeating_write(const Shape& strides, const ir::Value& before, const ir::Value& after,
+                                const ir::Value& written) {
+  const Shape& shape = before.shape();
+  const auto [low, high] = element_range(to_ints(shape), to_ints(strides));
+  const ir::Value index = positions(shape, to_ints(strides), -low);
+  // The elements that were not written land in a spare slot.
+  ir::Value span = ir::scatter(ir::full({high - low + 1}, 0, before.dtype()), index, before, 0, ir::Combiner::replace);
+  span = ir::scatter(span, ir::select(written, index, high - low), after, 0, ir::Combiner::replace);
+  return ir::gather(span, index, 0);
 }
 
 Array contiguous_copy(const Array& array) {

@@ -12,6 +12,13 @@ bool may_overlap(const Array& a, const Array& b);
 /// What `memory` holds, having held `elements`, once `written` is stored in `target`.
 ir::Value after_write(const Array& memory, const ir::Value& elements, const Array& target, const ir::Value& written);
 
+/// Whether two elements of a tensor with this layout may share a location.
+bool may_repeat(const Shape& shape, const Shape& strides);
+
+/// The elements of such a tensor, once those of `after` that `written` marks are stored over `before`.
+ir::Value after_repeating_write(const Shape& strides, const ir::Value& before, const ir::Value& after,
+                                const ir::Value& written);
+
 /// A row-major array that shares nothing with `array`.
 Array contiguous_copy(const Array& array);
 

@@ -10,6 +10,13 @@ import plait.torch as func
 
 STEPS = 14
 BATCH = 2
+# Ways to make a 3 by 4 matrix of twelve numbers. In the last two, elements share locations.
+LAYOUTS = [
+    lambda row: row.unflatten(-1, (3, 4)),
+    lambda row: row.unflatten(-1, (4, 3)).mT,
+    lambda row: row[..., :8].unfold(-1, 4, 2),
+    lambda row: row[..., None, :4].expand(*row.shape[:-1], 3, 4),
+]
 
 
 def random_view(rng, x):
@@ -68,7 +75,7 @@ class Case:
         rng = random.Random(seed)
         self.buffers = torch.randn(BATCH, 24, dtype=torch.float64, generator=torch.Generator().manual_seed(seed))
         self.second_start = rng.choice([0, 0, 5, 12])
-        self.second_is_transposed = rng.random() < 0.5
+        self.second_layout = rng.choice(LAYOUTS)
         self.steps = []
         pool = starting_pool(*self.arguments(self.buffers[0].clone()))
         while len(self.steps) < STEPS:
@@ -85,7 +92,7 @@ class Case:
     def arguments(self, buffer):
         first = buffer[..., :12].unflatten(-1, (3, 4))
         second = buffer[..., self.second_start : self.second_start + 12]
-        return first, second.unflatten(-1, (4, 3)).mT if self.second_is_transposed else second.unflatten(-1, (3, 4))
+        return first, self.second_layout(second)
 
     def __call__(self, a, b):
         pool = starting_pool(a, b)

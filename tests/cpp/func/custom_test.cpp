@@ -132,6 +132,15 @@ TEST(Hooks, SeeTheWholeGradientOncePerExample) {
   EXPECT_THAT(vmap(jacfwd(f))(x), Holds({10, 18}));
 }
 
+TEST(Hooks, TellAViewOrCopyFromTheOriginal) {
+  const auto f = [](const Tensor& x) {
+    const Tensors twins{reshape(x, {}), clone(x)};
+    for (const Tensor& twin : twins) register_hook(twin, [](const Tensor& g) { return g * 10; });
+    return x + twins[0] + twins[1];
+  };
+  EXPECT_THAT(grad(f)(doubles(1)), Holds({21}));
+}
+
 TEST(Gradients, ReachInputsThatLieBehindOneAnother) {
   const auto f = [](const Tensor& x) {
     const Tensor unused = x + 1;

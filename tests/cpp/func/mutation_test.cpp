@@ -84,6 +84,18 @@ TEST(Vmap, RefusesToWriteExamplesIntoASharedTensor) {
   EXPECT_THAT(total, Holds({0}));
 }
 
+TEST(WriteBack, FollowsAnArgumentWhoseElementsRepeat) {
+  const auto bump_first_row = [](const Tensor& x) {
+    x[0] += 1;
+    return x * 1;
+  };
+  const Tensor line = doubles({1, 2, 3});
+  EXPECT_THAT(compile(bump_first_row)(unfold(line, 0, 2, 1)), Holds({2, 3, 3, 3}));
+  EXPECT_THAT(functionalize(bump_first_row)(expand(line, {2, 3})), Holds({3, 4, 4, 3, 4, 4}));
+  EXPECT_THAT([&] { vmap(bump_first_row)(expand(line, {2, 3})); }, Fails<ValueError>("examples share their memory"));
+  EXPECT_THAT(line, Holds({3, 4, 4}));
+}
+
 TEST(Functionalize, KeepsOrRemovesViews) {
   const auto first = [](const Tensor& x) { return x[0]; };
   const Tensor x = doubles({1, 2});
