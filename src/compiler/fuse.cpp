@@ -16,6 +16,11 @@ namespace {
 constexpr int kLargestGroup = 400;
 constexpr int kNoNode = -1;
 
+/// Whether a loopable node reads `input` at the position that it is working on.
+bool reads_in_step(const ir::Node& node, const ir::Value& input) {
+  return !node.is(ir::kGather) || (input != node.input(0) && input.rank() == node.output().rank());
+}
+
 class Fusion {
  public:
   explicit Fusion(const ir::Graph& graph) : nodes_(graph.nodes()), count_(static_cast<int>(nodes_.size())) {
@@ -72,7 +77,8 @@ class Fusion {
   bool fusible(int from, int to) const {
     const ir::Node& source = *nodes_[from];
     const ir::Node& sink = *nodes_[to];
-    return is_loopable(source) && !source.is(ir::kReduce) && is_loopable(sink) && !sink.is(ir::kGather);
+    if (!is_loopable(source) || source.is(ir::kReduce) || !is_loopable(sink)) return false;
+    return !sink.is(ir::kGather) || (&sink.input(0).node() != &source && reads_in_step(sink, sink.input(1)));
   }
 
   int group(int node) {
@@ -115,9 +121,10 @@ class Fusion {
     for (const bool reductions : {false, true}) {
       for (int i = 0; i < count_; ++i) {
         const ir::Node& node = *nodes_[i];
-        if (!is_loopable(node) || node.is(ir::kGather) || node.is(ir::kReduce) != reductions) continue;
+        if (!is_loopable(node) || node.is(ir::kReduce) != reductions) continue;
         if (reductions) reduced_axes_[i] = &node[ir::attr::axes];
         for (const ir::Value& input : node.inputs()) {
+          if (!reads_in_step(node, input)) continue;
           const int from = producer(input);
           if (from != kNoNode && fusible(from, i) && depth_[from] == depth_[i]) {
             join(from, i);

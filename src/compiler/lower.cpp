@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "compiler/cost.h"
 #include "compiler/fuse.h"
 #include "compiler/legalize.h"
 #include "compiler/lower_control_flow.h"
@@ -24,20 +25,17 @@ using Role = LoopNest::Role;
 Ints shape_of(const Value& value) { return to_ints(value.shape()); }
 View zeros(DType dtype, const Ints& shape) { return View::constant(0, dtype, shape); }
 
-/// How a gather or a scatter walks its table and its index, over the axes of the rows.
+/// How a gather or a scatter walks its table, over the axes of the rows.
 struct Indexing {
   View table;
-  View index;
   Loop::Lookup lookup;
   Ints index_axes;
 
-  Indexing(const View& whole_table, const View& whole_index, int64_t axis, const Ints& rows)
-      : lookup{whole_table.shape[axis], whole_table.strides[axis]},
-        index_axes(range(axis, std::ssize(whole_index.shape))) {
+  Indexing(const View& whole_table, int64_t index_rank, int64_t axis, const Ints& rows)
+      : lookup{whole_table.shape[axis], whole_table.strides[axis]}, index_axes(range(axis, index_rank)) {
     View row = whole_table;
     row.strides = omit(row.strides, {axis});
     table = broadcast(row, rows, complement(index_axes, std::ssize(rows)));
-    index = broadcast(whole_index, rows, range(std::ssize(whole_index.shape)));
   }
 };
 
@@ -142,7 +140,7 @@ class Lowering {
       Instruction instruction{.op = Instruction::Op::apply, .dtype = result.dtype(), .primitive = &node->primitive()};
       if (!node->is(ir::kGather))
         std::transform(node->inputs().begin(), node->inputs().end(), instruction.inputs.begin(), operand);
-      const int value = node->is(ir::kGather) ? gather(*node, nest) : nest.add(instruction);
+      const int value = node->is(ir::kGather) ? gather(*node, nest, operand) : nest.add(instruction);
       registers.emplace(result.id(), value);
       computed.insert(result.id());
       const std::optional<Target> target = targets_.of(result);
@@ -155,12 +153,14 @@ class Lowering {
     for (const auto& [value, output] : stored) define(value, views[output], uses_inside[value.id()]);
   }
 
-  int gather(const Node& node, LoopNest& nest) {
+  int gather(const Node& node, LoopNest& nest, const std::function<int(const Value&)>& operand) {
     const Ints shape = shape_of(node.output());
-    const View table = builder_.in_memory(read(node.input(0)));
-    const Indexing indexing(table, read(node.input(1)), node[attr::axis], shape);
-    if (indexing.lookup.rows == 0) return nest.load(zeros(table.dtype, shape));
-    return nest.gather(indexing.table, indexing.lookup, nest.load(indexing.index));
+    const Value& index = node.input(1);
+    const Indexing indexing(builder_.in_memory(read(node.input(0))), index.rank(), node[attr::axis], shape);
+    const int row = index.rank() == std::ssize(shape) ? operand(index)
+                                                      : nest.load(broadcast(read(index), shape, range(index.rank())));
+    return indexing.lookup.rows == 0 ? nest.load(zeros(indexing.table.dtype, shape))
+                                     : nest.gather(indexing.table, indexing.lookup, row);
   }
 
   std::vector<View> lower_node(const Node& node, const std::vector<View>& inputs) {
@@ -172,10 +172,7 @@ class Lowering {
     if (node.is(ir::kIota))
       return {{.source = View::Source::position, .dtype = int64, .shape = shape_of(result), .strides = {1}}};
     if (node.is(ir::kCapture)) return {builder_.constant(ir::captured_array(node))};
-    if (is_view(node)) {
-      const std::optional<View> view = view_through(node, inputs[0]);
-      return {view ? *view : *view_through(node, builder_.contiguous(inputs[0]))};
-    }
+    if (is_view(node)) return {view(node, inputs[0])};
     if (node.is(ir::kContract)) return {contract(node, inputs)};
     if (node.is(ir::kConcat)) return {concat(node, inputs)};
     if (node.is(ir::kUpdateSlice)) return {update_slice(node, inputs)};
@@ -189,6 +186,15 @@ class Lowering {
     std::vector<std::optional<Target>> targets;
     for (const Value& output : node.outputs()) targets.push_back(targets_.of(output));
     return targets;
+  }
+
+  View view(const Node& node, const View& input) {
+    if (const std::optional<View> result = view_through(node, input)) return *result;
+    const std::optional<Target> target = targets_.of(node.output());
+    const std::optional<View> unshaped = target ? reshaped(target->view, input.shape) : std::nullopt;
+    if (!unshaped) return *view_through(node, builder_.contiguous(input));
+    builder_.copy({*unshaped}, input);
+    return target->view;
   }
 
   View contract(const Node& node, const std::vector<View>& inputs) {
@@ -241,22 +247,43 @@ class Lowering {
       builder_.copy({aside}, update);
       update = aside;
     }
-    const View whole = writable_base(node, inputs, inputs[0].source == View::Source::memory ? inputs[0] : update);
-    builder_.copy({sliced(whole, to_ints(node[attr::starts]), update.shape, node[attr::steps])}, update);
+    const Ints starts = to_ints(node[attr::starts]);
+    const Ints& steps = node[attr::steps];
+    // Padding writes the border alone, where that saves more than the further steps cost.
+    const bool pads = inputs[0].source == View::Source::constant && steps == Ints(steps.size(), 1) &&
+                      static_cast<double>(product(update.shape)) > 64 * cost::kStep;
+    const View whole = pads
+                           ? place_like(node.output(), update)
+                           : writable_base(node, inputs, inputs[0].source == View::Source::memory ? inputs[0] : update);
+    if (pads) fill_around(whole, starts, update.shape, inputs[0].number);
+    builder_.copy({sliced(whole, starts, update.shape, steps)}, update);
     return whole;
+  }
+
+  /// Fills all of `whole` but the box of `shape` at `starts`.
+  void fill_around(View whole, const Ints& starts, const Ints& shape, Scalar number) {
+    for (int64_t axis : memory_order({&whole.strides}, std::ssize(shape))) {
+      const int64_t end = starts[axis] + shape[axis];
+      for (const View& side :
+           {sliced(whole, axis, 0, starts[axis]), sliced(whole, axis, end, whole.shape[axis] - end)}) {
+        builder_.copy({side}, View::constant(number, side.dtype, side.shape));
+      }
+      whole = sliced(whole, axis, starts[axis], shape[axis]);
+    }
   }
 
   View scatter(const Node& node, const std::vector<View>& inputs) {
     const View table = writable_base(node, inputs, inputs[0]);
     const View& rows = inputs[2];
-    const Indexing indexing(table, inputs[1], node[attr::axis], rows.shape);
+    const int64_t index_rank = node.input(1).rank();
+    const Indexing indexing(table, index_rank, node[attr::axis], rows.shape);
     if (indexing.lookup.rows == 0) return table;
     const ir::Combiner combiner = node[attr::combiner];
     LoopNest nest(rows.shape);
     nest.set_role(indexing.index_axes, Role::serial);
     const Target target{indexing.table, combiner == ir::Combiner::replace ? std::nullopt : std::optional(combiner)};
     const int value = nest.load(rows);
-    nest.scatter(value, target, indexing.lookup, nest.load(indexing.index));
+    nest.scatter(value, target, indexing.lookup, nest.load(broadcast(inputs[1], rows.shape, range(index_rank))));
     nest.schedule(builder_);
     return table;
   }
@@ -290,11 +317,7 @@ class Lowering {
     Call call{&node.primitive(), node.attributes()};
     // A report reads one element of each input at most, and only when the check has failed.
     for (const View& input : inputs) {
-      const bool constant = input.source == View::Source::constant;
-      call.inputs.push_back(
-          !node.is(kReport) ? builder_.contiguous(input)
-          : constant ? broadcast(builder_.in_memory(View::constant(input.number, input.dtype, {})), input.shape, {})
-                     : builder_.in_memory(input));
+      call.inputs.push_back(node.is(kReport) ? builder_.in_memory(input) : builder_.contiguous(input));
     }
     for (const Value& output : node.outputs()) {
       const std::optional<Target> target = targets_.of(output);

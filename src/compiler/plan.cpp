@@ -21,7 +21,7 @@ std::string describe(const Loop& loop, const std::string& /*indent*/) {
   int strided = 0;
   for (const Loop::Operand& operand : loop.operands) {
     const int64_t stride = operand.view.strides[loop.vector_loop];
-    strided += static_cast<int>(stride != 0 && stride != 1);
+    strided += static_cast<int>(std::abs(stride) > 1);
   }
   std::string line = text("loop {}, {} lanes along loop {}", loop.extents, loop.width, loop.vector_loop);
   if (loop.first_reduced < std::ssize(loop.extents)) line += text(", reduced from loop {}", loop.first_reduced);

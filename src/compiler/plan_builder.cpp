@@ -41,7 +41,12 @@ void PlanBuilder::copy(const Target& target, const View& source) {
   nest.schedule(*this);
 }
 
-View PlanBuilder::in_memory(const View& view) { return view.source == View::Source::memory ? view : contiguous(view); }
+View PlanBuilder::in_memory(const View& view) {
+  if (view.source != View::Source::constant) return view.source == View::Source::memory ? view : contiguous(view);
+  const Array element = Array::allocate(view.dtype, {});
+  view.number.store(element.data.get(), view.dtype);
+  return broadcast(constant(element), view.shape, {});
+}
 
 View PlanBuilder::contiguous(const View& view) {
   if (view.is_contiguous()) return view;

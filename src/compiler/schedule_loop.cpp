@@ -21,6 +21,10 @@ constexpr size_t kMediumBody = 40;
 
 int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
+int64_t task_count(double cycles, const Machine& machine) {
+  return machine.cores == 1 ? 1 : std::max<int64_t>(static_cast<int64_t>(cycles / cost::kTask), 1);
+}
+
 /// Cuts `loop` into chunks of about `extent` iterations of its loop number `which`.
 void cut(Loop& loop, int64_t which, int64_t extent) {
   const int64_t multiple = which == loop.vector_loop ? loop.width : which + 1 == loop.vector_loop ? loop.block_rows : 1;
@@ -115,14 +119,26 @@ bool LoopNest::scatters() const {
   });
 }
 
+Ints LoopNest::loop_order() const {
+  std::vector<const Ints*> layouts;
+  for (const Loop::Operand& operand : operands_) layouts.push_back(&operand.view.strides);
+  if (!scatters()) return memory_order(layouts, std::ssize(shape_));
+
+  // The table decides, with the index's axes in the place of its rows. Those keep their own order, since which of two
+  // writes to a row is the later must not depend on the layout.
+  const Loop::Operand& table = operands_.back();
+  Ints order = range(std::ssize(shape_));
+  auto stride = [&](int64_t axis) {
+    return std::abs(roles_[axis] == Role::serial ? table.lookup->stride : table.view.strides[axis]);
+  };
+  std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return stride(a) > stride(b); });
+  return order;
+}
+
 /// The axes longer than one, in memory order. There is always a run.
 std::vector<LoopNest::Run> LoopNest::runs() const {
-  std::vector<const Ints*> layouts;
-  if (!scatters()) {  // Which of two writes to a row is the later must not depend on the layout.
-    for (const Loop::Operand& operand : operands_) layouts.push_back(&operand.view.strides);
-  }
   std::vector<Run> runs;
-  for (int64_t axis : memory_order(layouts, std::ssize(shape_))) {
+  for (int64_t axis : loop_order()) {
     if (shape_[axis] == 1) continue;
     auto continues = [&](const Loop::Operand& operand) {
       return operand.view.strides[runs.back().axes.back()] == operand.view.strides[axis] * shape_[axis];
@@ -154,7 +170,7 @@ int64_t LoopNest::width_along(const Run& run, const Options& options) const {
 
   const bool all_contiguous = std::all_of(operands_.begin(), operands_.end(), [&](const Loop::Operand& operand) {
     const int64_t stride = run.axes.empty() ? 0 : operand.view.strides[run.axes.back()];
-    return !operand.lookup && (stride == 0 || stride == 1);
+    return stride == 1 || (stride == 0 && !operand.lookup);
   });
   const int64_t most = !all_contiguous                         ? 1
                        : reduces && body_.size() <= kSmallBody ? 4
@@ -174,7 +190,7 @@ Ints LoopNest::axes_of(const Loop::Operand& operand) const {
 
 bool LoopNest::is_strided(int operand, const Run& vectorized) const {
   const int64_t stride = vectorized.axes.empty() ? 0 : operands_[operand].view.strides[vectorized.axes.back()];
-  return (stride != 0 && stride != 1) || (operands_[operand].lookup && stride == 0);
+  return operands_[operand].lookup ? stride != 1 : std::abs(stride) > 1;
 }
 
 double LoopNest::strided_cycles(int operand) const {
@@ -359,7 +375,7 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
     loop.width = runs[inner[1]].extent;
   }
 
-  const auto tasks = static_cast<int64_t>(static_cast<double>(product(shape_)) / 2 / cost::kTask) + 1;
+  const int64_t tasks = task_count(static_cast<double>(product(shape_)) * cost::kTransposition, builder.machine());
   const int64_t longest = std::max_element(loop.extents.begin(), loop.extents.end()) - loop.extents.begin();
   const int64_t which = loop.extents[0] >= tasks * lanes || (loop.extents[0] >= tasks && runs.size() > 2) ? 0 : longest;
   cut(loop, which, loop.extents[which] / tasks);
@@ -386,7 +402,7 @@ void LoopNest::add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBu
   loop.ragged = loop.width > 1 && (!options.specialize || runs[vectorized].extent % loop.width != 0);
 
   const auto elements = static_cast<double>(product(shape_));
-  const auto tasks = static_cast<int64_t>(elements * cycles_per_element(runs[vectorized], options) / cost::kTask);
+  const int64_t tasks = task_count(elements * cycles_per_element(runs[vectorized], options), options.machine);
   const bool along_reduced = runs[vectorized].role == Role::reduced;
   const int64_t chain = product(pick(shape_, reduced_axes())) / (along_reduced ? loop.width : 1);
 

@@ -54,6 +54,7 @@ class LoopNest {
   Ints reduced_axes() const;
   Ints kept_axes() const;
   bool scatters() const;
+  Ints loop_order() const;
   std::vector<Run> runs() const;
   int64_t width_along(const Run& run, const Options& options) const;
   double cycles_per_element(const Run& vectorized, const Options& options) const;

@@ -62,7 +62,12 @@ bool Targets::offer(const ir::Value& value, const Target& target) {
     const std::optional<View> inverse = node.is(ir::kReshape)
                                             ? reshaped(view, to_ints(input.shape()))
                                             : transposed(view, inverse_permutation(node[ir::attr::axes]));
-    if (!inverse || target.accumulation || uses_.at(input.id()) > 1) return false;
+    if (target.accumulation) return false;
+    // A reshape that may need a copy makes it straight into the target.
+    const bool is_shared = uses_.at(input.id()) > 1;
+    const bool is_elsewhere = is_view(input.node()) && !input.is(ir::kTranspose) && !input.is(ir::kReshape);
+    if (node.is(ir::kReshape) && (is_shared || is_elsewhere)) return targets_.emplace(source.id(), Target{view}).second;
+    if (!inverse || is_shared) return false;
     view = *inverse;
     source = input;
   }

@@ -7,7 +7,6 @@
 #include "compiler/cost.h"
 #include "compiler/fuse.h"
 #include "compiler/view.h"
-#include "core/axes.h"
 
 namespace plait::compiler {
 namespace {
@@ -38,7 +37,7 @@ Source source_of(const Dataflow& flow, const ir::Value& input, int64_t axis) {
   return source;
 }
 
-/// What a node pays, beyond its arithmetic, for having no long axis to run vectors along but the one that is cut.
+/// What a node pays, beyond its arithmetic, for having no long axis to run vectors along but an outer one that is cut.
 double short_run_cycles(const ir::Node& node, const Link& link) {
   constexpr double kCyclesPerRun = 3;
   auto has_own_strides = [](const ir::Value& input) { return is_view(input.node()) && !input.node().is_constant(); };
@@ -47,8 +46,11 @@ double short_run_cycles(const ir::Node& node, const Link& link) {
   const bool reduces = node.is(ir::kReduce);
   const ir::Type& type = reduces ? node.input(0).type() : node.types()[0];
   int64_t longest = 2;
-  for (int64_t extent : to_ints(omit(type.shape, {reduces ? link.inputs[0] : link.output})))
-    longest = std::max(longest, extent);
+  const int64_t cut = reduces ? link.inputs[0] : link.output;
+  for (int64_t axis = 0; axis < std::ssize(type.shape); ++axis) {
+    if (axis != cut || (axis > 0 && axis + 1 == std::ssize(type.shape)))
+      longest = std::max(longest, type.shape[axis].value());
+  }
   return cost::elements(type) / static_cast<double>(longest) * kCyclesPerRun * (node.primitive().elementwise ? 1 : 2);
 }
 

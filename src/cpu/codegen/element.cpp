@@ -35,6 +35,12 @@ Elements convert(const Elements& x, DType dtype) {
   return {dtype, real, x.imag ? cast(x.imag, real.dtype) : splat(real.emitter->constant(0, real.dtype), real.width)};
 }
 
+Reg in_lane_order(Reg x, const Addresses& addresses) {
+  if (!addresses.reversed) return x;
+  const Ints lanes = range(x.width);
+  return shuffle(x, {lanes.rbegin(), lanes.rend()});
+}
+
 Ints every_other(int64_t first, int64_t count) {
   Ints indices = range(count);
   for (int64_t& index : indices) index = first + 2 * index;
@@ -59,13 +65,15 @@ Elements load(const Addresses& addresses, DType dtype) {
   Regs runs;
   for (Reg start : addresses.starts) runs.push_back(load(start, stored_dtype(dtype), parts * addresses.run));
   const Reg all = concatenate(runs);
-  if (parts == 1) return {dtype, decode(all, dtype)};
-  return {dtype, shuffle(all, every_other(0, all.width / 2)), shuffle(all, every_other(1, all.width / 2))};
+  if (parts == 1) return {dtype, decode(in_lane_order(all, addresses), dtype)};
+  auto part = [&](int64_t first) { return in_lane_order(shuffle(all, every_other(first, all.width / 2)), addresses); };
+  return {dtype, part(0), part(1)};
 }
 
 void store(const Addresses& addresses, const Elements& elements) {
   const int64_t width = addresses.run * std::ssize(addresses.starts);
-  const Elements full = elements.map([&](Reg part) { return splat(encode(part, elements.dtype), width); });
+  const Elements full =
+      elements.map([&](Reg part) { return in_lane_order(splat(encode(part, elements.dtype), width), addresses); });
   const Reg all = full.imag ? concatenate({full.real, full.imag}) : full.real;
   int64_t next = 0;
   for (Reg start : addresses.starts) {

@@ -28,6 +28,8 @@ Elements select(Reg condition, const Elements& a, const Elements& b);
 struct Addresses {
   Regs starts;
   int64_t run = 1;
+  /// Whether the first lane is the last in memory.
+  bool reversed = false;
 };
 Elements load(const Addresses& addresses, DType dtype);
 void store(const Addresses& addresses, const Elements& elements);

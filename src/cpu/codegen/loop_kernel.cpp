@@ -14,10 +14,11 @@ using compiler::View;
 using Op = Instruction::Op;
 
 /// What a kernel knows of an operand's stride along the vectors.
-enum class Spacing : uint8_t { uniform, contiguous, strided };
+enum class Spacing : uint8_t { uniform, contiguous, reversed, strided };
 
 Spacing spacing_of(const Loop& loop, const Loop::Operand& operand) {
   const int64_t stride = operand.view.strides[loop.vector_loop];
+  if (stride == -1 && !operand.lookup && operand.view.source == View::Source::memory) return Spacing::reversed;
   return stride == 0 ? Spacing::uniform : stride == 1 ? Spacing::contiguous : Spacing::strided;
 }
 
@@ -142,19 +143,19 @@ class LoopEmitter {
     const int index = instruction.operand;
     const Spacing spacing = spacing_of(loop_, operand(instruction));
     Reg start = position.addresses[index];
-    auto at_row = [&](Reg address, Reg scalar_row) {
-      return address + at_most(at_least(scalar_row, 0), emitter_.word(words_.last_row(index))) *
-                           emitter_.word(words_.row_stride(index));
-    };
-    if (row && row.width == 1) start = at_row(start, std::exchange(row, Reg{}));
+    if (row)
+      row = at_most(at_least(row, 0), emitter_.word(words_.last_row(index))) * emitter_.word(words_.row_stride(index));
+    if (row && row.width == 1) start = start + std::exchange(row, Reg{});
     const int64_t offset = instruction.offset * operand(instruction).view.unit();
+    if (spacing == Spacing::reversed)
+      return {{start + (offset - (loop_.width - 1) * operand(instruction).view.unit())}, loop_.width, true};
     if (!row && spacing != Spacing::strided) return {{start + offset}, spacing == Spacing::uniform ? 1 : loop_.width};
 
     Addresses each;
     const Reg step = stride(index, loop_.vector_loop);
     for (int64_t i = 0; i < loop_.width; ++i) {
       const Reg address = start + step * i;
-      each.starts.push_back((row ? at_row(address, lane(row, i)) : address) + offset);
+      each.starts.push_back((row ? address + lane(row, i) : address) + offset);
     }
     return each;
   }
