@@ -38,9 +38,9 @@ class Program {
 
 /// The cache of traces behind `compile`. A call that finds its trace here runs no Python.
 ///
-/// The Python subclass has `trace(args, kwargs)`, which gives a program, a watch on the Python state that it read, the
-/// front end's tensors that it captured, and None or a function to run it through; and `inline(args, kwargs)`, for
-/// calls under another transform.
+/// The Python subclass has `trace(args, kwargs, varying_sizes)`, which gives a program, a watch on the Python state
+/// that it read, the front end's tensors that it captured, and None or a function to run it through; and `inline(args,
+/// kwargs)`, for calls under another transform.
 class CompiledFunction {
  public:
   explicit CompiledFunction(const Frontend& frontend) : frontend_(frontend) {}
@@ -54,7 +54,10 @@ class CompiledFunction {
     key.circumstances = frontend_.circumstances(leaves.objects);
 
     std::shared_ptr<const Entry> entry = find(key, leaves.tensors);
-    if (!entry) entry = insert(std::move(key), self.attr("trace")(args, kwargs));
+    if (!entry) {
+      const nb::object traced = self.attr("trace")(args, kwargs, varying_sizes(key, leaves.tensors));
+      entry = insert(std::move(key), traced);
+    }
     if (!entry->runner.is_none()) return entry->runner(leaves.objects);
 
     Tensors results;
@@ -97,6 +100,14 @@ class CompiledFunction {
       if (++variants >= kVariantCapacity) i -= std::erase(entries_, entry);
     }
     return nullptr;
+  }
+
+  flat::DynamicShapes varying_sizes(const Key& key, const Tensors& inputs) const {
+    std::vector<flat::Compiled> earlier;
+    for (const std::shared_ptr<const Entry>& entry : std::vector(entries_)) {
+      if (entry->key == key) earlier.push_back(entry->program.compiled());
+    }
+    return flat::Compiled::varying_sizes(earlier, inputs);
   }
 
   std::shared_ptr<const Entry> insert(Key key, nb::handle traced) {

@@ -26,7 +26,9 @@ std::optional<Scalar> to_scalar(nb::handle object) {
 /// A bound or a step. As in Python, it may be anything with `__index__`, and one beyond int64 is clamped.
 std::optional<Size> to_slice_part(nb::handle part) {
   if (part.is_none()) return std::nullopt;
-  if (nb::isinstance<Size>(part)) return *nb::inst_ptr<Size>(part);
+  if (!PyLong_Check(part.ptr())) {
+    if (const auto size = to_size(unwrap_symbolic(part))) return size;
+  }
   const Py_ssize_t value = PyNumber_AsSsize_t(part.ptr(), nullptr);
   if (value == -1 && PyErr_Occurred()) throw nb::python_error();
   return value;
@@ -75,7 +77,10 @@ Argument Frontend::to_argument(nb::handle object) const {
   if (raw == Py_Ellipsis) return {ellipsis};
   if (PyUnicode_Check(raw)) return {std::string(nb::borrow<nb::str>(object).c_str())};
   if (const auto dtype = to_dtype(object)) return {*dtype};
+  const nb::object symbolic = unwrap_symbolic(object);
+  if (!symbolic.is(object)) return to_argument(symbolic);
   if (const auto size = to_size(object)) return {*size};
+  if (auto number = to_symbolic_number(object)) return {*std::move(number)};
   if (is_numpy_array(object)) return {import_tensor(object)};
 
   static const nb::handle numpy_scalar = imported("numpy", "generic");

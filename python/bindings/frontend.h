@@ -53,6 +53,13 @@ nb::object from_size(Size size);
 nb::object from_shape(const Shape& shape);
 nb::object from_scalar(const Scalar& scalar);
 
+/// The symbolic number inside one of PyTorch's; any other object as it is.
+nb::object unwrap_symbolic(nb::handle object);
+/// Nothing unless `object` is a symbolic float or bool.
+std::optional<Tensor> to_symbolic_number(nb::handle object);
+/// `object` with plain numbers for symbolic ones, which pins the sizes that they depend on.
+nb::object pin_symbolic(nb::handle object);
+
 /// The attribute `name` of `module`, which is kept for the life of the process.
 nb::handle imported(const char* module, const char* name);
 /// The name of its type.
@@ -80,6 +87,7 @@ struct RecursionGuard {
 
 // The parts of the extension module.
 void bind_tensor(nb::module_& module);
+void bind_symbolic(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_trees(nb::module_& module);
 void bind_transforms(nb::module_& module);

@@ -68,6 +68,7 @@ NB_MODULE(_core, module) {
   module.def("get_num_threads", &plait::get_num_threads);
 
   bind_tensor(module);
+  bind_symbolic(module);
   bind_operators(module);
   bind_trees(module);
   bind_transforms(module);

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "callback.h"
 #include "operators.h"
 #include "plait/core/error.h"
@@ -104,18 +102,13 @@ class Router {
   nb::dict ways_;
 };
 
-/// A `torch.Size`, unless one of the sizes is symbolic.
-nb::object torch_shape(const Tensor& tensor) {
-  const nb::object sizes = from_shape(tensor.shape());
-  return std::ranges::any_of(tensor.shape(), &Size::is_symbolic) ? sizes : TorchApi::get().size_type(sizes);
-}
-
 }  // namespace
 
 void bind_torch(nb::module_& module) {
   nb::class_<TorchFrontend, Frontend>(module, "TorchFrontend").def(nb::init<>());
   nb::class_<TracedFrontend, TorchFrontend>(module, "TracedFrontend").def(nb::init<>());
-  module.def("torch_shape", &torch_shape);
+  module.def("torch_size", [](nb::handle size) { return torch_size(*to_size(size)); });
+  module.def("torch_shape", [](const Tensor& tensor) { return torch_shape(tensor.shape()); });
 
   nb::class_<Captures>(module, "Captures")
       .def(nb::init<>())

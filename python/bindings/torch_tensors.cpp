@@ -8,6 +8,7 @@
 #include "core/symbols.h"
 #include "dlpack.h"
 #include "plait/ops/conversion.h"
+#include "plait/tensor/symbolic.h"
 
 namespace plait::python {
 namespace {
@@ -88,7 +89,28 @@ class WithoutTorchFunction {
   nb::object guard_ = TorchApi::get().disable_torch_function();
 };
 
+Tensor import_meta(nb::handle tensor) {
+  Shape shape;
+  for (const nb::handle size : tensor.attr("shape")) shape.push_back(nb::cast<int64_t>(size));
+  const std::optional<DType> dtype = TorchFrontend().to_dtype(tensor.attr("dtype"));
+  require<TypeError>(dtype.has_value(), "plait has no dtype {}", nb::str(nb::getattr(tensor, "dtype")).c_str());
+  return meta(std::move(shape), *dtype);
+}
+
+bool is_symbolic(const Shape& shape) { return std::ranges::any_of(shape, &Size::is_symbolic); }
+
+/// PyTorch's own meta tensors cannot hold plait's symbols.
+nb::object export_meta(Tensor tensor) {
+  const TracedFrontend traced;
+  if (is_symbolic(tensor.shape())) return traced.from_tensor(std::move(tensor));
+  static const nb::handle empty = imported("torch", "empty");
+  return empty(from_shape(tensor.shape()), nb::arg("dtype") = traced.from_dtype(tensor.dtype()),
+               nb::arg("device") = "meta");
+}
+
 Tensor import_plain(nb::handle tensor) {
+  static const nb::handle is_meta = nb::str("is_meta").release();
+  if (is_true(tensor.attr(is_meta))) return import_meta(tensor);
   const nb::dlpack::dltensor description = describe(tensor);
   if (!has_lazy_bit(tensor, description)) return Tensor(share_memory(tensor, description));
   static const nb::handle resolve = imported("plait.torch._traced", "resolve_lazy_bits");
@@ -113,7 +135,7 @@ nb::object export_array(Array array) {
   return nb::steal(static_cast<PyObject*>(object));
 }
 
-/// Symbolic sizes appear with their present values; only PyTorch's composite operators read them from here.
+/// Symbolic sizes appear with their present values; PyTorch's own code is told to ask for them instead.
 nb::object estimates(const Shape& sizes) {
   nb::tuple_builder integers(sizes.size());
   for (const Size size : sizes) integers.put(estimate(size));
@@ -123,6 +145,18 @@ nb::object estimates(const Shape& sizes) {
 thread_local Captures* current_captures = nullptr;
 
 }  // namespace
+
+nb::object torch_size(Size size) {
+  if (!size.is_symbolic()) return from_size(size);
+  static const nb::handle to_torch = imported("plait.torch._symbolic", "to_torch");
+  return to_torch(from_size(size));
+}
+
+nb::object torch_shape(const Shape& shape) {
+  nb::tuple_builder sizes(shape.size());
+  for (const Size size : shape) sizes.put(torch_size(size));
+  return TorchApi::get().size_type(sizes.commit());
+}
 
 const TorchApi& TorchApi::get() {
   static const TorchApi api;
@@ -139,6 +173,7 @@ std::optional<Tensor> TorchFrontend::to_tensor(nb::handle object) const {
 Tensor TorchFrontend::from_plain(nb::handle tensor) const { return import_plain(tensor); }
 
 nb::object TorchFrontend::from_tensor(Tensor tensor) const {
+  if (is_meta(tensor)) return export_meta(std::move(tensor));
   Array array = evaluate(tensor);
   // PyTorch has no negative strides.
   if (std::ranges::any_of(array.strides, [](int64_t stride) { return stride < 0; })) array = evaluate(clone(tensor));
@@ -187,9 +222,13 @@ Ints TorchFrontend::fingerprint(const Objects& captured) const {
 
 nb::object TracedFrontend::from_tensor(Tensor tensor) const {
   const TorchApi& api = TorchApi::get();
-  const nb::object wrapper =
-      api.make_wrapper(api.traced_type, estimates(tensor.shape()), estimates(tensor.strides()),
-                       estimate(tensor.storage_offset()), nb::none(), from_dtype(tensor.dtype()));
+  const Shape strides = tensor.strides();
+  const auto wrap = [&](const auto&... options) {
+    return api.make_wrapper(api.traced_type, estimates(tensor.shape()), estimates(strides),
+                            estimate(tensor.storage_offset()), nb::none(), from_dtype(tensor.dtype()), options...);
+  };
+  const bool has_symbols = is_symbolic(tensor.shape()) || is_symbolic(strides) || tensor.storage_offset().is_symbolic();
+  const nb::object wrapper = has_symbols ? wrap(nb::arg("dispatch_sizes_strides_policy") = "sizes") : wrap();
   wrapper.attr("_value") = std::move(tensor);
   return wrapper;
 }

@@ -28,6 +28,10 @@ struct TorchApi {
 
 inline bool is_true(nb::handle flag) { return flag.ptr() == Py_True; }
 
+/// An int, or a `torch.SymInt`.
+nb::object torch_size(Size size);
+nb::object torch_shape(const Shape& shape);
+
 /// Tensors outside a transform, which share their memory with plait's.
 class TorchFrontend : public Frontend {
  public:

@@ -179,7 +179,7 @@ nb::list Tree::constants() const {
 
 void Tree::pin_sizes() {
   for (Node& node : nodes_) {
-    if (nb::isinstance<Size>(node.data)) node.data = nb::int_(nb::inst_ptr<Size>(node.data)->value());
+    if (node.kind == Kind::constant) node.data = pin_symbolic(node.data);
     node.original.reset();
   }
 }

@@ -11,6 +11,9 @@ from plait import _compile, autograd, tree
 from plait._compile import compile, explain
 from plait._control_flow import checkpoint, cond, scan, while_loop
 from plait._core import (
+    Symbol,
+    SymbolicBool,
+    SymbolicFloat,
     SymbolicSize,
     Tensor,
     dtype,
@@ -22,6 +25,7 @@ from plait._core import (
 )
 from plait._grad_mode import enable_grad, no_grad
 from plait._host import host_callback
+from plait._shapes import eval_shape, meta
 from plait._tensor import OPERATORS, as_tensor, tensor
 from plait._transforms import (
     functionalize,
@@ -51,6 +55,9 @@ __all__ = [
     "Function",
     "LinAlgError",
     "ShapeError",
+    "Symbol",
+    "SymbolicBool",
+    "SymbolicFloat",
     "SymbolicSize",
     "Tensor",
     "TraceError",
@@ -61,6 +68,7 @@ __all__ = [
     "cond",
     "dtype",
     "enable_grad",
+    "eval_shape",
     "explain",
     "from_dlpack",
     "functionalize",
@@ -77,6 +85,7 @@ __all__ = [
     "laplacian",
     "linearize",
     "manual_seed",
+    "meta",
     "no_grad",
     "scan",
     "set_num_threads",

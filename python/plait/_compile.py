@@ -1,12 +1,15 @@
 """Tracing a function once: `compile`, `trace` and `explain`."""
 
+import contextlib
 import functools
+import inspect
 import types
 from collections.abc import Callable
 from typing import Any
 
 from plait import _core, _reach, errors
-from plait._core import Program, Tensor, Tree, Watch, flatten
+from plait._core import Program, Tensor, Watch, flatten
+from plait._shapes import SymbolicDims, symbolic_dims
 from plait._transforms import Function
 
 Arguments = tuple[Any, ...]
@@ -15,36 +18,24 @@ Keywords = dict[str, Any]
 Trace = tuple[Program, Watch, list[Any], Callable[[list[Any]], Any] | None]
 
 
-def _is_shape_entry(prefix: Any) -> bool:
-    return prefix is None or (
-        isinstance(prefix, dict) and all(isinstance(dim, int) and isinstance(name, str) for dim, name in prefix.items())
-    )
-
-
-def _symbolic_dims(structure: Tree, dynamic_shapes: Any) -> list[list[tuple[int, str]]]:
-    spread = structure.spread(dynamic_shapes, _is_shape_entry)
-    if spread is None:
-        raise errors.ValueError(
-            f"dynamic_shapes={dynamic_shapes!r} does not fit the arguments {structure}; expected a tuple with None, "
-            "a {dimension: name} dict or a matching tree of those for each positional argument"
-        )
-    return [list(entry.items()) if entry else [] for entry in spread[0]]
-
-
 class FlatCall:
     """A call of `func`, as a function of the list of the tensors among its arguments."""
 
     def __init__(self, func: Function, args: Arguments, kwargs: Keywords, dynamic_shapes: Any) -> None:
         self.func = func
         self.inputs, self.structure = flatten((args, kwargs))
-        self.symbolic_dims = _symbolic_dims(flatten(args)[1], dynamic_shapes)
+        self.symbolic_dims = symbolic_dims(func, args, kwargs, dynamic_shapes)
 
     def __call__(self, inputs: list[Tensor]) -> Any:
         args, kwargs = self.structure.unflatten(inputs)
         return self.func(*args, **kwargs)
 
-    def program(self) -> Program:
-        return Program(self, self.inputs, self.symbolic_dims)
+    def program(self, record: Callable[[list[Tensor]], Any], varying: SymbolicDims) -> Program:
+        if varying and not self.symbolic_dims:
+            # Nobody asked for these symbols, so code that insists on plain ints must not fail for them.
+            with contextlib.suppress(Exception):
+                return Program(record, self.inputs, varying)
+        return Program(record, self.inputs, self.symbolic_dims)
 
     def watch(self) -> Watch:
         """Watches the Python state that the call could read."""
@@ -71,10 +62,10 @@ class Compiled(_core.CompiledFunction):
     def inline(self, args: Arguments, kwargs: Keywords) -> Any:
         return self.func(*args, **kwargs)
 
-    def trace(self, args: Arguments, kwargs: Keywords) -> Trace:
+    def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
         call = FlatCall(self.func, args, kwargs, self.dynamic_shapes)
         watch = call.watch()
-        program = call.program()
+        program = call.program(call, varying)
         watch.drop_changed()  # What the function changes itself, such as a count of its calls, is no reason to retrace.
         return program, watch, [], None
 
@@ -84,7 +75,7 @@ def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:
 
     A signature is the arguments' structure, the values that are not tensors, and the tensors' dtypes and shapes.
     `dynamic_shapes` names dimensions that may vary without a new trace: `(None, {0: "n"})` does so for the first
-    dimension of the second argument's tensors.
+    dimension of the second argument's tensors. Without it, a size that changes between calls becomes symbolic.
     """
     return Compiled(func, dynamic_shapes, _core.Frontend())
 
@@ -96,6 +87,9 @@ def trace(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: A
 
 
 def explain(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> str:
-    """The plan by which `compile(func)` would run on these arguments."""
+    """The plan by which `compile(func)` would run on these arguments, with its guards."""
+    inner = inspect.unwrap(func, stop=lambda each: isinstance(each, Compiled))
+    if dynamic_shapes is None and isinstance(inner, Compiled):
+        dynamic_shapes = inner.dynamic_shapes
     call = FlatCall(func, args, kwargs, dynamic_shapes)
-    return call.program().explain(call.inputs)
+    return call.program(call, []).explain(call.inputs)

@@ -12,6 +12,8 @@ from plait.tree import matching
 def _predicate(name: str, value: Any) -> Tensor:
     if isinstance(value, bool):
         return as_tensor(value)
+    if (symbolic := _core.to_symbolic_number(value)) is not None:
+        return symbolic
     tensors, _ = flatten(value)
     if len(tensors) != 1 or isinstance(value, tuple | list | dict):
         raise errors.TypeError(f"{name}: expected a bool tensor as the predicate, but got {type(value).__name__}")

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from plait import _core, errors
-from plait._core import Operator, SymbolicSize, Tensor
+from plait._core import Operator, SymbolicBool, SymbolicFloat, SymbolicSize, Tensor
 from plait._host import export
 
 # The operators behind Python's symbols. Those of `_ARITHMETIC` also have a reflected and an in-place form.
@@ -36,7 +36,7 @@ BINARY_METHODS = (
 REFLECTED_METHODS = {f"__r{symbol}__": name for symbol, name in _ARITHMETIC.items()}
 PROPERTIES = ("T", "mT", "H", "mH", "real", "imag")
 
-_OPERANDS = (Tensor, int, float, complex, SymbolicSize, np.ndarray, np.generic)
+_OPERANDS = (Tensor, int, float, complex, SymbolicSize, SymbolicFloat, SymbolicBool, np.ndarray, np.generic)
 
 
 def _load_operators() -> dict[str, Operator]:

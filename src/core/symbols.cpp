@@ -106,6 +106,10 @@ int64_t Size::pin() const {
 }
 
 bool assume(Guard guard) {
+  const Bindings& bindings = current_scope ? current_scope->bindings() : Bindings{};
+  require<TraceError>(
+      !substitute(guard.left, bindings).is_symbolic() && !substitute(guard.right, bindings).is_symbolic(),
+      "the ranges of the symbolic sizes do not settle whether {}", guard);
   bool holds = compare(traced_value(guard.left), guard.relation, traced_value(guard.right));
   if (!holds) guard.relation = negation(guard.relation);
   current_scope->add(guard);

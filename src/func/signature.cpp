@@ -1,5 +1,6 @@
 #include "func/signature.h"
 
+#include "core/size_expression.h"
 #include "primitives/elementwise.h"
 #include "tensor/impl.h"
 #include "tensor/operation.h"
@@ -15,7 +16,10 @@ bool match(const ir::Types& types, const Tensors& inputs, Bindings& bindings) {
       const int64_t extent = type.shape[axis].value();
       const Size wanted = types[i].shape[axis];
       const std::optional<int64_t> known = wanted.is_symbolic() ? substitute(wanted, bindings).known() : wanted.known();
-      if (!known) bindings.emplace_back(wanted, extent);
+      if (!known) {
+        if (extent < bounds_of(wanted).low || extent > bounds_of(wanted).high) return false;
+        bindings.emplace_back(wanted, extent);
+      }
       if (known.value_or(extent) != extent) return false;
     }
   }

@@ -38,6 +38,16 @@ std::shared_ptr<const TraceCache::Entry> TraceCache::find(const std::type_info& 
   return entries.front();
 }
 
+DynamicShapes TraceCache::varying_sizes(const std::type_info& argument_types, const std::string& encoding,
+                                        const Tensors& inputs) const {
+  const std::scoped_lock lock(state_->mutex);
+  std::vector<flat::Compiled> earlier;
+  for (const std::shared_ptr<const Entry>& entry : state_->entries) {
+    if (*entry->argument_types == argument_types && entry->encoding == encoding) earlier.push_back(entry->compiled);
+  }
+  return flat::Compiled::varying_sizes(earlier, inputs);
+}
+
 std::shared_ptr<const TraceCache::Entry> TraceCache::insert(Entry entry) const {
   const std::scoped_lock lock(state_->mutex);
   auto& entries = state_->entries;

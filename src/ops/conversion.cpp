@@ -2,6 +2,7 @@
 
 #include "ops/define.h"
 #include "ops/support.h"
+#include "tensor/meta.h"
 #include "tensor/views.h"
 
 namespace plait {
@@ -42,6 +43,8 @@ DType result_type(const Tensors& tensors) {
   for (const Tensor& tensor : tensors) {
     if (const std::optional<Scalar> number = bare_number(tensor)) {
       numbers = promote_types(numbers, default_dtype_for(*number));
+    } else if (is_symbolic_number(tensor)) {
+      numbers = promote_types(numbers, is_floating(tensor.dtype()) ? default_dtype() : tensor.dtype());
     } else {
       DType& group = tensor.dim() == 0 ? zero_dimensional : dimensioned;
       group = promote_types(group, tensor.dtype());

@@ -1,6 +1,7 @@
 #include "ops/converters.h"
 
 #include "primitives/constants.h"
+#include "tensor/meta.h"
 #include "tensor/operation.h"
 
 namespace plait::registry {
@@ -16,7 +17,13 @@ bool is_whole_number(const Argument& argument) {
   return argument.as<Tensor>().dim() == 0 && is_integer(argument.as<Tensor>().dtype());
 }
 
-bool is_number(const Argument& argument) { return argument.is<Scalar>() || is_whole_number(argument); }
+bool is_symbolic(const Argument& argument) {
+  return argument.is<Tensor>() && is_symbolic_number(argument.as<Tensor>());
+}
+
+bool is_number(const Argument& argument) {
+  return argument.is<Scalar>() || is_whole_number(argument) || is_symbolic(argument);
+}
 
 Scalar number_in(const Argument& argument) {
   if (argument.is<Scalar>()) return argument.as<Scalar>();
@@ -45,7 +52,8 @@ bool BasicConverter<T>::accepts(const Argument& argument) {
   if constexpr (OneOf<T, Scalar, Number>) return is_number(argument);
   if constexpr (OneOf<T, Size, int64_t>) return is_whole_number(argument);
   if constexpr (OneOf<T, double>) return is_number(argument) && !is_scalar_of(argument, complex128);
-  if constexpr (OneOf<T, bool>) return is_scalar_of(argument, bool_);
+  if constexpr (OneOf<T, bool>)
+    return is_scalar_of(argument, bool_) || (is_symbolic(argument) && argument.as<Tensor>().dtype() == bool_);
   if constexpr (OneOf<T, DType>) return argument.is<DType>();
   if constexpr (OneOf<T, std::string_view>) return argument.is<std::string>();
   if constexpr (OneOf<T, IntOrInts>) return argument.is<std::monostate>() || Converter<Ints>::accepts(argument);
@@ -57,7 +65,7 @@ T BasicConverter<T>::from(const Argument& argument) {
   if constexpr (OneOf<T, Tensor>) {
     if (argument.is<Tensor>()) return argument.as<Tensor>();
     const bool is_symbolic = argument.is<Size>() && argument.as<Size>().is_symbolic();
-    return is_symbolic ? tensor_of(ir::size_value(argument.as<Size>())) : Tensor(number_in(argument));
+    return is_symbolic ? symbolic_number(ir::size_value(argument.as<Size>())) : Tensor(number_in(argument));
   } else if constexpr (OneOf<T, StrictTensor>) {
     return {argument.as<Tensor>()};
   } else if constexpr (OneOf<T, Scalar>) {
@@ -71,7 +79,7 @@ T BasicConverter<T>::from(const Argument& argument) {
   } else if constexpr (OneOf<T, double>) {
     return number_in(argument).to_double();
   } else if constexpr (OneOf<T, bool>) {
-    return argument.as<Scalar>().to_bool();
+    return number_in(argument).to_bool();
   } else if constexpr (OneOf<T, DType>) {
     return argument.as<DType>();
   } else if constexpr (OneOf<T, std::string_view>) {

@@ -3,6 +3,7 @@
 #include "cpu/program.h"
 #include "plait/tensor/grad_mode.h"
 #include "primitives/builder.h"
+#include "tensor/meta.h"
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
 #include "tensor/recording.h"
@@ -110,8 +111,10 @@ void rename_value(const Tensor& tensor, Value value) {
 void write_through(const Tensor& target, const Value& value) {
   Recording& recording = *Recording::current();
   Tensor::Impl& base = target.impl().base();
-  require<TypeError>(!base.number, "cannot write to a bare number; make a tensor of it first");
+  require<TypeError>(!base.number && !base.is_symbolic_number,
+                     "cannot write to a bare number; make a tensor of it first");
   if (!base.memory && base.recording != recording.id()) {
+    if (is_meta_value(base.contents.value)) return;
     // It outlived the `compile` or `trace` that made it, and is the caller's tensor from now on.
     require<TraceError>(!recording.is_nested(), "cannot write to a tensor of an enclosing transform here");
     base.adopt(Recording().evaluate(base.contents.value));

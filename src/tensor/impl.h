@@ -74,6 +74,8 @@ struct Tensor::Impl : std::enable_shared_from_this<Impl> {
 
   std::optional<Array> memory;
   std::optional<Scalar> number;
+  /// Whether its value is computed from sizes alone, and promotes as a number does.
+  bool is_symbolic_number = false;
   Contents contents;
   std::unique_ptr<View> view;
   std::unique_ptr<Link> link;

@@ -3,6 +3,7 @@
 #include <limits>
 #include <ostream>
 
+#include "plait/tensor/symbolic.h"
 #include "tensor/operation.h"
 #include "tensor/recording.h"
 
@@ -129,6 +130,7 @@ class Printer {
 
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "tensor(undefined)";
+  if (is_meta(tensor)) return text("tensor(meta {})", tensor.impl().type);
   if (!tensor.impl().base().memory || is_tracing()) {
     const ir::Value value = value_of(tensor);
     if (ParameterDependence({value})(value)) return text("tensor(traced {})", value.type());

@@ -7,6 +7,7 @@
 #include "core/require.h"
 #include "cpu/program.h"
 #include "primitives/constants.h"
+#include "tensor/meta.h"
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
 #include "tensor/random.h"
@@ -76,6 +77,7 @@ void Recording::remember(Tensor::Impl& base) { history_.push_back({base.weak_fro
 ir::Value Recording::read(Tensor::Impl& base) {
   if (!written_arguments_.empty()) collect_writes(base);
   if (base.memory) return read_root(root_of(base));
+  if (base.recording != id_) has_read_meta_ |= is_meta_value(base.contents.value);
   return base.link && base.recording == id_ ? read_argument(base) : base.contents.value;
 }
 
@@ -236,6 +238,10 @@ void Recording::finish(const Tensors& results) {
     // Clearing `recording` keeps a base from being wanted twice.
     if (base.memory || base.recording != id_) return;
     base.recording = 0;
+    if (has_read_meta_) {
+      base.contents = {meta_value(base.type)};
+      return;
+    }
     bases.push_back(base.shared_from_this());
     values.push_back(base.contents.value);
   };
@@ -255,6 +261,7 @@ void Recording::finish(const Tensors& results) {
     }
   }
 
+  if (has_read_meta_) effects_.take();
   for (const Root* root : written_roots_) values.push_back(root->contents.value);
   std::vector<Array> arrays;
   if (!values.empty() || !effects_.effects().empty()) arrays = run(values, effects_.take());

@@ -118,6 +118,11 @@ class Recording {
  private:
   friend class Level;
 
+  /// A read of a value that does not exist yet. A front end answers it by running foreign code as a host callback.
+  struct UnreadableError : TraceError {
+    using TraceError::TraceError;
+  };
+
   struct Change {
     std::weak_ptr<Tensor::Impl> base;
     Contents before;
@@ -142,6 +147,7 @@ class Recording {
   std::vector<Level*> levels_;
   /// Counts the hidden ones too.
   int open_levels_ = 0;
+  bool has_read_meta_ = false;
 
   std::unordered_map<const Tensor::Impl*, Root> roots_;
   std::vector<Root*> written_roots_;

@@ -30,6 +30,9 @@ class TraceCache {
   std::shared_ptr<const Entry> find(const std::type_info& argument_types, const std::string& encoding,
                                     const Tensors& inputs) const;
   std::shared_ptr<const Entry> insert(Entry entry) const;
+  /// See `flat::Compiled::varying_sizes`.
+  DynamicShapes varying_sizes(const std::type_info& argument_types, const std::string& encoding,
+                              const Tensors& inputs) const;
 
  private:
   struct State;
@@ -54,6 +57,7 @@ flat::Function flattened(const F& function, std::optional<ResultOf<F, Args...>>&
 /// `function`, traced once for each signature (dtypes, shapes, structure and constants) and run as fused machine code.
 /// Captured tensors are read afresh on each call; anything else that it captures is fixed by the trace.
 /// `dynamic_shapes` counts the arguments' leaves: `{{}, {{0, "n"}}}` lets the first dimension of the second one vary.
+/// Without it, a size that changes between calls becomes symbolic by itself.
 template <typename F>
 auto compile(F function, DynamicShapes dynamic_shapes = {}) {
   return [function, dynamic_shapes, cache = detail::TraceCache()]<typename... Args>(const Args&... args) {
@@ -67,7 +71,9 @@ auto compile(F function, DynamicShapes dynamic_shapes = {}) {
     auto entry = cache.find(typeid(arguments), encoding, inputs);
     if (!entry) {
       std::optional<Result> result;
-      flat::Compiled compiled(detail::flattened(function, result, args...), inputs, dynamic_shapes);
+      flat::Compiled compiled(
+          detail::flattened(function, result, args...), inputs,
+          dynamic_shapes.empty() ? cache.varying_sizes(typeid(arguments), encoding, inputs) : dynamic_shapes);
       entry = cache.insert({&typeid(arguments), encoding, compiled, std::make_shared<Result>(std::move(*result))});
     }
     return tree::with_leaves(*static_cast<const Result*>(entry->result.get()), entry->compiled(inputs));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "plait/core/symbol.h"
 #include "plait/tensor/tensor.h"
 
 /// The transforms on flat lists of tensors. Each is written once, here; a front end only flattens its trees.
@@ -77,8 +78,11 @@ Derivatives laplacian(const Differentiable& function, const Tensors& inputs);
 /// are made once, at the end. With `remove_views`, no result shares its elements with another tensor.
 Tensors functionalize(const Function& function, const Tensors& inputs, bool remove_views = false);
 
-/// For each input, the dimensions that are symbolic, with their symbols' names. May be shorter than the inputs.
-using DynamicShapes = std::vector<std::vector<std::pair<int64_t, std::string>>>;
+/// For each input, the dimensions that are symbolic, with their symbols. May be shorter than the inputs.
+using DynamicShapes = std::vector<std::vector<std::pair<int64_t, Symbol>>>;
+
+/// The function's results as meta tensors. Nothing is run, allocated or written to.
+Tensors eval_shape(const Function& function, const Tensors& inputs);
 
 /// The function's graph, as text.
 std::string trace(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes = {});
@@ -96,6 +100,10 @@ class Compiled {
   Tensors operator()(const Tensors& inputs) const;
   /// The guards, and the plan that a call would follow.
   std::string explain(const Tensors& inputs) const;
+
+  /// Symbols for the dimensions of `inputs` that vary among them and the inputs of `earlier` traces; empty if none
+  /// does.
+  static DynamicShapes varying_sizes(const std::vector<Compiled>& earlier, const Tensors& inputs);
 
  private:
   struct State;

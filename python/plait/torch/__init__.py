@@ -1,9 +1,11 @@
 """The transforms of `torch.func`, with its names and signatures, on plait's engine."""
 
+from plait import Symbol
 from plait.torch import _autograd, _custom, _dispatch, _functions, _values  # noqa: F401  Each adds to what the modes handle.
 from plait.torch._compile import compile, explain, trace
 from plait.torch._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
 from plait.torch._rearrange import rearrange
+from plait.torch._shapes import eval_shape, meta
 from plait.torch._transforms import (
     checkpoint,
     cond,
@@ -24,10 +26,12 @@ from plait.torch._transforms import (
 )
 
 __all__ = [
+    "Symbol",
     "checkpoint",
     "compile",
     "cond",
     "debug_unwrap",
+    "eval_shape",
     "explain",
     "functional_call",
     "functionalize",
@@ -39,6 +43,7 @@ __all__ = [
     "jvp",
     "laplacian",
     "linearize",
+    "meta",
     "rearrange",
     "replace_all_batch_norm_modules_",
     "scan",

@@ -9,6 +9,7 @@ from plait import _compile, _core, _reach, errors
 from plait._compile import Arguments, FlatCall, Keywords, Trace
 from plait._core import Program, Tensor, flatten
 from plait._grad_mode import grad_mode
+from plait._shapes import SymbolicDims
 from plait._transforms import Function
 from plait.torch._border import Link, TorchFunction, as_native
 from plait.torch._session import Session
@@ -29,7 +30,7 @@ def _reject_rebinding(changes: list[tuple[Any, Any]], captured: list[torch.Tenso
 
 
 class Compiled(_compile.Compiled):
-    def trace(self, args: Arguments, kwargs: Keywords) -> Trace:
+    def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
         call = FlatCall(as_native(self.func), *_core.convert((args, kwargs), PLAIN, NATIVE), self.dynamic_shapes)
         watch = call.watch()
         links: list[Link] = []
@@ -38,11 +39,11 @@ class Compiled(_compile.Compiled):
             session.argument_tensors = inputs
             with grad_mode(torch.is_grad_enabled()):
                 result = call(inputs)
-            links.append(Link(session, flatten(result)[0], lambda native: compile(TorchFunction(native))))
+            links[:] = [Link(session, flatten(result)[0], lambda native: compile(TorchFunction(native)))]
             return (result, links[0].extra_outputs(session)) if links[0].is_needed else result
 
         with Session(_core.objects((args, kwargs), PLAIN)) as session:
-            program = Program(record, call.inputs, call.symbolic_dims)
+            program = call.program(record, varying)
         captured = session.captures.objects
         _reject_rebinding(watch.drop_changed(), captured)
         return program, watch, captured, _Runner(program, links[0], captured) if links[0].is_needed else None

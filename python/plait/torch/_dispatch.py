@@ -14,7 +14,7 @@ from plait.torch._modes import DISPATCH_MODE, call_on_values, intercepting, plai
 from plait.torch._names import route_for_aten
 from plait.torch._random import draw, is_drawn_by_pytorch
 from plait.torch._respellings import RESPELLINGS
-from plait.torch._traced import TRACED, Traced
+from plait.torch._traced import SIZE_QUERIES, TRACED, Traced
 
 Decomposition = Callable[..., Any]
 
@@ -146,6 +146,8 @@ def _expand(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if query := SIZE_QUERIES.get(operator):
+        return query(args[0]._value)
     device = kwargs.get("device")
     if device is not None and device.type != "cpu":
         raise errors.NotImplementedError(f"{operator}: plait.torch computes on the CPU, but got device='{device}'")

@@ -1,5 +1,6 @@
 """The tensors that PyTorch code sees inside a transform."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,6 +12,28 @@ from plait import _containers, _core, errors
 NATIVE = _core.Frontend()
 PLAIN = _core.TorchFrontend()
 TRACED = _core.TracedFrontend()
+
+_aten = torch.ops.aten
+# What PyTorch's own code asks of a tensor with symbolic sizes. It may bake the answer in, so that pins them.
+SIZE_QUERIES: dict[Any, Callable[[_core.Tensor], Any]] = {
+    **dict.fromkeys((_aten.size.default, _aten.sym_size.default), lambda x: tuple(map(int, x.shape))),
+    **dict.fromkeys((_aten.stride.default, _aten.sym_stride.default), lambda x: tuple(map(int, x.stride()))),
+    **dict.fromkeys((_aten.numel.default, _aten.sym_numel.default), lambda x: int(x.numel())),
+    **dict.fromkeys(
+        (_aten.storage_offset.default, _aten.sym_storage_offset.default), lambda x: int(x.storage_offset())
+    ),
+    **dict.fromkeys((_aten.is_contiguous.default, _aten.sym_is_contiguous.default), lambda x: x.is_contiguous()),
+    _aten.dim.default: lambda x: x.ndim,
+    # PyTorch then answers from the sizes and strides.
+    **dict.fromkeys(
+        (
+            _aten.is_contiguous.memory_format,
+            _aten.is_strides_like_format.default,
+            _aten.is_non_overlapping_and_dense.default,
+        ),
+        lambda x: None,
+    ),
+}
 
 
 class Traced(torch.Tensor):
@@ -27,10 +50,16 @@ class Traced(torch.Tensor):
         if _core.in_transform():
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
+        if any(isinstance(leaf, cls) and leaf._value.is_meta for leaf in _pytree.tree_leaves((args, kwargs))):
+            from plait.torch._shapes import eval_shape
+
+            return eval_shape(func, *args, **(kwargs or {}))
         return cls.__torch_dispatch__(func, types, args, kwargs)
 
     @classmethod
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        if query := SIZE_QUERIES.get(func):
+            return query(args[0]._value)
         if _core.in_transform():
             raise errors.TraceError(f"{func} got a tensor of a transform while PyTorch's modes were switched off")
         args, kwargs = _pytree.tree_map_only(cls, lambda tensor: PLAIN.from_tensor(tensor._value), (args, kwargs))
@@ -42,10 +71,10 @@ class Traced(torch.Tensor):
         return _core.torch_shape(self._value)
 
     def size(self, dim: int | None = None) -> Any:
-        return self.shape if dim is None else self._value.size(dim)
+        return self.shape if dim is None else _core.torch_size(self._value.size(dim))
 
     def numel(self) -> Any:
-        return self._value.numel()
+        return _core.torch_size(self._value.numel())
 
     def dim(self) -> int:
         return self._value.ndim

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/value.h"
+#include "plait/func/flat.h"
+
+// Which sizes of a trace's inputs are symbols.
+
+namespace plait::flat {
+
+/// The types of `inputs` with symbols for the dynamic dimensions, whose present sizes go to `bindings`.
+ir::Types symbolic_types(const Tensors& inputs, const DynamicShapes& dynamic_shapes, Bindings& bindings);
+
+/// Symbols for the dimensions of `now` that were symbolic or of another size in one of the `earlier` signatures.
+/// Empty if there are none.
+DynamicShapes varying_sizes(std::vector<ir::Types> earlier, const ir::Types& now);
+
+}  // namespace plait::flat

@@ -1,0 +1,228 @@
+"""Meta tensors, `eval_shape`, and compiling once for all sizes."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+import plait
+import plait.torch as func
+from plait import Symbol
+
+
+def shape_of(x):
+    return tuple(map(str, x.shape))
+
+
+def test_operators_and_transforms_keep_tensors_meta():
+    x = plait.meta((10**6, 10**6))
+    y = (x @ x.T).sum(0)[::2].to(plait.float64)
+    assert (y.is_meta, y.shape, y.dtype) == (True, (500_000,), plait.float64)
+    assert plait.grad(lambda x: x.sum())(x).is_meta
+    assert plait.vjp(plait.sin, x)[1](x)[0].is_meta
+    assert x[0].add_(1).is_meta
+    assert repr(plait.meta(("n", 3))) == "tensor(meta f32[n,3])"
+
+
+def test_a_meta_tensor_has_no_elements():
+    with pytest.raises(plait.TraceError, match="meta tensor"):
+        plait.meta(()).item()
+    target = plait.zeros(3)
+    with pytest.raises(plait.TraceError, match="meta tensor"):
+        target.copy_(plait.meta((3,)))
+    assert target.tolist() == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("shape", "error"), [((-1,), plait.ShapeError), ((1.5,), plait.TypeError), (3, plait.TypeError)]
+)
+def test_meta_checks_its_shape(shape, error):
+    with pytest.raises(error, match="meta"):
+        plait.meta(shape)
+
+
+def test_eval_shape_of_a_composition():
+    loss = lambda w, x: plait.tanh(x @ w["a"]).sum() + plait.zeros(10**6, 10**6).sum()
+    grads = plait.eval_shape(
+        plait.vmap(plait.grad(loss), (None, 0)), {"a": plait.ones(3, 4)}, plait.meta(("n", "t", 3))
+    )
+    assert shape_of(grads["a"]) == ("n", "3", "4")
+
+
+def test_eval_shape_computes_with_symbols():
+    def f(x, image):
+        joined = plait.cat([x, x[1:]]).reshape(-1, 2)
+        return joined, plait.max_pool2d(plait.pad(image, (1, 1, 1, 1)), 2)
+
+    joined, pooled = plait.eval_shape(f, plait.meta((Symbol("n", min=1), 4)), plait.meta((1, "h", 6)))
+    assert shape_of(joined) == ("4*n-2", "2")
+    assert shape_of(pooled) == ("1", "(h//2)+1", "4")
+
+
+def test_eval_shape_raises_argument_errors_and_writes_nothing():
+    with pytest.raises(plait.ShapeError, match="matmul"):
+        plait.eval_shape(plait.matmul, plait.meta((2, 3)), plait.meta((4, 5)))
+    with pytest.raises(plait.TraceError, match=r"add: .* do not settle whether"):
+        plait.eval_shape(plait.add, plait.meta(("n",)), plait.meta(("m",)))
+    argument, captured = plait.zeros(2), plait.zeros(2)
+    plait.eval_shape(lambda x: (x.add_(1), captured.add_(1)), argument)
+    assert argument.tolist() == captured.tolist() == [0, 0]
+
+
+def test_eval_shape_of_a_pytorch_model_of_100_gigabytes():
+    with torch.device("meta"):
+        model = torch.nn.Sequential(*(torch.nn.Linear(50_000, 50_000) for _ in range(10)))
+    params = dict(model.named_parameters())
+    per_example = func.vmap(func.grad(lambda p, x: func.functional_call(model, p, x).square().sum()), (None, 0))
+
+    for grads in (
+        per_example(params, torch.empty(7, 50_000, device="meta")),
+        func.eval_shape(per_example, params, torch.zeros(7, 50_000)),
+    ):
+        assert (grads["9.weight"].shape, grads["9.weight"].is_meta) == ((7, 50_000, 50_000), True)
+    y = func.eval_shape(model, func.meta(("n", 50_000)))
+    assert isinstance(y.shape[0], torch.SymInt)
+    assert (shape_of(torch.cat([y, y])), y.dtype) == (("2*n", "50000"), torch.float32)
+
+
+def traces_of(f, sizes, **options):
+    """Checks `f` against PyTorch at each size, and gives the number of traces."""
+    compiled = func.compile(f, **options)
+    for n in sizes:
+        x = torch.randn(n, 4)
+        assert_close(compiled(x), f(x), equal_nan=True)
+    return compiled.cache_size
+
+
+@pytest.mark.parametrize(
+    "dynamic_shapes",
+    [
+        ({0: "n"},),
+        (("n", None),),
+        {"x": {-2: Symbol("n", max=9)}},
+        {"x": {0: torch.export.Dim("n")}},
+        [[torch.export.Dim.AUTO, torch.export.Dim.STATIC]],
+    ],
+)
+def test_the_forms_of_dynamic_shapes(dynamic_shapes):
+    assert traces_of(lambda x: x.sin().mean(0), [5, 0, 1, 9], dynamic_shapes=dynamic_shapes) == 1
+
+
+@pytest.mark.parametrize(
+    ("dynamic_shapes", "message"),
+    [
+        ({"z": {0: "n"}}, "does not fit"),
+        (({0: "n"},), "does not fit"),
+        (({2: "n"}, None), "dimension 2 is out of range"),
+        (({0: "n", 1: "n"}, None), "have sizes 3 and 4"),
+        (({0: Symbol("n", min=4)}, None), "at least 4"),
+        (({0: "n"}, {0: Symbol("n", max=5)}), "different ranges"),
+        (({0: ""}, None), "needs a name"),
+        (((1.5, "n"), None), "expected a name"),
+    ],
+)
+def test_invalid_dynamic_shapes(dynamic_shapes, message):
+    with pytest.raises(plait.Error, match=message):
+        func.compile(lambda x, y: x + y, dynamic_shapes=dynamic_shapes)(torch.ones(3, 4), torch.ones(3, 4))
+
+
+def test_a_later_call_has_to_keep_to_the_range():
+    compiled = func.compile(torch.sin, dynamic_shapes=({0: Symbol("n", max=4)},))
+    compiled(torch.ones(4))
+    with pytest.raises(plait.ShapeError, match="size 5, but has to be at most 4"):
+        compiled(torch.ones(5))
+
+
+SYMBOLIC = {
+    "arithmetic": lambda x: x * (x.shape[0] ** 2 - x.numel() // 3 % 5),
+    "floats": lambda x: x.sum() * (1 / x.size(0)) + x.sum(0) * x.shape[0] ** -0.5 - torch.sym_float(x.shape[0]),
+    "weak": lambda x: (x.sum().half() * (x.shape[0] / 8), x.sum().int() * x.shape[0]),
+    "factories": lambda x: torch.arange(x.shape[0]) + torch.ones(x.shape[0], x.shape[0]).tril(),
+    "views": lambda x: x.view(x.shape[0] * 2, -1)[: x.shape[0]] + x.new_zeros(x.shape).flatten().sum(),
+    "extremum": lambda x: x[: torch.sym_min(x.shape[0], 4)],
+}
+
+
+@pytest.mark.parametrize("name", SYMBOLIC)
+def test_numbers_made_from_sizes_stay_symbolic(name):
+    assert traces_of(SYMBOLIC[name], [3, 5, 8], dynamic_shapes=({0: "n"},)) == 1
+
+
+PINNING = {
+    "len": lambda x: x * len(x),
+    "math": lambda x: x * math.sqrt(x.shape[0]) + math.ceil(x.shape[0] / 2),
+    "returned": lambda x: (x, x.shape[0], x.shape[0] / 2, x.shape[0] > 3, x.shape),
+    "numpy": lambda x: x[:, 0] + torch.from_numpy(np.arange(x.shape[0])),
+    "nelement": lambda x: x * x.nelement() + torch.numel(x) + x.T.contiguous().stride(0),
+    "composite": lambda x: torch.cov(x.T),
+    "as_scalar": lambda x: F.softplus(x, beta=x.shape[0] / 2),
+    "dictionary": lambda x: x * {3: 1, 5: 2, 8: 3}[x.shape[0]],
+}
+
+
+@pytest.mark.parametrize("name", PINNING)
+def test_code_that_needs_plain_numbers_never_goes_stale(name):
+    traces_of(PINNING[name], [3, 5, 8, 5])
+
+
+def test_a_branch_is_a_guard():
+    f = lambda x: x + 1 if x.shape[0] > 3 and x.shape[0] % 2 == 0 else x - 1
+    assert traces_of(f, [4, 6, 5, 7, 2, 0, 8], dynamic_shapes=({0: "n"},)) == 3
+    report = func.explain(func.compile(f, dynamic_shapes=({0: Symbol("n", max=9)},)), torch.ones(6, 4))
+    assert "symbol: 0 <= n <= 9, now 6\nguard: 3 < n\nguard: (n%2) == 0\n" in report
+
+
+def test_a_symbolic_bool_chooses_without_a_guard():
+    def f(x):
+        is_middle = (x.shape[0] > 2) & ~(x.shape[0] / 2 >= 2.5)
+        return plait.where(is_middle, x, -x) + plait.cond(is_middle, lambda: x * 2, lambda: x * 0)
+
+    compiled = plait.compile(f, dynamic_shapes=({0: "n"},))
+    assert [compiled(plait.ones(n)).tolist()[0] for n in range(1, 7)] == [-1, -1, 3, 3, -1, -1]
+    assert compiled.cache_size == 1
+
+
+def test_sizes_that_change_become_symbolic():
+    compiled = plait.compile(lambda x, y: x.sum(1)[:, None] * y.sum(0))
+    for n, m, k in [(2, 2, 3), (4, 4, 3), (0, 0, 3), (7, 7, 3), (5, 6, 3), (1, 9, 3), (2, 3, 4), (6, 2, 8)]:
+        assert compiled(plait.ones(n, k), plait.ones(m, 2)).tolist() == [[k * m] * 2] * n
+    assert compiled.cache_size == 4
+
+
+def test_poisson_sampling_traces_twice():
+    def loss(w, x, y):
+        return F.cross_entropy(F.linear(F.linear(x, w[0]).relu(), w[1])[None], y[None])
+
+    def step(library, w, xs, ys):
+        grads = library.vmap(library.grad(loss), (None, 0, 0))(w, xs, ys)
+        norms = sum(g.flatten(1).square().sum(1) for g in grads).sqrt()
+        return [torch.einsum("b,b...->...", (1 / (norms + 1e-6)).clamp(max=1), g) for g in grads]
+
+    compiled = func.compile(lambda *args: step(func, *args))
+    w = [torch.randn(8, 5), torch.randn(3, 8)]
+    for n in [6, 9, 0, 1, 4, 2]:
+        xs, ys = torch.randn(n, 5), torch.randint(3, (n,))
+        assert_close(compiled(w, xs, ys), step(torch.func, w, xs, ys) if n else [torch.zeros_like(each) for each in w])
+    assert compiled.cache_size == 2
+
+
+def test_autograd_passes_through_a_symbolic_trace():
+    w = torch.randn(4, requires_grad=True)
+    f = lambda x: (x * w).sin().mean() / x.shape[0]
+    compiled = func.compile(f)
+    for n in [3, 5, 2, 7]:
+        x = torch.randn(n, 4, requires_grad=True)
+        assert_close(torch.autograd.grad(compiled(x), (x, w)), torch.autograd.grad(f(x), (x, w)))
+    assert compiled.cache_size == 2
+
+
+def test_a_transformer_traces_twice():
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True).requires_grad_(False)
+    compiled = func.compile(layer)
+    for length in [3, 5, 9, 4]:
+        x = torch.randn(2, length, 8)
+        assert_close(compiled(x), layer(x))
+    assert compiled.cache_size == 2
