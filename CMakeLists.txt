@@ -14,6 +14,7 @@ pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(plait SHARED ${sources})
@@ -22,7 +23,7 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_compile_options(plait PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                                      -fno-semantic-interposition)
 target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${KISSFFT_INCLUDE_DIR})
+target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${KISSFFT_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
 target_link_libraries(plait PRIVATE LLVM fmt::fmt OpenMP::OpenMP_CXX PkgConfig::SLEEF PkgConfig::XXHASH
                                     PkgConfig::OPENBLAS)
 # Only generated code calls SLEEF, so the linker sees no use of it.

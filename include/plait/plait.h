@@ -8,6 +8,7 @@
 #include "plait/func/control_flow.h"
 #include "plait/func/custom.h"
 #include "plait/func/derivatives.h"
+#include "plait/func/onnx.h"
 #include "plait/func/shapes.h"
 #include "plait/func/vmap.h"
 #include "plait/ops/nn.h"

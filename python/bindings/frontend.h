@@ -95,6 +95,7 @@ void bind_control_flow(nb::module_& module);
 void bind_autograd(nb::module_& module);
 void bind_watch(nb::module_& module);
 void bind_compile(nb::module_& module);
+void bind_onnx(nb::module_& module);
 void bind_torch(nb::module_& module);
 
 }  // namespace plait::python

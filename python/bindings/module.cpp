@@ -76,5 +76,6 @@ NB_MODULE(_core, module) {
   bind_autograd(module);
   bind_watch(module);
   bind_compile(module);
+  bind_onnx(module);
   bind_torch(module);
 }

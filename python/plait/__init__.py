@@ -25,6 +25,7 @@ from plait._core import (
 )
 from plait._grad_mode import enable_grad, no_grad
 from plait._host import host_callback
+from plait._onnx import export_onnx
 from plait._shapes import eval_shape, meta
 from plait._tensor import OPERATORS, as_tensor, tensor
 from plait._transforms import (
@@ -70,6 +71,7 @@ __all__ = [
     "enable_grad",
     "eval_shape",
     "explain",
+    "export_onnx",
     "from_dlpack",
     "functionalize",
     "get_num_threads",

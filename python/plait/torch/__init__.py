@@ -4,6 +4,7 @@ from plait import Symbol
 from plait.torch import _autograd, _custom, _dispatch, _functions, _values  # noqa: F401  Each adds to what the modes handle.
 from plait.torch._compile import compile, explain, trace
 from plait.torch._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
+from plait.torch._onnx import export_onnx
 from plait.torch._rearrange import rearrange
 from plait.torch._shapes import eval_shape, meta
 from plait.torch._transforms import (
@@ -33,6 +34,7 @@ __all__ = [
     "debug_unwrap",
     "eval_shape",
     "explain",
+    "export_onnx",
     "functional_call",
     "functionalize",
     "grad",

@@ -1,0 +1,124 @@
+"""Export each workload with a dynamic batch, by plait and by torch.onnx.export, and time it in ONNX Runtime."""
+
+import argparse
+import contextlib
+import io
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import libraries
+import numpy as np
+import onnxruntime
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.utils._pytree import tree_leaves, tree_map, tree_structure
+from workloads import WORKLOADS
+
+import plait.torch
+
+# torch.func has no loop, and torch.onnx.export would unroll thousands of steps.
+LOOPS = ("pendulum_rollout", "kalman_filter")
+
+
+def build(name, library, scale):
+    function, args = WORKLOADS[name](libraries.load(library), np.random.default_rng(0), scale)
+    return function, tree_map(torch.as_tensor, tuple(args))
+
+
+def function_for(name, library):
+    return build(name, library, 0)[0]
+
+
+def dynamic_dims(name, symbol):
+    """`symbol` for the leading dimensions that grow with the workload's scale."""
+    small, large = (build(name, "torch.func", scale)[1] for scale in (0, 0.2))
+    return tree_map(lambda a, b: None if a.shape == b.shape else {0: symbol}, small, large)
+
+
+def arguments(name, batch):
+    small, large = (build(name, "torch.func", scale)[1] for scale in (0, 0.5))
+    return tree_map(lambda a, b: b if a.shape == b.shape else b[:batch].clone(), small, large)
+
+
+def agrees(got, want):
+    """Leaf by leaf, with a floor for leaves that are zero but for rounding."""
+    if [(a.shape, a.dtype) for a in got] != [(b.shape, b.dtype) for b in want]:
+        return False
+    floor = 0.01 * statistics.median(b.norm() for b in want)
+    tolerance = 1e-9 if want[0].dtype == torch.float64 else 2e-3
+    return all((a - b).norm() <= tolerance * (b.norm() + floor) for a, b in zip(got, want, strict=True))
+
+
+class Flat(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, *leaves):
+        return self.function(*leaves)
+
+
+def export_by_pytorch(name, args, path, *, through_fx):
+    def flat(*leaves):
+        return tree_leaves(function(*tree_structure(args).unflatten(leaves)))
+
+    function, leaves = function_for(name, "torch.func"), tuple(tree_leaves(args))
+    module = Flat(make_fx(flat)(*leaves) if through_fx else flat)
+    dims = tree_structure(args).flatten_up_to(dynamic_dims(name, torch.export.Dim.DYNAMIC))
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        torch.onnx.export(module.eval(), leaves, path, dynamic_shapes=None if through_fx else (tuple(dims),))
+
+
+def measure(export, name, batches, threads):
+    """The milliseconds of a run on the last of `batches`, or what went wrong."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    with tempfile.TemporaryDirectory() as folder:
+        stage = "no export"
+        try:
+            export(Path(folder) / "model.onnx")
+            stage = "does not run"
+            session = onnxruntime.InferenceSession(Path(folder) / "model.onnx", options)
+            for args in batches:
+                feed = {port.name: x.numpy() for port, x in zip(session.get_inputs(), tree_leaves(args), strict=True)}
+                results = [torch.from_numpy(each) for each in session.run(None, feed)]
+                if not agrees(results, tree_leaves(function_for(name, "torch.func")(*args))):
+                    return "wrong"
+        except Exception:
+            return stage
+    times = []
+    while len(times) < 5 or sum(times) < 0.5:
+        start = time.perf_counter()
+        session.run(None, feed)
+        times.append(time.perf_counter() - start)
+    return f"{1000 * statistics.median(times):.3g}"
+
+
+def compare(name, threads):
+    full = build(name, "torch.func", 1)[1]
+    batches = [arguments(name, 3), full]
+    function = function_for(name, "plait.torch")
+    yield measure(
+        lambda path: plait.torch.export_onnx(function, full, path, dynamic_dims(name, "batch")), name, batches, threads
+    )
+    if name in LOOPS:
+        yield from ["not tried"] * 2
+        return
+    yield measure(lambda path: export_by_pytorch(name, full, path, through_fx=False), name, batches, threads)
+    yield measure(lambda path: export_by_pytorch(name, full, path, through_fx=True), name, [full], threads)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS)
+    parser.add_argument("--threads", type=int, default=1)
+    options = parser.parse_args()
+    print("| Workload | plait | `torch.onnx.export` | After `make_fx`, fixed batch |\n|---|--:|--:|--:|")
+    for name in options.workloads:
+        print("|", " | ".join([f"`{name}`", *compare(name, options.threads)]), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()

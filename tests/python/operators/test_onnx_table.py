@@ -1,0 +1,70 @@
+"""Exports every real row of the operator table, values and gradients, and runs it in ONNX Runtime."""
+
+import pytest
+import torch
+from onnx_runtime import Model
+
+import plait
+
+from . import oracle
+from .compositions import BATCH, Derivative, pick, pull
+from .subject import Subject, mismatch, to_plait
+from .table import N
+from .test_table import each_row, seed  # noqa: F401  A fixture.
+
+
+def values_and_gradients(subject, dtype):
+    """Ours and PyTorch's. The values serve as the cotangents."""
+    derivative = Derivative(subject, *subject.differentiable(subject.draw(dtype)))
+
+    def joined(function, gradients):
+        def run(*tensors):
+            values = function(*tensors)
+            return (*values, *gradients(*tensors, *pick(values, derivative.results))) if derivative.results else values
+
+        return run
+
+    return joined(subject.ours, derivative.ours(pull)), joined(subject.theirs, derivative.theirs(oracle.pull))
+
+
+def is_complex(subject):
+    tensors = subject.draw(torch.float64)
+    return any(x.is_complex() for x in (*tensors, *subject.theirs(*tensors)))
+
+
+def export(function, inputs, path, dynamic_shapes=None):
+    plait.export_onnx(function, tuple(map(to_plait, inputs)), path, dynamic_shapes)
+    return Model(path)
+
+
+@each_row(lambda row: not (row.error or row.reads_data))
+def test_export(row, tmp_path):
+    subject, path = Subject(row), tmp_path / "row.onnx"
+    if (
+        is_complex(subject)
+        or row.name.startswith(("fft.", "linalg.eigvals", "linalg.eig"))
+        and not row.name.endswith("h")
+    ):
+        with pytest.raises(plait.NotImplementedError, match="complex numbers"):
+            export(subject.ours, subject.draw(torch.float64), path)
+        return
+
+    for dtype in (dtype for dtype in row.dtypes if not dtype.is_complex):
+        tensors = subject.draw(dtype)
+        assert not mismatch(export(subject.ours, tensors, path)(*tensors), subject.theirs(*tensors)), dtype
+
+    ours, theirs = values_and_gradients(subject, torch.float64)
+    if not subject.samples:
+        assert not mismatch(export(ours, (), path)(), theirs())
+        return
+
+    # The batch may have any size. Many operators ask more of `N` than that.
+    sizes = row.sizes[:1] * 2 if row.static else row.sizes
+    n = plait.Symbol(N, min(sizes), max(sizes))
+    symbols = [{0: "batch"} | {i + 1: n for i, size in enumerate(s.shape) if size == N} for s in subject.samples]
+    model = export(plait.vmap(ours), subject.draw_batch(BATCH, torch.float64, sizes[0]), path, symbols)
+    for size, extent in zip((1, 2), sizes, strict=True):
+        batches = subject.draw_batch(size, torch.float64, extent)
+        expected = oracle.loop(theirs, batches, [0] * len(batches))
+        assert not mismatch(model(*batches), expected)
+    assert not mismatch(model(*(x[:0] for x in batches)), tuple(y[:0] for y in expected))
