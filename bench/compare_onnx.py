@@ -20,6 +20,8 @@ import plait.torch
 
 # torch.func has no loop, and torch.onnx.export would unroll thousands of steps.
 LOOPS = ("pendulum_rollout", "kalman_filter")
+# Some workloads reshape to -1, which an empty batch leaves open.
+BATCH = plait.Symbol("batch", min=1)
 
 
 def build(name, library, scale):
@@ -101,7 +103,7 @@ def compare(name, threads):
     batches = [arguments(name, 3), full]
     function = function_for(name, "plait.torch")
     yield measure(
-        lambda path: plait.torch.export_onnx(function, full, path, dynamic_dims(name, "batch")), name, batches, threads
+        lambda path: plait.torch.export_onnx(function, full, path, dynamic_dims(name, BATCH)), name, batches, threads
     )
     if name in LOOPS:
         yield from ["not tried"] * 2

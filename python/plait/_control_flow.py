@@ -66,6 +66,7 @@ def scan(step: Function, init: Any, xs: Any = None, *, length: int | None = None
     Gives the last carry and the stacked `y`s. All of these are trees, and the carry keeps its structure, dtypes and
     shapes. Without `xs`, `length` counts the steps. `reverse` starts from the end; `y`s keep the order of `xs`.
     """
+    length = getattr(getattr(length, "node", None), "plait_number", length)  # From a torch.SymInt.
     if isinstance(length, bool) or not isinstance(length, int | SymbolicSize | None):
         raise errors.TypeError(f"scan: length must be an int or None, not {length!r}")
     carries, carry_structure = _flatten_tensors("scan: the carry", init)

@@ -8,7 +8,7 @@ from typing import Any
 from plait import _containers, _core, errors
 from plait._compile import FlatCall
 from plait._core import Tensor, flatten
-from plait._shapes import positional_names
+from plait._shapes import is_tensor, positional_names
 from plait._transforms import Function
 
 
@@ -27,7 +27,7 @@ def _children(node: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _paths(node: Any, path: str) -> Iterator[str]:
-    if _core.Frontend().to_tensor(node) is not None:
+    if is_tensor(node):
         yield path
         return
     for key, child in _children(node):

@@ -50,6 +50,10 @@ def positional_names(func: Function, count: int) -> list[str]:
     return [names[i] if i < len(names) else f"arg{i}" for i in range(count)]
 
 
+def is_tensor(node: Any) -> bool:
+    return node is not None and _core.Frontend().to_tensor(node) is not None
+
+
 def _is_dim(entry: Any) -> bool:
     return isinstance(entry, (str, Symbol, *dim_readers))
 
@@ -75,8 +79,8 @@ def _to_symbol(size: Any, free_name: str) -> Symbol | None:
 
 def _entries(name: str, argument: Any, prefix: Any) -> list[Any]:
     """The part of `prefix` for each tensor of `argument`."""
-    tensors, structure = flatten(argument)
-    if len(tensors) == 1 and structure.unflatten([None]) is None and isinstance(prefix, tuple | list):
+    structure = flatten(argument)[1]
+    if is_tensor(argument) and isinstance(prefix, tuple | list):
         return [prefix]  # It may be all None.
     if spread := structure.spread(prefix, _is_for_one_tensor):
         return spread[0]

@@ -39,6 +39,15 @@ bool provably_at_most(Size a, Size b) {
          has_operand(a, Atom::Kind::min, b) || has_operand(b, Atom::Kind::max, a) || difference_bounds(a, b).high <= 0;
 }
 
+/// Whether a common factor of the symbolic terms keeps the sizes apart, as it does 4 n and 1.
+bool differ_in_residue(Size a, Size b) {
+  int64_t factor = 0;
+  for (const Term& term : join(terms_of(a), terms_of(b))) {
+    if (!term.factors.empty()) factor = std::gcd(factor, term.coefficient);
+  }
+  return factor > 1 && !provably_equal(a % factor, b % factor);
+}
+
 std::optional<Term> divide_exactly(Term term, const Term& divisor) {
   if (Size(term.coefficient) % divisor.coefficient != 0) return std::nullopt;
   term.coefficient = (Size(term.coefficient) / divisor.coefficient).value();
@@ -209,7 +218,7 @@ bool provably_less(Size a, Size b) {
 bool operator==(Size a, Size b) {
   if (both_static(a, b)) return a.value() == b.value();
   if (provably_at_most(a, b) && provably_at_most(b, a)) return true;
-  if (provably_less(a, b) || provably_less(b, a)) return false;
+  if (provably_less(a, b) || provably_less(b, a) || differ_in_residue(a, b)) return false;
   return assume({a, Guard::Relation::equal, b});
 }
 

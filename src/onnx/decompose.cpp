@@ -144,6 +144,19 @@ Value running(const Value& x, int64_t axis, Combiner combiner) {
   return move_axis(scan(step, {start}, {entries}, entries.shape()[0])[1], 0, axis);
 }
 
+/// ONNX Runtime adds and multiplies integers in floating point when it reduces them.
+Value exact_reduction(const Node& node) {
+  const Value& x = node.input(0);
+  const Ints& axes = node[attr::axes];
+  const Size count = numel(pick(x.shape(), axes));
+  const Shape& shape = node.types()[0].shape;
+  const Value rows = reshape(transpose(x, join(axes, complement(axes, x.rank()))), {count, numel(shape)});
+  if (node[attr::combiner] == Combiner::add)
+    return reshape(apply(kMatrixProduct, {full({1, count}, 1, x.dtype()), rows}), shape);
+  const auto step = [](const Values& in) { return Values{in[0] * in[1]}; };
+  return reshape(scan(step, {full({numel(shape)}, 1, x.dtype())}, {rows}, count)[0], shape);
+}
+
 Values decompose_movement(const Node& node) {
   const Type& type = node.types()[0];
   if (node.is(kDelta)) return {write_diagonal(full({type.shape[0]}, 1, type.dtype), type.shape, 0, 1)};
@@ -153,6 +166,8 @@ Values decompose_movement(const Node& node) {
   if (node.is(kWindows)) return {read_windows(node)};
   if (node.is(kFold)) return {fold_windows(node)};
   if (node.is(kUpdateSlice)) return simpler_update(node);
+  if (node.is(kReduce) && is_integer(type.dtype) && node[attr::combiner] <= Combiner::mul)
+    return {exact_reduction(node)};
   if (node.is(kCumulate) && node[attr::combiner] != Combiner::add) {
     return {running(node.input(0), node[attr::axis], node[attr::combiner])};
   }

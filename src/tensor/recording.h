@@ -118,11 +118,6 @@ class Recording {
  private:
   friend class Level;
 
-  /// A read of a value that does not exist yet. A front end answers it by running foreign code as a host callback.
-  struct UnreadableError : TraceError {
-    using TraceError::TraceError;
-  };
-
   struct Change {
     std::weak_ptr<Tensor::Impl> base;
     Contents before;

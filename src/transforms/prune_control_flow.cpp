@@ -133,7 +133,7 @@ Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph&,
       Values results = call(body, arguments);
       return Graph(body.parameters(), std::move(results), scope.take());
     }();
-    const int64_t steps = node.is(kScan) ? node[attr::size].value() : 1;
+    const int64_t steps = node.is(kScan) ? estimate(node[attr::size]) : 1;
     const auto rewritten = std::make_shared<const Graph>(rewrite_bodies(rewrite(informed, steps), rewrite));
     if (node.is(kScan) && only_checks(*rewritten)) return with_checks_outside(node, std::move(inputs), *rewritten);
     return apply_all(node.primitive(), std::move(inputs), node.attributes().with(attr::body(rewritten)));

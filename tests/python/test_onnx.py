@@ -11,7 +11,7 @@ import onnx
 import pytest
 import torch
 import torch.nn.functional as F
-from compare_onnx import agrees, arguments, dynamic_dims, function_for
+from compare_onnx import BATCH, agrees, arguments, dynamic_dims, function_for
 from onnx_runtime import Model
 from torch import nn
 from torch.testing import assert_close
@@ -46,7 +46,7 @@ def dims(port):
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workloads(name, export):
-    model = export(function_for(name, "plait.torch"), arguments(name, 4), dynamic_dims(name, "batch"))
+    model = export(function_for(name, "plait.torch"), arguments(name, 4), dynamic_dims(name, BATCH))
     for size in 2, 7:
         args = arguments(name, size)
         assert agrees(model(*tree_leaves(args)), tree_leaves(function_for(name, "torch.func")(*args)))
@@ -199,8 +199,11 @@ def test_functions_keep_their_precision(name, dtype, export):
     )
     x = torch.cat([magnitudes, -magnitudes]).to(dtype)
     f = getattr(torch, name)
-    ulps = 200 if name == "erfc" else 8
-    assert_close(export(f, (x,))(x)[0], f(x), rtol=ulps * torch.finfo(dtype).eps, atol=1e-36, equal_nan=True)
+    got, want = export(f, (x,))(x)[0], f(x)
+    # What rounding the argument would do. ONNX Runtime's sine and cosine are no closer than that at their zeros.
+    shift = (x * torch.func.vmap(torch.func.grad(f))(x)).abs().nan_to_num(0, 0)
+    bound = torch.finfo(dtype).eps * (8 * want.abs() + shift) + torch.finfo(dtype).tiny
+    assert (((got - want).abs() <= bound) & want.isfinite() | got.isclose(want, 0, 0, equal_nan=True)).all()
 
 
 @pytest.mark.parametrize(

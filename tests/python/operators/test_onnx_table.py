@@ -40,11 +40,7 @@ def export(function, inputs, path, dynamic_shapes=None):
 @each_row(lambda row: not (row.error or row.reads_data))
 def test_export(row, tmp_path):
     subject, path = Subject(row), tmp_path / "row.onnx"
-    if (
-        is_complex(subject)
-        or row.name.startswith(("fft.", "linalg.eigvals", "linalg.eig"))
-        and not row.name.endswith("h")
-    ):
+    if is_complex(subject) or row.name.startswith("fft.") or row.name in ("linalg.eig", "linalg.eigvals"):
         with pytest.raises(plait.NotImplementedError, match="complex numbers"):
             export(subject.ours, subject.draw(torch.float64), path)
         return
