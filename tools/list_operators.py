@@ -32,11 +32,13 @@ promotion and subgradients are those of PyTorch 2.14.
 | Operator | In plait |
 |---|---|
 | `out=` | never resizes |
-| `view_as_real`, `view_as_complex`, `conj` and `mH` of a complex tensor, indexing by a 0-d tensor | give copies |
+| `view_as_real`, `view_as_complex`, `conj` and `mH` of a complex tensor | give copies |
+| reading at a 0-d tensor, as `x[i]` | gives a copy |
 | `where`, `masked_fill`, `tril`, `triu`, indexing | an element that is left out puts no NaN into a derivative |
-| `norm`, `std` and their kin, where the result is 0 | the gradient is 0 and the second derivative, which does not exist, NaN |
+| `norm`, `std` and their kin, where the result is 0 | the gradient is 0, and the second derivative NaN |
 | `logsumexp` | a row that is all `-inf` has gradient 0 |
 | `var`, `std` and their `_mean` forms with `dim=()` | have the gradient of `dim=None`; PyTorch's is wrong |
+| `logcumsumexp` of a complex tensor | its phase may differ by a multiple of 2π |
 | `sort`, `argsort`, `topk` | are always stable and sorted |
 | a write that names one element twice | keeps the last value, which takes the whole derivative |
 """
