@@ -8,6 +8,24 @@
 #include "cpu/program/family.h"
 
 namespace plait::cpu {
+namespace {
+
+/// Below this, planning a copy takes longer than making it element by element.
+constexpr int64_t kSmallestPlannedCopy = 1024;
+
+void copy_elements(const Array& target, std::byte* to, const Array& source, const std::byte* from, size_t axis) {
+  const int64_t bytes = itemsize(target.dtype);
+  if (axis == target.shape.size()) {
+    std::memcpy(to, from, bytes);
+    return;
+  }
+  for (int64_t i = 0; i < target.shape[axis]; ++i) {
+    copy_elements(target, to + i * target.strides[axis] * bytes, source, from + i * source.strides[axis] * bytes,
+                  axis + 1);
+  }
+}
+
+}  // namespace
 
 struct Program::State {
   Trace trace;
@@ -41,6 +59,8 @@ void copy(const Array& target, const Array& source) {
     std::memcpy(target.data.get(), source.data.get(), target.numel() * itemsize(target.dtype));
     return;
   }
+  if (target.numel() < kSmallestPlannedCopy)
+    return copy_elements(target, target.data.get(), source, source.data.get(), 0);
   const compiler::Plan plan = compiler::compile_copy(target, source, {cpu::target().machine, /*specialize=*/false});
   KernelBatch kernels;
   const Executable executable(plan, kernels);

@@ -91,6 +91,14 @@ TEST(Writes, ReadTheOldElementsOfAnOverlappingSource) {
   });
 }
 
+TEST(Writes, FillStridedMemoryOfAnySize) {
+  for (const int64_t rows : {2, 700}) {
+    const Tensor target = zeros({3, rows}, float64);
+    copy_(mT(target), counting({rows, 3}));
+    EXPECT_THAT(target, Equals(mT(counting({rows, 3}))));
+  }
+}
+
 TEST(Writes, DoNotHappenIfACheckFails) {
   const Tensor x = tensor({4, 6});
   EXPECT_THAT([&] { index_put_(x, {tensor({0, 7})}, 1); }, Fails<IndexError>("7"));
