@@ -1,0 +1,330 @@
+"""The algebra finds the cheap form of a computation however it is spelled, and keeps its value."""
+
+import math
+import re
+from types import SimpleNamespace
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.utils import _pytree as pytree
+
+import plait.torch as func
+
+VIEWS = {"broadcast", "transpose", "reshape", "slice", "diagonal", "windows", "zeros"}
+NODE = re.compile(r"%(\d+): \w+\[([\d,]*)\] = (\w+)\((.*)\)")
+
+
+def work(function, *args):
+    """The elements of the largest tensor that the optimized graph computes, and the multiply-adds of its products."""
+    graph = func.explain(function, *args).split("\nplan\n")[0]
+    shapes = {name: [int(n) for n in shape.split(",") if n] for name, shape in re.findall(r"%(\d+): \w+\[([\d,]*)\]", graph)}
+    largest = multiply_adds = 0
+    for name, _, primitive, arguments in NODE.findall(graph):
+        if primitive not in VIEWS:
+            largest = max(largest, math.prod(shapes[name]))
+        if primitive == "contract":
+            operands = [shapes[operand] for operand in re.findall(r"%(\d+)", arguments)]
+            labels = [side.split(", ") for side in re.findall(r"(?:left|right)=\[(.*?)\]", arguments)]
+            extents = dict(zip(labels[0] + labels[1], operands[0] + operands[1], strict=True))
+            multiply_adds += math.prod(extents.values())
+    return SimpleNamespace(largest=largest, multiply_adds=multiply_adds)
+
+
+def check(build, *args):
+    """Compares `build(plait.torch)`, compiled, with `build(torch.func)` in float64, and gives its work."""
+    wide = pytree.tree_map(lambda x: x.double() if x.is_floating_point() else x, args)
+    expected = pytree.tree_leaves(build(torch.func)(*wide))
+    actual = pytree.tree_leaves(func.compile(build(func))(*args))
+    scale = max(theirs.abs().max().item() for theirs in expected)
+    for ours, theirs in zip(actual, expected, strict=True):
+        torch.testing.assert_close(ours.double(), theirs, rtol=0, atol=2e-5 * scale)
+    return work(build(func), *args)
+
+
+def normal(*shape):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(math.prod(shape) + len(shape)))
+
+
+def layers(*widths):
+    return [(normal(q, p) / p**0.5, normal(q) / 10) for p, q in zip(widths, widths[1:], strict=False)]
+
+
+def mlp(params, x, activation=torch.tanh):
+    for weight, bias in params[:-1]:
+        x = activation(F.linear(x, weight, bias))
+    return F.linear(x, *params[-1])
+
+
+def spellings(**functions):
+    return pytest.mark.parametrize("spelling", functions.values(), ids=functions)
+
+
+# Per-example gradients
+
+EXAMPLES, WIDTHS = 40, (96, 80, 56, 5)
+
+
+def per_example(transforms, params, xs, model=mlp):
+    def loss(params, x):
+        return model(params, x).logsumexp(-1).sum()
+
+    return pytree.tree_leaves(transforms.vmap(transforms.grad(loss), (None, 0))(params, xs))
+
+
+def flat(gradients):
+    return torch.cat([g.flatten(1) for g in gradients], 1)
+
+
+def rows(factors, g):
+    return factors.reshape(-1, *[1] * (g.dim() - 1))
+
+
+def norms(gradients):
+    return sum(g.square().flatten(1).sum(1) for g in gradients).sqrt()
+
+
+def assert_factored(build):
+    done = check(build, layers(*WIDTHS), normal(EXAMPLES, WIDTHS[0]))
+    weights = sum(p * q + q for p, q in zip(WIDTHS, WIDTHS[1:], strict=False))
+    assert done.largest <= weights
+    assert done.multiply_adds <= 4.5 * EXAMPLES * weights
+
+
+@spellings(
+    square=norms,
+    product=lambda gs: sum((g * g).sum(tuple(range(1, g.dim()))) for g in gs),
+    power=lambda gs: sum((g.flatten(1) ** 2).mean(-1) for g in gs),
+    absolute=lambda gs: sum(g.abs().pow(2.0).flatten(1).sum(1) for g in gs),
+    axis_by_axis=lambda gs: (gs[0] ** 2).sum(-1).sum(-1),
+    norm_of_norms=lambda gs: torch.stack([g.flatten(1).norm(2, dim=1) for g in gs], 1).norm(dim=1),
+    matrix_norm=lambda gs: torch.linalg.matrix_norm(gs[2]),
+    einsum=lambda gs: sum(torch.einsum("b...,b...->b", g, g) for g in gs),
+    bmm=lambda gs: sum(g.flatten(1)[:, None] @ g.flatten(1)[:, :, None] for g in gs),
+    concatenated=lambda gs: torch.linalg.vector_norm(flat(gs), dim=1),
+    scaled=lambda gs: norms([g / 8 for g in gs]),
+    manhattan=lambda gs: sum(g.abs().flatten(1).sum(1) for g in gs),
+    row_norms=lambda gs: gs[0].norm(dim=2),
+    second_moment=lambda gs: [(g**2).mean(0) for g in gs],
+    variance=lambda gs: [g.var(0) for g in gs],
+    mean=lambda gs: [g.mean(0) for g in gs],
+    inner_products=lambda gs: flat(gs) @ flat(gs).T,
+    inner_products_by_broadcast=lambda gs: (gs[0][:, None] * gs[0][None]).sum((2, 3)),
+    train_against_test=lambda gs: flat(gs)[:30] @ flat(gs)[30:].T,
+    cosines=lambda gs: F.normalize(flat(gs)) @ F.normalize(flat(gs)).T,
+    cosine_to_mean=lambda gs: F.cosine_similarity(flat(gs), flat(gs).mean(0, keepdim=True)),
+    fisher_product=lambda gs: flat(gs).T @ (flat(gs) @ flat(gs).sum(0)),
+)
+def test_statistics_of_gradients_stay_factored(spelling):
+    assert_factored(lambda transforms: lambda params, xs: spelling(per_example(transforms, params, xs)))
+
+
+@spellings(
+    einsum=lambda g, norm: torch.einsum("b,b...->...", (1 / norm).clamp(max=1), g),
+    tensordot=lambda g, norm: torch.tensordot((1 / norm).clamp(max=1), g, 1),
+    matmul=lambda g, norm: (1 / norm).clamp(max=1) @ g.flatten(1),
+    broadcast=lambda g, norm: (g * rows((1 / norm).clamp(max=1), g)).sum(0),
+    quotient=lambda g, norm: (g / rows(norm.clamp(min=1), g)).mean(0),
+    where=lambda g, norm: torch.where(rows(norm > 3, g), g / rows(norm, g) * 3, g).sum(0),
+    dropped=lambda g, norm: torch.where(rows(norm < 3, g), g, 0).sum(0),
+)
+def test_weighted_sums_stay_factored(spelling):
+    def build(transforms):
+        def step(params, xs):
+            gradients = per_example(transforms, params, xs)
+            norm = norms(gradients)
+            return [spelling(g, norm) for g in gradients]
+
+        return step
+
+    assert_factored(build)
+
+
+def test_clipping_inside_the_vmap_stays_factored():
+    def build(transforms):
+        def clipped(params, x):
+            gradients = pytree.tree_leaves(transforms.grad(lambda p: mlp(p, x).square().sum())(params))
+            norm = torch.cat([g.ravel() for g in gradients]).norm()
+            return [g * torch.clamp(1 / norm, max=1) for g in gradients]
+
+        return lambda params, xs: [g.sum(0) for g in transforms.vmap(clipped, (None, 0))(params, xs)]
+
+    assert_factored(build)
+
+
+def test_a_gradient_of_gradient_norms_stays_factored():
+    def build(transforms):
+        return transforms.grad(lambda params, xs: norms(per_example(transforms, params, xs)).mean())
+
+    assert check(build, layers(*WIDTHS), normal(EXAMPLES, WIDTHS[0])).largest <= WIDTHS[0] * WIDTHS[1]
+
+
+def clipped_sum(transforms, model):
+    def step(params, xs):
+        gradients = per_example(transforms, params, xs, model)
+        factors = (1 / norms(gradients)).clamp(max=1)
+        return [torch.einsum("b,b...->...", factors, g) for g in gradients]
+
+    return step
+
+
+@spellings(
+    sequence=mlp,
+    shared_weight=lambda params, x: mlp(params[:1] * 3, x[0]),
+    recurrent=lambda params, x: mlp(params[:1] * 12, x[0]),
+    convolution=lambda params, x: F.conv1d(x.T.reshape(1, 64, -1)[..., :6], params[0][0].reshape(256, 64, 4)).tanh(),
+)
+def test_short_sums_of_outer_products_take_the_gram_form(spelling):
+    done = check(lambda transforms: clipped_sum(transforms, spelling), layers(256, 256, 8), normal(16, 4, 256))
+    assert done.largest <= 256 * 256
+
+
+def test_long_sequences_are_expanded():
+    done = check(lambda transforms: clipped_sum(transforms, mlp), layers(16, 16), normal(8, 200, 16))
+    assert done.multiply_adds < 2.1 * 8 * 200 * 16 * 16
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@spellings(embedding=lambda table, tokens: F.embedding(tokens, table).sin(), indexing=lambda table, tokens: table[tokens].sin())
+def test_an_embedding_gradient_stays_sparse(spelling, dtype):
+    tokens = (normal(16, 12) * 3).long() % 500
+    done = check(lambda transforms: clipped_sum(transforms, spelling), normal(500, 24).to(dtype), tokens)
+    assert done.largest <= 500 * 24
+
+
+@pytest.mark.parametrize("gap", [1e-1, 1e-3, 1e-5, 1e-7, 0])
+def test_cancelling_rows_do_not_break_the_clipping_bound(gap):
+    def clipped(weight, xs, ys):
+        gradients = func.vmap(func.grad(lambda w, x, y: (F.linear(x, w) * y).sum()), (None, 0, 0))(weight, xs, ys)
+        norm = norms([gradients])
+        return norm, torch.einsum("b,bij->ij", (1 / norm).clamp(max=1) * (torch.arange(len(xs)) == 0), gradients)
+
+    xs = normal(8, 1, 256) + gap * normal(8, 4, 256)
+    ys = 1e7 * normal(8, 1, 200) * torch.tensor([1.0, -1.0, 0.5, -0.5])[:, None]
+    args = torch.zeros(200, 256), xs, ys
+    assert work(clipped, *args).largest <= 200 * 256
+    norm, first = func.compile(clipped)(*args)
+    exact = torch.einsum("btp,btd->bpd", ys.double(), xs.double()).flatten(1).norm(dim=1)
+    rounding = 2**-22 * 4 * ys.norm(dim=2).amax(1) * xs.norm(dim=2).amax(1)
+    assert (norm >= exact * (1 - 1e-6)).all()
+    assert (norm <= exact * (1 + 1e-6) + rounding).all()
+    assert first.double().norm() <= 1 + 1e-4
+
+
+@spellings(
+    einsum=lambda j: torch.einsum("naf,mbf->nmab", j, j),
+    trace=lambda j: torch.einsum("naf,maf->nm", j, j),
+    matmul=lambda j: j.flatten(0, 1) @ j.flatten(0, 1).T,
+    diagonal=lambda j: j @ j.mT,
+)
+def test_a_tangent_kernel_stays_factored(spelling):
+    def build(transforms):
+        def kernel(params, xs):
+            jacobians = pytree.tree_leaves(transforms.vmap(transforms.jacrev(mlp), (None, 0))(params, xs))
+            return spelling(torch.cat([j.flatten(2) for j in jacobians], 2))
+
+        return kernel
+
+    assert check(build, layers(*WIDTHS), normal(20, WIDTHS[0])).largest <= 2 * (20 * WIDTHS[-1]) ** 2
+
+
+def test_a_chain_of_products_is_reordered():
+    done = check(lambda _: lambda a, b, c, x: a @ b @ c @ x, normal(90, 100), normal(100, 110), normal(110, 120), normal(120))
+    assert done.multiply_adds == 90 * 100 + 100 * 110 + 110 * 120
+
+
+@spellings(
+    trace=lambda a, b: torch.trace(a @ b),
+    diagonal=lambda a, b: torch.tanh(a @ b).diagonal(),
+    row=lambda a, b: torch.exp(a @ b / 10)[3],
+    total=lambda a, b: (a @ b).sum(),
+)
+def test_only_the_entries_that_are_used_are_computed(spelling):
+    assert check(lambda _: spelling, normal(100, 120), normal(120, 100)).multiply_adds <= 2 * 100 * 120
+
+
+# Laplacians
+
+POINTS, INPUTS, HIDDEN = 48, 4, 64
+# The forward Laplacian takes one product for the value, one for each direction and one for the second order.
+FORWARD_LAPLACIAN = (INPUTS + 2) * POINTS * 2 * HIDDEN**2
+
+
+def second_along(transforms, f, x, v):
+    return transforms.jvp(lambda x: transforms.jvp(f, (x,), (v,))[1], (x,), (v,))[1]
+
+
+def eye(x):
+    return torch.eye(len(x), dtype=x.dtype)
+
+
+laplacians = spellings(
+    trace=lambda t, f, x: torch.trace(t.hessian(f)(x)),
+    diagonal=lambda t, f, x: t.hessian(f)(x).diagonal().sum(),
+    einsum=lambda t, f, x: torch.einsum("ii", t.jacfwd(t.grad(f))(x)),
+    masked=lambda t, f, x: (t.hessian(f)(x) * eye(x)).sum(),
+    weighted=lambda t, f, x: torch.diag(t.hessian(f)(x)) @ x,
+    entries=lambda t, f, x: (lambda h: sum(h[i, i] for i in range(INPUTS)))(t.hessian(f)(x)),
+    block=lambda t, f, x: t.hessian(f)(x)[1:, 1:].trace(),
+    reverse=lambda t, f, x: t.jacrev(t.jacrev(f))(x).trace(),
+    forward=lambda t, f, x: t.jacfwd(t.jacfwd(f))(x).trace(),
+    reverse_over_forward=lambda t, f, x: t.jacrev(t.jacfwd(f))(x).trace(),
+    nested_grad=lambda t, f, x: sum(t.grad(lambda x, i=i: t.grad(f)(x)[i])(x)[i] for i in range(INPUTS)),
+    products=lambda t, f, x: t.vmap(lambda v: t.jvp(t.grad(f), (x,), (v,))[1] @ v)(eye(x)).sum(),
+    product_loop=lambda t, f, x: sum(t.jvp(t.grad(f), (x,), (eye(x)[i],))[1][i] for i in range(INPUTS)),
+    directions=lambda t, f, x: t.vmap(lambda v: second_along(t, f, x, v))(eye(x)).sum(),
+    builtin=lambda t, f, x: t.laplacian(f)(x) if t is func else t.hessian(f)(x).trace(),
+)
+
+
+def field(transforms, laplacian, model=mlp):
+    return transforms.vmap(lambda params, x: laplacian(transforms, lambda x: model(params, x)[0], x), (None, 0))
+
+
+def network():
+    return layers(INPUTS, HIDDEN, HIDDEN, HIDDEN, 1), normal(POINTS, INPUTS)
+
+
+@laplacians
+def test_a_laplacian_takes_one_pass(spelling):
+    assert check(lambda transforms: field(transforms, spelling), *network()).multiply_adds <= 1.1 * FORWARD_LAPLACIAN
+
+
+@laplacians
+def test_a_laplacian_collapses_before_an_outer_gradient(spelling):
+    def build(transforms):
+        return transforms.grad(lambda params, xs: field(transforms, spelling)(params, xs).square().mean())
+
+    assert check(build, *network()).multiply_adds <= 3.3 * FORWARD_LAPLACIAN
+
+
+def residual(params, x):
+    x = F.linear(x, *params[0]).tanh()
+    for layer in params[1:-1]:
+        x = x + F.linear(x, *layer).tanh()
+    return F.linear(x, *params[-1])
+
+
+def fourier_features(params, x):
+    phase = F.linear(x, params[0][0][: HIDDEN // 2])
+    return mlp(params[1:], torch.cat([phase.sin(), phase.cos()]))
+
+
+@spellings(
+    sin=lambda params, x: mlp(params, x, lambda z: torch.sin(3 * z)),
+    silu=lambda params, x: mlp(params, x, F.silu),
+    gelu=lambda params, x: mlp(params, x, F.gelu),
+    elu=lambda params, x: mlp(params, x, F.elu),
+    softplus=lambda params, x: mlp(params, x, F.softplus),
+    layer_norm=lambda params, x: mlp(params, x, lambda z: F.layer_norm(z, z.shape).tanh()),
+    softmax=lambda params, x: mlp(params, x, lambda z: 8 * z.softmax(0)),
+    gated=lambda params, x: mlp(params, x, lambda z: z.sigmoid() * z.tanh()),
+    envelope=lambda params, x: mlp(params, x).exp() * torch.exp(-x.square().sum()),
+    residual=residual,
+    fourier_features=fourier_features,
+)
+def test_a_laplacian_collapses_through(spelling):
+    def build(transforms):
+        return field(transforms, lambda t, f, x: t.hessian(f)(x).trace(), spelling)
+
+    assert check(build, *network()).multiply_adds <= 1.1 * FORWARD_LAPLACIAN
