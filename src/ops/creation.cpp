@@ -217,6 +217,7 @@ Tensor logspace(const Tensor& start, const Tensor& end, Size steps, double base,
 Tensor eye(Size n, std::optional<Size> m, std::optional<DType> dtype) {
   return operation("eye", [&] {
     const Shape shape = checked_shape({n, m.value_or(n)});
+    if (provably_equal(shape[0], shape[1])) return ir::delta(n, dtype.value_or(default_dtype()));
     return convert(equal(ir::iota(shape, 0), ir::iota(shape, 1)), dtype.value_or(default_dtype()));
   });
 }

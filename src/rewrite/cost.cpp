@@ -40,6 +40,24 @@ Product product_of(const Node& node) {
   return product;
 }
 
+/// The elements in memory behind the view `x`.
+double footprint(Value x) {
+  while (is_any(x.node(), {&kTranspose, &kWindows})) x = Value(x.node().input(0));
+  return elements(x.shape());
+}
+
+/// For operands of `left` and `right` elements.
+double contraction_cost(const Product& product, double left, double right, DType dtype) {
+  const auto [batch, rows, columns, depth] = product;
+  const double in_loops = (depth > 1 ? 2 : 1) * streaming_cost(batch * rows * columns * depth, dtype);
+  if (std::min({rows, columns, depth}) <= 1) return in_loops;
+  auto in_vectors = [&](double count) { return std::ceil(count * width(dtype) / kLanes) * kLanes; };
+  const double results = batch * std::min(rows * in_vectors(columns), columns * in_vectors(rows));
+  // The result is written, and read again by whatever follows.
+  const double moved = traffic(left, dtype) + traffic(right, dtype) + 2 * traffic(batch * rows * columns, dtype);
+  return std::min(in_loops, kKernel + results * (depth + 4) * (is_complex(dtype) ? 2 : 1) + moved);
+}
+
 /// How many plain operations an elementwise one is worth.
 double operations(const Node& node) {
   if (is_any(node, {&kAdd, &kSub, &kMul, &kNeg, &kWhere, &kSelect, &kConvert, &kMaximum, &kMinimum, &kAbs})) return 1;
@@ -59,14 +77,7 @@ double streaming_cost(double count, DType dtype) { return kStep + 2 * count * wi
 
 double cost(const Product& product, DType dtype) {
   const auto [batch, rows, columns, depth] = product;
-  if (std::min({rows, columns, depth}) <= 1) {
-    return (depth > 1 ? 2 : 1) * streaming_cost(batch * rows * columns * depth, dtype);
-  }
-  auto in_vectors = [&](double count) { return std::ceil(count * width(dtype) / kLanes) * kLanes; };
-  const double results = batch * std::min(rows * in_vectors(columns), columns * in_vectors(rows));
-  // The result is written, and read again by whatever follows.
-  return kKernel + results * (depth + 4) * (is_complex(dtype) ? 2 : 1) + traffic(batch * rows * depth, dtype) +
-         traffic(batch * depth * columns, dtype) + 2 * traffic(batch * rows * columns, dtype);
+  return contraction_cost(product, batch * rows * depth, batch * depth * columns, dtype);
 }
 
 double cost(const Node& node) {
@@ -79,7 +90,8 @@ double cost(const Node& node) {
   }
   if (node.primitive().elementwise) return operations(node) * streaming_cost(elements(result.shape()), result.dtype());
   if (node.is(kReduce) || node.is(kCheck)) return streaming_cost(elements(first.shape()), first.dtype());
-  if (node.is(kContract)) return cost(product_of(node), result.dtype());
+  if (node.is(kContract))
+    return contraction_cost(product_of(node), footprint(first), footprint(node.input(1)), result.dtype());
   if (node.is(kUpdateSlice) && first.is(kUpdateSlice)) return kKernel + traffic(node.input(1));
   return kKernel + 2 * traffic(result) + traffic(node.inputs().back());
 }

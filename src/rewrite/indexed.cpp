@@ -4,6 +4,8 @@ namespace plait::rewrite {
 
 using namespace ir;
 
+Shape Indexed::extents(const Ints& some) const { return pick(value.shape(), positions(labels, some)); }
+
 Indexed in_order(const Value& x) { return {x, range(x.rank())}; }
 
 Indexed peel(Indexed x) {
@@ -20,6 +22,14 @@ Value place(const Indexed& x, const Ints& labels, const Shape& shape) {
   if (x.value.is(kZeros)) return zeros({x.value.dtype(), shape});
   const Ints own = both(labels, x.labels);
   return broadcast(transpose(x.value, positions(x.labels, own)), shape, positions(labels, own));
+}
+
+Value arranged(const Indexed& x, const Ints& labels) { return place(x, labels, x.extents(labels)); }
+
+std::pair<Indexed, Indexed> aligned(const Indexed& a, const Indexed& b) {
+  const Ints labels = either(a.labels, b.labels);
+  const Shape shape = join(a.value.shape(), b.extents(without(b.labels, a.labels)));
+  return {{place(a, labels, shape), labels}, {place(b, labels, shape), labels}};
 }
 
 Indexed identify(Indexed x, int64_t from, int64_t to) {

@@ -14,6 +14,7 @@ struct Indexed {
   bool operator==(const Indexed&) const = default;
   bool has(int64_t label) const { return contains(labels, label); }
   Size extent(int64_t label) const { return value.shape()[position(labels, label)]; }
+  Shape extents(const Ints& some) const;
 };
 
 /// `x` with its axes labelled in order.
@@ -22,6 +23,11 @@ Indexed in_order(const ir::Value& x);
 Indexed peel(Indexed x);
 /// `x` as a value of `shape`, whose axes are `labels`. They include all of x's.
 ir::Value place(const Indexed& x, const Ints& labels, const Shape& shape);
+
+/// `x` with its axes in the order of `labels`, which are its own.
+ir::Value arranged(const Indexed& x, const Ints& labels);
+/// Both operands over the labels that either has.
+std::pair<Indexed, Indexed> aligned(const Indexed& a, const Indexed& b);
 
 /// `x` where its index `from` equals `to`: a diagonal if it has both labels.
 Indexed identify(Indexed x, int64_t from, int64_t to);

@@ -43,8 +43,11 @@ bool may_hold_hessian(const Nodes& nodes) {
 Graph optimize(const Graph& graph, const Folder& fold, int64_t steps) {
   Simplifier simplify;
   Editor editor(simplify(graph), simplify);
-  run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, split_concatenations, keep_factored,
-               sum_early});
+  // A trace collapses only while the forward and the backward pass still mirror each other.
+  run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products});
+  run(editor, {merge_products, split_concatenations, keep_factored, sum_early, narrow_to_diagonals, narrow_to_slices,
+               collect_factors});
+  run(editor, {gather_windows});
 
   Graph current = editor.graph();
   auto adopt = [&](const std::optional<Graph>& changed) {

@@ -20,6 +20,12 @@ Ints reshaped_axes(const Shape& from, const Shape& to) {
   return axes;
 }
 
+/// Whether one unit in the last place of an input can change `node`'s result by a step: floor(49 * (1 / 49)) is 0.
+bool is_discontinuous(const Node& node) {
+  if (node.is(kConvert)) return !is_inexact(node.types()[0].dtype);
+  return is_any(node, {&kFloor, &kRound, &kRem, &kSign, &kEqual, &kNotEqual, &kLess, &kLessEqual, &kArgsort});
+}
+
 Ints mixing(Ints axes, const Ints& mixed) {
   for (int64_t axis : mixed) axes[axis] = kMixed;
   return axes;
@@ -54,6 +60,24 @@ Ints carried_axes(const Node& node, int64_t which) {
   if (node.is(kDiagonal)) return mixing(complement({node[attr::axes][1]}, input.rank()), {node[attr::axes][0]});
   if (node.is(kEmbedDiagonal)) return mixing(positions(omit(all, {node[attr::axes][1]}), all), node[attr::axes]);
   return mixing(all, all);
+}
+
+std::unordered_set<int64_t> needing_last_bit(const Graph& graph) {
+  std::unordered_set<int64_t> exact;
+  for (auto each = graph.nodes().rbegin(); each != graph.nodes().rend(); ++each) {
+    const Node& node = **each;
+    // A contraction or a sum rounds in an order of its own, so nothing behind it can count on a last bit.
+    const bool is_exact = exact.contains(node.id()) && !node.is(kContract) && !is_sum(node);
+    if (!is_exact && !is_discontinuous(node)) continue;
+    for (const Value& input : node.inputs()) exact.insert(input.node().id());
+  }
+  return exact;
+}
+
+std::pair<Indexed, Indexed> factors_of(const Node& node) {
+  if (node.is(kMul)) return {in_order(node.input(0)), in_order(node.input(1))};
+  const Ints names = either(node[attr::result], node[attr::left]);
+  return {{node.input(0), positions(names, node[attr::left])}, {node.input(1), positions(names, node[attr::right])}};
 }
 
 std::vector<Ints> linear_inputs(const Node& node) {

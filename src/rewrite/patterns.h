@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <unordered_set>
 
+#include "ir/graph.h"
 #include "rewrite/indexed.h"
 
 // Questions about nodes that several passes ask.
@@ -23,6 +25,12 @@ Ints sliced_axes(const ir::Node& node);
 
 /// Whether products and partial sums in `dtype` may be regrouped. Half precision would round or overflow in between.
 inline bool reassociates(DType dtype) { return is_inexact(dtype) && !is_half(dtype); }
+
+/// The ids of the nodes whose last bit may decide a comparison, or a rounding to an integer.
+std::unordered_set<int64_t> needing_last_bit(const ir::Graph& graph);
+
+/// The inputs of a `mul` or a `contract`. The axes of its result are the first labels.
+std::pair<Indexed, Indexed> factors_of(const ir::Node& node);
 
 /// Where an axis of a result comes from, if not from one axis of an input.
 inline constexpr int64_t kAbsent = -1;

@@ -18,7 +18,9 @@ NODE = re.compile(r"%(\d+): \w+\[([\d,]*)\] = (\w+)\((.*)\)")
 def work(function, *args):
     """The elements of the largest tensor that the optimized graph computes, and the multiply-adds of its products."""
     graph = func.explain(function, *args).split("\nplan\n")[0]
-    shapes = {name: [int(n) for n in shape.split(",") if n] for name, shape in re.findall(r"%(\d+): \w+\[([\d,]*)\]", graph)}
+    shapes = {
+        name: [int(n) for n in shape.split(",") if n] for name, shape in re.findall(r"%(\d+): \w+\[([\d,]*)\]", graph)
+    }
     largest = multiply_adds = 0
     for name, _, primitive, arguments in NODE.findall(graph):
         if primitive not in VIEWS:
@@ -185,7 +187,9 @@ def test_long_sequences_are_expanded():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
-@spellings(embedding=lambda table, tokens: F.embedding(tokens, table).sin(), indexing=lambda table, tokens: table[tokens].sin())
+@spellings(
+    embedding=lambda table, tokens: F.embedding(tokens, table).sin(), indexing=lambda table, tokens: table[tokens].sin()
+)
 def test_an_embedding_gradient_stays_sparse(spelling, dtype):
     tokens = (normal(16, 12) * 3).long() % 500
     done = check(lambda transforms: clipped_sum(transforms, spelling), normal(500, 24).to(dtype), tokens)
@@ -229,7 +233,9 @@ def test_a_tangent_kernel_stays_factored(spelling):
 
 
 def test_a_chain_of_products_is_reordered():
-    done = check(lambda _: lambda a, b, c, x: a @ b @ c @ x, normal(90, 100), normal(100, 110), normal(110, 120), normal(120))
+    done = check(
+        lambda _: lambda a, b, c, x: a @ b @ c @ x, normal(90, 100), normal(100, 110), normal(110, 120), normal(120)
+    )
     assert done.multiply_adds == 90 * 100 + 100 * 110 + 110 * 120
 
 

@@ -89,9 +89,6 @@ class Ordering {
   std::vector<Step> steps_;
 };
 
-Shape extents_of(const Indexed& x, const Ints& labels) { return pick(x.value.shape(), positions(x.labels, labels)); }
-Value arranged(const Indexed& x, const Ints& labels) { return place(x, labels, extents_of(x, labels)); }
-
 /// `x` where its label `one_hot.label` has the value of `one_hot.index`.
 Indexed read_at(const Indexed& x, const OneHot& one_hot) {
   const Ints batch = both(one_hot.index.labels, x.labels);
@@ -105,8 +102,7 @@ Indexed read_at(const Indexed& x, const OneHot& one_hot) {
 /// 1 where two one-hot factors with the same label agree.
 Indexed agreement(const OneHot& a, const OneHot& b, const Term& term, DType dtype) {
   const Ints labels = either(a.index.labels, b.index.labels);
-  Shape shape;
-  for (int64_t label : labels) shape.push_back(term.extent(label));
+  const Shape shape = term.extents(labels);
   auto clamped = [&](const Indexed& index) {
     return place({minimum(maximum(index.value, 0), size_value(a.extent - 1)), index.labels}, labels, shape);
   };
@@ -147,15 +143,10 @@ Indexed scatter_rows(const Term& term, const Ints& labels, DType dtype) {
   const Ints entries = either(batch, one_hot.index.labels);
   const Ints row = without(both(labels, term.labels()), join(batch, {one_hot.label}));
   const Ints table = join(join(batch, {one_hot.label}), row);
-  auto shape_of = [&](const Ints& some) {
-    Shape shape;
-    for (int64_t label : some) shape.push_back(term.extent(label));
-    return shape;
-  };
   const Ints all = join(entries, row);
-  const Value rows = place(Ordering({.factors = term.factors}, all, dtype).compute(), all, shape_of(all));
+  const Value rows = place(Ordering({.factors = term.factors}, all, dtype).compute(), all, term.extents(all));
   const Value index = arranged(one_hot.index, entries);
-  return {scatter(zeros({dtype, shape_of(table)}), index, rows, std::ssize(batch), Combiner::add), table};
+  return {scatter(zeros({dtype, term.extents(table)}), index, rows, std::ssize(batch), Combiner::add), table};
 }
 
 std::optional<Indexed> evaluate(Term term, const Ints& labels, DType dtype) {

@@ -33,14 +33,12 @@ bool is_simple(const Form& form) {
 }
 
 /// `form` with zeros where `mask` is false. Every factor is masked, so that no NaN gets through.
-Form masked(Form form, const Indexed& mask, const Shape& shape) {
+Form masked(Form form, const Indexed& mask, DType dtype) {
   for (Term& term : form.terms) {
-    if (term.factors.empty()) return {};
+    if (term.factors.empty()) term.factors.push_back({literal(1, dtype)});
     for (Indexed& factor : term.factors) {
-      const Ints labels = either(factor.labels, mask.labels);
-      const Shape extents = join(factor.value.shape(), pick(shape, without(mask.labels, factor.labels)));
-      const Value dead = zeros({factor.value.dtype(), extents});
-      factor = {where(place(mask, labels, extents), place(factor, labels, extents), dead), labels};
+      const auto [live, condition] = aligned(factor, mask);
+      factor = {where(condition.value, live.value, zeros(live.value.type())), live.labels};
     }
   }
   return form;
@@ -123,16 +121,10 @@ class Factoring {
   /// Sums over the labels of `x` that the result of `node` lacks. The result's labels are its axes.
   static Form sum_into(const Node& node, Form form, const Indexed& x, const Ints& result) {
     const Ints inner = without(x.labels, result);
-    const Shape extents = pick(x.value.shape(), positions(x.labels, inner));
+    const Shape extents = x.extents(inner);
     if (!std::ranges::all_of(extents, is_nonempty)) return {};
     return relabelled(summed(std::move(form), inner, extents, node.types()[0].dtype), result,
                       range(std::ssize(result)));
-  }
-
-  /// The operands of a contraction, with its result's axes as the first labels.
-  static std::pair<Indexed, Indexed> operands(const Node& node) {
-    const Ints names = either(node[attr::result], node[attr::left]);
-    return {{node.input(0), positions(names, node[attr::left])}, {node.input(1), positions(names, node[attr::right])}};
   }
 
   void end_at(const Node& node) {
@@ -151,7 +143,7 @@ class Factoring {
       propose(sum_into(node, open(x), x, without(x.labels, node[attr::axes])));
       return;
     }
-    auto [a, b] = operands(node);
+    auto [a, b] = factors_of(node);
     if (core_elements(a.value) < core_elements(b.value)) std::swap(a, b);
     // Two sums are multiplied out only if both are compact. Otherwise the larger one is opened alone.
     const bool opens_both = first == 0 || last == 0 || (is_compact(a.value) && is_compact(b.value));
@@ -169,7 +161,7 @@ class Factoring {
   Form form_of(const Node& node) {
     const Ints axes = range(node.output().rank());
     if (node.is(kContract)) {
-      const auto [a, b] = operands(node);
+      const auto [a, b] = factors_of(node);
       return sum_into(node, Form::of(a) * Form::of(b), a, axes);
     }
     if (node.is(kScatter)) return of_scatter(node);
@@ -178,8 +170,8 @@ class Factoring {
       const Value identity = delta(node.output().shape()[diagonal.label], node.output().dtype());
       return Form::of(diagonal.values) * Form::of({identity, {diagonal.label, diagonal.twin}});
     }
-    if (!node.primitive().elementwise && !node.is(kReshape)) return {};
-    if (!node.is(kReshape) && expands(node)) {
+    if (!node.primitive().elementwise && !is_any(node, {&kReshape, &kSlice})) return {};
+    if (node.primitive().elementwise && expands(node)) {
       return node.is(kMul) ? Form::of(in_order(node.input(0))) * Form::of(in_order(node.input(1))) : Form{};
     }
 
@@ -187,7 +179,7 @@ class Factoring {
     for (const Value& input : node.inputs()) sources.push_back(source_of(input));
     std::erase(sources, 0);
     if (sources.empty()) return {};
-    Form form = node.is(kReshape) ? of_reshape(node) : of_elementwise(node);
+    Form form = node.is(kReshape) ? of_reshape(node) : node.is(kSlice) ? of_slice(node) : of_elementwise(node);
     if (form.terms.empty()) return {};
     for (int64_t source : sources) relate(source, node.id());
     return form;
@@ -206,6 +198,17 @@ class Factoring {
     form = summed(std::move(form), entries, extents, table.dtype());
     if (const int64_t source = source_of(table); source != 0) relate(source, node.id());
     return table.is(kZeros) ? form : form + open(in_order(table));
+  }
+
+  Form of_slice(const Node& node) const {
+    if (!is_compact(node.input(0))) return {};
+    std::optional<Form> form = open(in_order(node.input(0)));
+    for (int64_t axis : sliced_axes(node)) {
+      if (form)
+        form =
+            sliced(*std::move(form), axis, node[attr::starts][axis], node[attr::shape][axis], node[attr::steps][axis]);
+    }
+    return form.value_or(Form{});
   }
 
   /// A reshape carries a form if it only splits axes.
@@ -228,6 +231,7 @@ class Factoring {
     auto input = [&](int64_t i) { return in_order(node.input(i)); };
     auto is_smaller = [&](int64_t i) { return core_elements(node.input(i)) < elements(node.types()[0].shape); };
     if (node.is(kNeg)) return -open(input(0));
+    if (node.is(kAbs) && is_floating(node.input(0).dtype())) return magnitude(open(input(0))).value_or(Form{});
     if (node.is(kAdd)) return open(input(0)) + open(input(1));
     if (node.is(kSub)) return open(input(0)) + -open(input(1));
     if (node.is(kDiv)) return is_smaller(1) ? divided(open(input(0)), peel(input(1))) : Form{};
@@ -243,9 +247,11 @@ class Factoring {
     }
     if (!is_any(node, {&kWhere, &kSelect}) || !is_smaller(0)) return {};
     const Indexed condition = peel(input(0));
-    if (is_uniform(node.input(2), 0)) return masked(open(input(1)), condition, node.types()[0].shape);
-    if (!is_uniform(node.input(1), 0)) return {};
-    return masked(open(input(2)), {~condition.value, condition.labels}, node.types()[0].shape);
+    auto branch = [&](int64_t i, const Value& mask) {
+      return is_uniform(node.input(i), 0) ? Form{}
+                                          : masked(open(input(i)), {mask, condition.labels}, node.types()[0].dtype);
+    };
+    return branch(1, condition.value) + branch(2, ~condition.value);
   }
 
   Editor& editor_;

@@ -246,6 +246,10 @@ class Narrowing {
   Value compute(const Node& node, const Demand& demand) const {
     const Route path = route(node, demand);
     const Shape shape = narrowed_shape(node.types()[0].shape, path.passed);
+    if (kind_ == Kind::sum && node.is(kReduce) && !is_narrowed(node.input(0))) {
+      const Ints axes = both(range(node.input(0).rank()), join(node[attr::axes], axes_of(path.inputs[0])));
+      return reshape(sum(node.input(0), axes), shape);
+    }
     Values inputs;
     for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
       inputs.push_back(read(node.input(i), path.inputs[i]));

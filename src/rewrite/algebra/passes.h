@@ -24,4 +24,14 @@ void split_concatenations(Editor& editor);
 /// Sums and contracts a product through its factors, in the cheapest order, instead of expanding it first.
 void keep_factored(Editor& editor);
 
+/// Makes one contraction of several that are added: those that share an operand, and those of one shape.
+void merge_products(Editor& editor);
+
+/// Multiplies the small factors that scale a large value before applying them, as the slopes that scale a batch of
+/// tangents.
+void collect_factors(Editor& editor);
+
+/// Computes a transposed convolution as a convolution, instead of expanding its windows and adding them up.
+void gather_windows(Editor& editor);
+
 }  // namespace plait::rewrite

@@ -51,7 +51,8 @@ class Splitting {
       if (found == distances_.end() || node.is(kConcat)) continue;
       const int distance = found->second + 1;
       for (const Value& input : node.inputs()) {
-        const bool carries = input.node().primitive().elementwise || is_any(input.node(), {&kTranspose, &kBroadcast});
+        const bool carries =
+            input.node().primitive().elementwise || is_any(input.node(), {&kTranspose, &kBroadcast, &kSlice});
         if (!input.is(kConcat) && (!carries || distance > kLongestPath)) continue;
         int& known = distances_.try_emplace(input.id(), distance).first->second;
         known = std::min(known, distance);
@@ -75,6 +76,7 @@ class Splitting {
   void follow(const Node& node, int64_t which) {
     const Pieces& source = pieces_.at(node.input(which).id());
     Pieces result{source.origin, source.distance + 1, position(carried_axes(node, which), source.axis), {}};
+    if (result.axis < 0 && !sums(node)) return;
     Size start = 0;
     for (size_t i = 0; i < source.parts.size(); ++i) {
       Values inputs = node.inputs();
@@ -85,7 +87,7 @@ class Splitting {
       const Size extent = source.parts[i].shape()[source.axis];
       start += extent;
       Attributes attributes = node.attributes();
-      if (node.is(kBroadcast)) {
+      if (is_any(node, {&kBroadcast, &kSlice})) {
         Shape shape = node[attr::shape];
         shape[result.axis] = extent;
         attributes = attributes.with(attr::shape(shape));

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "rewrite/algebra/form.h"
+#include "rewrite/algebra/mirrors.h"
 #include "rewrite/algebra/passes.h"
 #include "rewrite/cost.h"
 #include "rewrite/patterns.h"
@@ -34,7 +35,8 @@ struct Share {
 
 class Sweep {
  public:
-  Sweep(Editor& editor, ValueMap<int>& visits) : editor_(editor), visits_(visits) {}
+  Sweep(Editor& editor, const Mirrors& mirrors, ValueMap<int>& visits)
+      : editor_(editor), mirrors_(mirrors), visits_(visits) {}
 
   /// The inner product of `x` and `adjoint` as a value of `type`, or null if no contraction is saved.
   Value run(const Value& x, const Value& adjoint, const Ints& kept, const Type& type) {
@@ -100,6 +102,7 @@ class Sweep {
     const Node& node = stop.value.node();
     const Ints& kept = stop.shares[0].kept;
     const bool is_owned = std::ssize(stop.shares) == editor_.uses(node) && editor_.is_intact(node) &&
+                          !needed_.contains(node.id()) &&
                           std::ranges::all_of(stop.shares, [&](const Share& share) { return share.kept == kept; });
     // These drop elements. Their adjoints would multiply them by zero instead, which does not drop a NaN.
     const bool drops = is_any(node, {&kWhere, &kSelect, &kGather, &kDiagonal});
@@ -120,13 +123,15 @@ class Sweep {
       flags[i] = true;
       if (std::ranges::any_of(pick(carried_axes(node, i), kept), [](int64_t axis) { return axis < 0; })) return false;
     }
-    const Tangents adjoints = node.primitive().transpose(node, {{adjoint}}, flags);
+    const Value known = node.is(kContract) ? mirrors_.recognize(adjoint, node.input(1 - linear[0])) : adjoint;
+    const Tangents adjoints = node.primitive().transpose(node, {{known}}, flags);
     for (int64_t i : linear) {
       if (adjoints[i].is_zero() || (adjoints[i].live && !node.is(kSlice))) return false;
     }
     if (node.is(kContract)) {
       if (!exists(adjoints[linear[0]].value)) return false;
       useful_.insert(node.id());
+      needed_.insert(editor_.simplifier().view(adjoints[linear[0]].value).core.id());
     }
     passed_.insert(node.id());
     for (int64_t i : linear) {
@@ -160,10 +165,13 @@ class Sweep {
   }
 
   Editor& editor_;
+  const Mirrors& mirrors_;
   ValueMap<int>& visits_;
   /// Latest first, so that each has all its shares when its turn comes.
   std::map<int64_t, Stop, std::greater<>> stops_;
   std::unordered_set<int64_t> passed_;
+  /// The contractions that serve as adjoints.
+  std::unordered_set<int64_t> needed_;
   /// The contractions that are saved, and the nodes on the way to them.
   std::unordered_set<int64_t> useful_;
 };
@@ -192,6 +200,7 @@ std::optional<InnerProduct> as_inner_product(const Node& node, const Editor& edi
 }  // namespace
 
 void transpose_inner_products(Editor& editor) {
+  const Mirrors mirrors(editor);
   ValueMap<int> visits;
   const Nodes& nodes = editor.graph().nodes();
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
@@ -206,7 +215,7 @@ void transpose_inner_products(Editor& editor) {
       const Ints kept = positions(x.labels, product->result);
       if (!std::ranges::all_of(omit(shape, kept), is_nonempty)) continue;
       const Value adjoint = place(other, x.labels, shape);
-      const Edit edit{node.output(), Sweep(editor, visits).run(x.value, adjoint, kept, type)};
+      const Edit edit{node.output(), Sweep(editor, mirrors, visits).run(x.value, adjoint, kept, type)};
       if (edit.replacement) editor.offer({&edit, 1}, kMargin);
     }
   }

@@ -15,6 +15,8 @@ Value under(const Primitive& primitive, const Value& x) {
   return place({core.value.node().input(0), core.labels}, range(x.rank()), x.shape());
 }
 
+bool is_repeated(const Value& x) { return peel(in_order(x)).value.rank() < x.rank(); }
+
 /// Whether `x + zero` is `x`. Adding a floating +0 changes -0.
 bool adds_nothing(const Value& zero, bool negated = false) {
   if (zero.is(kZeros)) return true;
@@ -95,14 +97,20 @@ Value of_commutative(const Node& node, const Value& x, const Value& other) {
   if (node.is(kMul) && is_uniform(other, -1)) return -x;
   if (is_any(node, {&kMul, &kAnd}) && !is_inexact(dtype) && is_uniform(other, 0)) return other;
   if (dtype == bool_ && is_any(node, {&kAnd, &kOr}) && is_uniform(other, true)) return node.is(kAnd) ? x : other;
-  if (const Value negated = node.is(kAdd) ? under(kNeg, other) : Value()) return x - negated;
-  return {};
+  const Value negated = under(kNeg, other);
+  if (negated && node.is(kAdd)) return x - negated;
+  // A negation moves to the smaller factor, or else outward, where a sum will absorb it.
+  if (!negated || !node.is(kMul) || is_repeated(other)) return {};
+  return is_repeated(x) ? -x * negated : -(x * negated);
 }
 
 Value of_binary(const Node& node) {
   const Value& a = node.input(0);
   const Value& b = node.input(1);
   if (a == b && is_any(node, {&kAnd, &kOr, &kMaximum, &kMinimum})) return a;
+  if (a == b && node.is(kMul) && a.is(kAbs) && !is_complex(a.node().input(0).dtype())) {
+    return a.node().input(0) * a.node().input(0);
+  }
   if (is_any(node, {&kDiv, &kPow}) && is_uniform(b, 1)) return a;
   if (node.is(kPow) && is_uniform(b, 2)) return a * a;
   if (node.is(kSub)) {

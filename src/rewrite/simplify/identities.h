@@ -10,7 +10,7 @@ namespace plait::rewrite {
 ir::Value elementwise_identities(const ir::Node& node);
 /// For reductions, contractions, diagonals and indexing.
 ir::Value linear_identities(const ir::Node& node);
-/// For slices, updates and concatenations, and for sums of updates.
+/// For slices, updates and concatenations, and for operations on updates of zeros.
 ir::Value slicing_identities(const ir::Node& node);
 
 inline ir::Value apply_identities(const ir::Node& node) {

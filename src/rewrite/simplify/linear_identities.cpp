@@ -33,6 +33,18 @@ Value multiply_diagonal(Diagonal diagonal, const Indexed& other, const Ints& res
   return kept == result ? values : embed_diagonal(values, std::min(first, second), std::max(first, second));
 }
 
+/// Overlapping windows repeat elements, so the axes that they leave alone are reduced first.
+Value reduce_before_windows(const Node& node) {
+  const Node& view = node.input(0).node();
+  const Value& source = view.input(0);
+  const Ints early = both(node[attr::axes], complement(view[attr::axes], source.rank()));
+  if (early.empty() || !provably_less(numel(source.shape()), numel(view.types()[0].shape))) return {};
+  const Ints rest = complement(early, view.output().rank());
+  const Attributes moved = view.attributes().with(attr::axes(positions(rest, view[attr::axes])));
+  const Value windowed = apply(kWindows, {reduce(source, early, node[attr::combiner])}, moved);
+  return reduce(windowed, positions(rest, without(node[attr::axes], early)), node[attr::combiner]);
+}
+
 Value of_reduce(const Node& node) {
   const Indexed x = in_order(node.input(0));
   const Ints& axes = node[attr::axes];
@@ -51,6 +63,9 @@ Value of_reduce(const Node& node) {
     const Value count = convert(size_value(numel(pick(x.value.shape(), repeated))), wide);
     return convert(sum(convert(rest.value, wide), left) * count, dtype);
   }
+  if (combiner == Combiner::add && x.value.is(kNeg) && is_inexact(dtype)) return -sum(x.value.node().input(0), axes);
+  if (const Value earlier = x.value.is(kWindows) && !is_half(dtype) ? reduce_before_windows(node) : Value())
+    return earlier;
   const std::optional<Diagonal> diagonal = combiner == Combiner::add ? as_diagonal(x) : std::nullopt;
   if (!diagonal || (contains(kept, diagonal->label) && contains(kept, diagonal->twin))) return {};
   return x.value.is(kBroadcast) ? Value() : multiply_diagonal(*diagonal, {literal(1, dtype), {}}, kept, shape);
@@ -74,7 +89,9 @@ Value of_contract(const Node& node) {
     const std::optional<Diagonal> diagonal = x.value.is(kBroadcast) ? std::nullopt : as_diagonal(x);
     if (diagonal) return multiply_diagonal(*diagonal, other, result, shape);
   }
-  return {};
+  if (a.labels.size() != b.labels.size() || !without(a.labels, b.labels).empty() || !reassociates(dtype)) return {};
+  // An inner product has one spelling.
+  return place(sum_except({a.value * place(b, a.labels, a.value.shape()), a.labels}, result), result, shape);
 }
 
 Value of_diagonal(const Node& node) {
@@ -110,6 +127,8 @@ Value linear_identities(const Node& node) {
   if (is_any(node, {&kDelta, &kIota}) && provably_equal(type.shape[0], 1)) {
     return full(type.shape, node.is(kDelta) ? 1 : 0, type.dtype);
   }
+  if (node.is(kEmbedDiagonal) && provably_equal(type.shape[node[attr::axes][0]], 1))
+    return reshape(node.input(0), type.shape);
   if (node.is(kEmbedDiagonal) && type.shape.size() == 2 && is_uniform(node.input(0), 1)) {
     return delta(type.shape[0], type.dtype);
   }

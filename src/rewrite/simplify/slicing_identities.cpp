@@ -1,5 +1,6 @@
 #include <map>
 
+#include "primitives/rules.h"
 #include "rewrite/patterns.h"
 #include "rewrite/simplify/identities.h"
 
@@ -24,6 +25,14 @@ struct Region {
   Size low(size_t axis) const { return steps[axis] > 0 ? starts[axis] : last(axis); }
   Size high(size_t axis) const { return steps[axis] > 0 ? last(axis) : starts[axis]; }
   Value read(const Value& x) const { return slice(x, starts, shape, steps); }
+
+  /// `x` within this region along `labels`, which are axes of the region.
+  Indexed cut(Indexed x, const Ints& labels) const {
+    for (int64_t axis : both(labels, x.labels)) {
+      x.value = slice_axis(x.value, position(x.labels, axis), starts[axis], shape[axis], steps[axis]);
+    }
+    return x;
+  }
 
   bool misses(const Region& other) const {
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -74,8 +83,40 @@ Value slice_of_concat(const Region& region, const Node& concat) {
   return {};
 }
 
+/// A block of a diagonal matrix is a smaller one among zeros.
+Value slice_of_diagonal(const Region& region, const Diagonal& diagonal, const Type& type) {
+  const auto [first, second] = std::minmax(diagonal.label, diagonal.twin);
+  if (region.steps[first] != 1 || region.steps[second] != 1) return {};
+  const Size begin = max(region.starts[first], region.starts[second]);
+  const Size count = min(region.last(first), region.last(second)) + 1 - begin;
+  if (provably_less(count, 1)) return zeros(type);
+  if (!is_nonempty(count)) return {};
+
+  const Ints labels = without(range(std::ssize(type.shape)), {second});
+  Indexed values = region.cut(diagonal.values, without(labels, {first}));
+  values.value = slice_axis(values.value, position(values.labels, diagonal.label), begin, count);
+  const Value line = place(identify(values, second, first), labels, placed(pick(type.shape, labels), {first}, {count}));
+  const Shape starts = placed(Shape(type.shape.size(), 0), {first, second},
+                              {begin - region.starts[first], begin - region.starts[second]});
+  return update_slice(zeros(type), embed_diagonal(line, first, second), starts, Ints(starts.size(), 1));
+}
+
+/// `x` is the result of the `earlier` slice, perhaps without its axes of size 1.
+Value slice_of_slice(const Region& region, const Value& x, const Node& earlier) {
+  Region whole = Region::of(earlier);
+  Ints axes = range(std::ssize(whole.shape));
+  if (x.is(kReshape)) std::erase_if(axes, [&](int64_t axis) { return is_one(whole.shape[axis]); });
+  if (!provably_equal(pick(whole.shape, axes), x.shape())) return {};
+  for (size_t i = 0; i < axes.size(); ++i) {
+    whole.starts[axes[i]] += region.starts[i] * whole.steps[axes[i]];
+    whole.steps[axes[i]] = is_one(region.shape[i]) ? 1 : region.steps[i] * whole.steps[axes[i]];
+    whole.shape[axes[i]] = region.shape[i];
+  }
+  return reshape(whole.read(earlier.input(0)), region.shape);
+}
+
 Value of_slice(const Node& node) {
-  Region region = Region::of(node);
+  const Region region = Region::of(node);
   const Value& x = node.input(0);
   if (x.is(kZeros)) return zeros(node.types()[0]);
   if (x.is(kUpdateSlice)) return slice_of_updates(region, x);
@@ -85,13 +126,10 @@ Value of_slice(const Node& node) {
     const Region inner{pick(region.starts, axes), pick(region.shape, axes), pick(region.steps, axes)};
     return broadcast(inner.read(x.node().input(0)), region.shape, axes);
   }
-  if (!x.is(kSlice)) return {};
-  const Region outer = Region::of(x.node());
-  for (size_t axis = 0; axis < region.shape.size(); ++axis) {
-    region.starts[axis] = outer.starts[axis] + region.starts[axis] * outer.steps[axis];
-    region.steps[axis] = provably_equal(region.shape[axis], 1) ? 1 : region.steps[axis] * outer.steps[axis];
-  }
-  return region.read(x.node().input(0));
+  if (x.is(kDelta) || x.is(kEmbedDiagonal))
+    return slice_of_diagonal(region, *as_diagonal(in_order(x)), node.types()[0]);
+  const Node& earlier = x.is(kReshape) ? x.node().input(0).node() : x.node();
+  return earlier.is(kSlice) ? slice_of_slice(region, x, earlier) : Value();
 }
 
 /// Whether `a` and `b` are filled with the same zeros or literal.
@@ -163,13 +201,45 @@ Value add_update(const Node& node, int term) {
   return transpose(update_slice(total, changed, region.starts, region.steps), inverse_permutation(padded.labels));
 }
 
+/// An operation that keeps zeros runs only where its input `which` has been written into structural zeros.
+Value on_update(const Node& node, int64_t which) {
+  const Indexed padded = peel(in_order(node.input(which)));
+  const Node& update = padded.value.node();
+  if (!update.is(kUpdateSlice) || !update.input(0).is(kZeros)) return {};
+  if (!provably_less(2 * numel(update.input(1).shape()) - 1, numel(padded.value.shape()))) return {};
+  Flags zero;
+  for (const Value& input : node.inputs()) zero.push_back(input.is(kZeros) || input == node.input(which));
+  if (node.primitive().elementwise ? !yields_zero(node, zero) : !node.is(kContract) && !is_sum(node)) return {};
+
+  // The axes of the update are the first labels.
+  const Ints all = range(node.input(which).rank());
+  auto labels_of = [&](int64_t i) { return node.is(kContract) ? node[i == 0 ? attr::left : attr::right] : all; };
+  const Ints result = node.is(kContract) ? node[attr::result] : is_sum(node) ? without(all, node[attr::axes]) : all;
+  const Ints names = either(either(pick(labels_of(which), padded.labels), labels_of(0)), labels_of(1));
+  const Region region = Region::of(update);
+  const Ints cut = sliced_axes(update);
+  Values inputs = node.inputs();
+  for (int64_t i = 0; i < std::ssize(inputs); ++i)
+    inputs[i] = region.cut({inputs[i], positions(names, labels_of(i))}, cut).value;
+
+  const Ints kept = both(cut, positions(names, result));
+  const Ints axes = positions(result, pick(names, kept));
+  return update_slice(zeros(node.types()[0]), reapply(node, std::move(inputs))[0],
+                      placed(Shape(result.size(), 0), axes, pick(region.starts, kept)),
+                      placed(Ints(result.size(), 1), axes, pick(region.steps, kept)));
+}
+
 }  // namespace
 
 Value slicing_identities(const Node& node) {
   if (node.is(kSlice)) return of_slice(node);
   if (node.is(kUpdateSlice)) return of_update(node);
   if (node.is(kConcat)) return of_concat(node);
-  if (!is_any(node, {&kAdd, &kOr, &kSub})) return {};
+  if (!is_any(node, {&kAdd, &kOr, &kSub})) {
+    Value narrower;
+    for (int64_t i = 0; i < std::ssize(node.inputs()) && !narrower; ++i) narrower = on_update(node, i);
+    return narrower;
+  }
   const Value chained = add_update(node, 1);
   return chained || node.is(kSub) ? chained : add_update(node, 0);
 }
