@@ -1,5 +1,8 @@
 #include <string_view>
 
+#include <unistd.h>
+
+#include "core/interrupt.h"
 #include "core/require.h"
 #include "frontend.h"
 #include "plait/core/threads.h"
@@ -52,6 +55,13 @@ std::string locate_user_code() {
   return {};
 }
 
+/// Python handles signals on its main thread alone, so no other waits for the GIL here.
+void raise_pending_signal() {
+  if (gettid() != getpid()) return;
+  const nb::gil_scoped_acquire acquire;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 }  // namespace
 }  // namespace plait::python
 
@@ -62,6 +72,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   plait::set_source_locator(locate_user_code);
+  plait::set_interrupt_check(raise_pending_signal);
 
   module.def("set_num_threads", &plait::set_num_threads, nb::arg("count"),
              "Sets how many threads a computation may use. Results do not depend on it.");

@@ -9,7 +9,7 @@ namespace plait::cpu {
 int available_threads();
 
 /// Calls `task` for each index below `count`, on at most `threads` threads, and rethrows what the lowest failing one
-/// throws.
+/// throws. Those after it may be left out.
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task, int threads = available_threads());
 
 /// Inside a task: which of its `parallel_for`'s threads runs it.

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "compiler/compile.h"
+#include "core/interrupt.h"
 #include "core/require.h"
 #include "cpu/jit/target.h"
 #include "cpu/program/family.h"
@@ -61,6 +62,7 @@ void copy(const Array& target, const Array& source) {
   }
   if (target.numel() < kSmallestPlannedCopy)
     return copy_elements(target, target.data.get(), source, source.data.get(), 0);
+  const Uninterrupted whole_or_not_at_all;
   const compiler::Plan plan = compiler::compile_copy(target, source, {cpu::target().machine, /*specialize=*/false});
   KernelBatch kernels;
   const Executable executable(plan, kernels);

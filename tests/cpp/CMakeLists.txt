@@ -11,3 +11,9 @@ foreach(folder IN LISTS folders)
     add_test(NAME ${folder} COMMAND ${folder}_tests)
   endif()
 endforeach()
+
+# The generated code for narrower vectors, on a host that has wider ones.
+foreach(folder compiler cpu)
+  add_test(NAME ${folder}_avx2 COMMAND ${folder}_tests)
+  set_tests_properties(${folder}_avx2 PROPERTIES ENVIRONMENT PLAIT_DISABLE_FEATURES=avx512f)
+endforeach()

@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t kMostCachedNodes = 200'000;
 /// What a family weighs beyond its nodes.
 constexpr int64_t kFamilyWeight = 40;
-constexpr size_t kMostVariants = 64;
+/// Enough for all the batch sizes that sampling gives.
+constexpr size_t kMostVariants = 512;
 
 std::atomic<int64_t> optimized_variants = 0;
 

@@ -81,14 +81,14 @@ Variant::Variant(const Instance& instance, const Inputs& inputs, int64_t lifetim
 }
 
 bool Variant::serves(const Inputs& inputs) const {
+  auto same = [](const auto& a, const auto& b) { return a.second == b.second && provably_equal(a.first, b.first); };
+  if (!std::equal(bindings_.begin(), bindings_.end(), inputs.bindings.begin(), inputs.bindings.end(), same))
+    return false;
   for (size_t i = 0; i < strides_.size(); ++i) {
     if (inputs.arguments[i].strides != strides_[i]) return false;
   }
-  for (const auto& [index, contents] : folded_leaves_) {
-    if (inputs.leaves[index].foldable() != contents) return false;
-  }
-  auto same = [](const auto& a, const auto& b) { return a.second == b.second && provably_equal(a.first, b.first); };
-  return std::equal(bindings_.begin(), bindings_.end(), inputs.bindings.begin(), inputs.bindings.end(), same);
+  return std::all_of(folded_leaves_.begin(), folded_leaves_.end(),
+                     [&](const auto& folded) { return inputs.leaves[folded.first].foldable() == folded.second; });
 }
 
 std::vector<Array> Variant::run(const Inputs& inputs) const {

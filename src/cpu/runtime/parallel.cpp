@@ -7,6 +7,7 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include "core/interrupt.h"
 #include "core/require.h"
 #include "plait/core/threads.h"
 
@@ -54,9 +55,11 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task, int t
   threads = static_cast<int>(std::min<int64_t>(threads, count));
   const int outer_number = std::exchange(thread_number, 0);
   std::exception_ptr failure;
-  int64_t first_failed = count;
+  std::atomic<int64_t> first_failed = count;
   auto work = [&](int64_t index) {
+    if (index > first_failed.load(std::memory_order_relaxed)) return;
     try {
+      poll_interrupt();
       task(index);
     } catch (...) {
 #pragma omp critical(plait_failure)

@@ -4,6 +4,7 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include "core/axes.h"
+#include "core/interrupt.h"
 #include "cpu/runtime/executable.h"
 
 namespace plait::cpu {
@@ -35,6 +36,7 @@ class RepeatRunner : public Runner {
 
     int64_t done = 0;
     for (; done < count_ && (!conditional_ || *pointer_to(ports[0]) != std::byte{0}); ++done) {
+      if (done % 16 == 0) poll_interrupt();
       body_.run(bases.data());
       for (size_t i = 0; i < carry_bytes_.size(); ++i) std::swap(ports[i], results[i]);
       for (const auto& [port, stride] : moving_) ports[port] += stride;

@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "core/axes.h"
+#include "core/interrupt.h"
 #include "core/pool.h"
 #include "cpu/parallel.h"
 #include "cpu/runtime/executable.h"
@@ -65,6 +66,7 @@ class TilesRunner : public Runner {
       fill(pointer_to(bases.back()), port.accumulator_bytes, port.initial, port.dtype);
     }
     for (int64_t tile = first; tile < tiles * (group + 1) / groups_; ++tile) {
+      if (tile % 16 == 0) poll_interrupt();
       (tile < whole_tiles_ ? body_ : *remainder_).run(bases.data());
       for (size_t i = 0; i < ports_.size(); ++i) bases[kFirstPortBase + i] += ports_[i].tile_stride;
     }
