@@ -148,13 +148,14 @@ Tensor operator|(const Tensor& input, const Tensor& other) { return bitwise_or(i
 Tensor operator^(const Tensor& input, const Tensor& other) { return bitwise_xor(input, other); }
 
 Tensor where(const Tensor& condition, const Tensor& input, const Tensor& other) {
-  return operation("where", [&] {
+  const auto body = [](const Tensor& condition, const Tensor& input, const Tensor& other) {
     require_dtype(condition, "condition", bool_);
     const DType dtype = result_type({input, other});
     const Value a = value_as(input, dtype);
     const Value b = value_as(other, dtype);
     return where(value_of(condition), a, b);
-  });
+  };
+  return pure_operation("where", body, condition, input, other);
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Tensor& value) {

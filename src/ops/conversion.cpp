@@ -1,6 +1,7 @@
 #include "plait/ops/conversion.h"
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "tensor/meta.h"
 #include "tensor/views.h"
@@ -64,7 +65,8 @@ Tensor type_as(const Tensor& input, const Tensor& other) { return to(input, othe
 
 Tensor clone(const Tensor& input) {
   // A value of its own lets a hook or a gradient tell the copy from the original.
-  return operation("clone", [&] { return is_tracing() ? ir::variable(value_of(input)) : value_of(input); });
+  const auto body = [](const Tensor& x) { return is_tracing() ? ir::variable(value_of(x)) : value_of(x); };
+  return pure_operation("clone", body, input);
 }
 
 Tensor contiguous(const Tensor& input) { return input.is_contiguous() ? input : clone(input); }

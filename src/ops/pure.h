@@ -20,7 +20,12 @@ class EagerCall {
   void add(Scalar number);
   void add(const Ints& ints);
   void add(DType dtype) { add_word(static_cast<int64_t>(dtype)); }
-  void add(bool flag) { add_word(flag ? 1 : 0); }
+  void add(std::integral auto integer) { add_word(static_cast<int64_t>(integer)); }
+  template <typename T>
+  void add(const std::optional<T>& maybe) {
+    add(maybe.has_value());
+    if (maybe) add(*maybe);
+  }
   template <typename R, typename... Args>
   void add(R (*function)(Args...)) {
     add_word(reinterpret_cast<intptr_t>(function));

@@ -4,6 +4,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
+#include "ops/pure.h"
 #include "transforms/custom_call.h"
 
 namespace plait {
@@ -11,6 +12,7 @@ namespace {
 
 using ir::Value;
 using ir::Values;
+using Normalizer = Value (*)(const Value& logits, int64_t axis);
 using Formula = std::function<Value(const Value&)>;
 
 /// An activation of floating tensors, which is computed in at least float32 and rounded once.
@@ -21,13 +23,15 @@ Tensor activation(std::string_view name, const Tensor& input, const Formula& for
   });
 }
 
-/// An activation that only chooses between values, so that any ordered dtype will do.
+/// The input of an activation that only chooses between values, so that any ordered dtype will do.
+Value ordered(const Tensor& input) {
+  require<TypeError>(is_floating(input.dtype()) || is_integer(input.dtype()),
+                     "expected a floating or integer input, but got {}", input.dtype());
+  return value_of(input);
+}
+
 Tensor choice(std::string_view name, const Tensor& input, const Formula& formula) {
-  return operation(name, [&] {
-    require<TypeError>(is_floating(input.dtype()) || is_integer(input.dtype()),
-                       "expected a floating or integer input, but got {}", input.dtype());
-    return formula(value_of(input));
-  });
+  return operation(name, [&] { return formula(ordered(input)); });
 }
 
 Value leaky(const Value& x, const ir::Operand& slope) { return ir::select(x > 0, x, x * slope); }
@@ -51,19 +55,24 @@ Value exponential_linear(const Value& input, double alpha, double scale, double 
 Value hard_gate(const Value& x) { return nn::clip(x + 3, 0, 6) / 6; }
 
 Tensor distribution(std::string_view name, const Tensor& input, int64_t dim, std::optional<DType> dtype,
-                    Value (*formula)(const Value& logits, int64_t axis)) {
-  return operation(name, [&] {
+                    Normalizer formula) {
+  const auto body = [](const Tensor& input, int64_t dim, std::optional<DType> dtype, Normalizer formula) {
     const Tensor logits = to(input, dtype.value_or(input.dtype()));
     require_floating(logits);
     const Value result = formula(at_least_vector(widened(logits)), wrap_dim(dim, input.dim()));
     return ir::convert(ir::reshape(result, input.shape()), logits.dtype());
-  });
+  };
+  return pure_operation(name, body, input, dim, dtype, formula);
 }
 
 }  // namespace
 
 Tensor relu(const Tensor& input) {
-  return choice("relu", input, [](const Value& x) { return ir::select(x <= 0, 0, x); });
+  const auto body = [](const Tensor& input) {
+    const Value x = ordered(input);
+    return ir::select(x <= 0, 0, x);
+  };
+  return pure_operation("relu", body, input);
 }
 
 Tensor relu6(const Tensor& input) {
@@ -139,11 +148,12 @@ Tensor gelu(const Tensor& input, std::string_view approximate) {
 }
 
 Tensor silu(const Tensor& input) {
-  return operation("silu", [&] {
+  const auto body = [](const Tensor& input) {
     require_inexact(input);
     const Value x = widened(input);
     return ir::convert(x * ir::logistic(x), input.dtype());
-  });
+  };
+  return pure_operation("silu", body, input);
 }
 
 Tensor mish(const Tensor& input) {

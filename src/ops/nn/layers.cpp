@@ -4,6 +4,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
+#include "ops/pure.h"
 #include "plait/ops/products.h"
 #include "plait/ops/random.h"
 #include "plait/ops/rearrangement.h"
@@ -49,7 +50,7 @@ Value mask_scores(Value scores, const std::optional<Tensor>& mask, bool is_causa
 }  // namespace
 
 Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias) {
-  return operation("linear", [&] {
+  const auto body = [](const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias) {
     require_min_rank(input, "input", 1);
     require_same_dtype(input, "input", weight, "weight");
     require<ShapeError>((weight.dim() == 1 || weight.dim() == 2) && weight.size(-1) == input.size(-1),
@@ -60,7 +61,8 @@ Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Ten
     const Value product =
         ir::contract(value_of(input), range(in + 1), value_of(weight), join(out, {in}), join(range(in), out));
     return add_bias(product, input, bias);
-  });
+  };
+  return pure_operation("linear", body, input, weight, bias);
 }
 
 Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight, const std::optional<Tensor>& bias) {
