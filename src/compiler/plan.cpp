@@ -1,5 +1,7 @@
 #include "compiler/plan.h"
 
+#include <algorithm>
+
 #include "core/require.h"
 
 namespace plait::compiler {
@@ -7,14 +9,48 @@ namespace {
 
 constexpr size_t kMostOperationsListed = 12;
 
+/// Arithmetic on single elements, with a multiply-add as two. A library's routines and a loop's further runs are
+/// unknown.
+double operations(const Plan& plan);
+double operations(const Call& /*call*/) { return 0; }
+
+double operations(const Loop& loop) {
+  auto count = static_cast<double>(std::count_if(loop.body.begin(), loop.body.end(), [&](const Instruction& each) {
+    return each.op == Instruction::Op::apply ||
+           (each.op == Instruction::Op::store && loop.operands[each.operand].reduction);
+  }));
+  for (int64_t extent : loop.extents) count *= static_cast<double>(extent);
+  return count;
+}
+
+double operations(const Matmul& matmul) {
+  return 2 * static_cast<double>(extent(matmul.batch) * extent(matmul.rows) * extent(matmul.columns)) *
+         static_cast<double>(extent(matmul.depth));
+}
+
+double operations(const Tiles& tiles) {
+  return static_cast<double>(tiles.count) * operations(*tiles.body) +
+         (tiles.remainder ? operations(*tiles.remainder) : 0);
+}
+
+double operations(const Repeat& repeat) {
+  return static_cast<double>(repeat.conditional ? 1 : repeat.count) * operations(*repeat.body);
+}
+
+double operations(const Plan& plan) {
+  double total = 0;
+  for (const Step& step : plan.steps) total += std::visit([](const auto& each) { return operations(each); }, step);
+  return total;
+}
+
 std::string describe(const Plan& plan, const std::string& indent);
 
 std::string describe(const Loop& loop, const std::string& /*indent*/) {
-  std::vector<std::string_view> operations;
+  std::vector<std::string_view> names;
   int loads = 0;
   int stores = 0;
   for (const Instruction& instruction : loop.body) {
-    if (instruction.op == Instruction::Op::apply) operations.push_back(instruction.primitive->name);
+    if (instruction.op == Instruction::Op::apply) names.push_back(instruction.primitive->name);
     loads += static_cast<int>(instruction.op == Instruction::Op::load);
     stores += static_cast<int>(instruction.op == Instruction::Op::store);
   }
@@ -30,8 +66,8 @@ std::string describe(const Loop& loop, const std::string& /*indent*/) {
   line += text(": {} loads, {} stores", loads, stores);
   if (loop.block_rows > 1) return line + text(", transposed in blocks of {}\n", loop.block_rows);
   if (strided > 0) line += text(" ({} strided)", strided);
-  if (operations.size() > kMostOperationsListed) return line + text(", {} operations\n", operations.size());
-  for (std::string_view name : operations) line += text(", {}", name);
+  if (names.size() > kMostOperationsListed) return line + text(", {} operations\n", names.size());
+  for (std::string_view name : names) line += text(", {}", name);
   return line + "\n";
 }
 
@@ -60,7 +96,8 @@ std::string describe(const Repeat& repeat, const std::string& indent) {
 }
 
 std::string describe(const Plan& plan, const std::string& indent) {
-  std::string lines = text("{}workspace: {} bytes\n", indent, plan.workspace_bytes);
+  std::string lines =
+      text("{}workspace: {} bytes; work: {:.0f} operations\n", indent, plan.workspace_bytes, operations(plan));
   for (const Step& step : plan.steps) {
     lines += indent + std::visit([&](const auto& each) { return describe(each, indent); }, step);
   }

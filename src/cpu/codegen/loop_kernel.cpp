@@ -99,8 +99,13 @@ class LoopEmitter {
 
   Regs emit_repeated_body(const Position& position) {
     const Instruction flag{.op = Op::load, .dtype = bool_, .operand = *loop_.condition};
-    emitter_.loop_while([&] { return fold_lanes(read(flag, position, {}), ir::Combiner::max).real; },
-                        [&] { emit_body(position, {}); });
+    // The kernel returns now and then, so that a loop that never ends can be interrupted.
+    constexpr int64_t kMostRunsPerCall = 1 << 16;
+    emitter_.loop_while(
+        [&](Reg runs) {
+          return fold_lanes(read(flag, position, {}), ir::Combiner::max).real & (runs < kMostRunsPerCall);
+        },
+        [&] { emit_body(position, {}); });
     return {};
   }
 

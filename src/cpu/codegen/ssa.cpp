@@ -125,16 +125,19 @@ Regs Emitter::loop(Reg end, int64_t step, const Regs& carried, const Body& body)
   return after;
 }
 
-void Emitter::loop_while(const std::function<Reg()>& condition, const std::function<void()>& body) {
+void Emitter::loop_while(const std::function<Reg(Reg runs)>& condition, const std::function<void()>& body) {
+  llvm::BasicBlock* before = builder_->GetInsertBlock();
   llvm::BasicBlock* head = builder_->new_block();
   builder_->CreateBr(head);
   builder_->SetInsertPoint(head);
-  const Reg holds = condition();
+  llvm::PHINode* runs = builder_->phi(builder_->getInt64(0), before);
+  const Reg holds = condition({this, runs});
   llvm::BasicBlock* inside = builder_->new_block();
   llvm::BasicBlock* exit = builder_->new_block();
   builder_->CreateCondBr(holds.value, inside, exit);
   builder_->SetInsertPoint(inside);
   body();
+  runs->addIncoming(builder_->CreateAdd(runs, builder_->getInt64(1)), builder_->GetInsertBlock());
   builder_->CreateBr(head);
   builder_->SetInsertPoint(exit);
 }

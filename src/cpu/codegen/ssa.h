@@ -62,8 +62,8 @@ class Emitter {
   using Body = std::function<Regs(Reg index, const Regs& carried)>;
   /// Runs `body` for index = 0, step, ... below `end`, and at least once. Gives what the last run carried out.
   Regs loop(Reg end, int64_t step, const Regs& carried, const Body& body);
-  /// Runs `body` for as long as `condition` gives a true scalar.
-  void loop_while(const std::function<Reg()>& condition, const std::function<void()>& body);
+  /// Runs `body` for as long as `condition` gives a true scalar. That is told how often it has run.
+  void loop_while(const std::function<Reg(Reg runs)>& condition, const std::function<void()>& body);
   /// What `then` gives if the scalar `condition` holds, else `otherwise`.
   Regs when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise);
   /// Calls an external function whose result has the type of its first argument.

@@ -1,5 +1,6 @@
 #include <llvm/ADT/SmallVector.h>
 
+#include "core/interrupt.h"
 #include "cpu/codegen/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/runtime/executable.h"
@@ -18,6 +19,10 @@ class LoopRunner : public Runner {
         chunk_extent_(loop.chunk_extent),
         chunks_(loop.chunks),
         parallel_(loop.parallel) {
+    if (loop.condition) {
+      const compiler::View& flags = loop.operands[*loop.condition].view;
+      flags_.emplace(Location(flags, plan), compiler::addresses_of({.shape = loop.extents, .strides = flags.strides}));
+    }
     const LoopWords layout{std::ssize(loop.extents)};
     words_.resize(layout.size(std::ssize(loop.operands)));
     for (int64_t i = 0; i < std::ssize(loop.operands); ++i) {
@@ -33,8 +38,7 @@ class LoopRunner : public Runner {
   }
 
   void run(Bases bases) const override {
-    if (parallel_) return parallel_for(chunks_, [&](int64_t chunk) { run_chunk(bases, chunk); });
-    for (int64_t chunk = 0; chunk < chunks_; ++chunk) run_chunk(bases, chunk);
+    for (run_chunks(bases); flags_ && is_unfinished(bases); run_chunks(bases)) poll_interrupt();
   }
 
  private:
@@ -43,6 +47,17 @@ class LoopRunner : public Runner {
     int64_t chunk_stride;
     int64_t word;
   };
+
+  bool is_unfinished(Bases bases) const {
+    const std::byte* first = pointer_to(flags_->first.in(bases));
+    return std::any_of(flags_->second.begin(), flags_->second.end(),
+                       [&](int64_t offset) { return first[offset] != std::byte{0}; });
+  }
+
+  void run_chunks(Bases bases) const {
+    if (parallel_) return parallel_for(chunks_, [&](int64_t chunk) { run_chunk(bases, chunk); });
+    for (int64_t chunk = 0; chunk < chunks_; ++chunk) run_chunk(bases, chunk);
+  }
 
   void run_chunk(Bases bases, int64_t chunk) const {
     llvm::SmallVector<int64_t, 256> words(words_.begin(), words_.end());
@@ -57,6 +72,8 @@ class LoopRunner : public Runner {
   std::vector<Operand> operands_;
   int64_t chunked_loop_, chunk_extent_, chunks_;
   bool parallel_;
+  /// Where the condition lies, and the offset of each of its elements.
+  std::optional<std::pair<Location, Ints>> flags_;
 };
 
 }  // namespace
