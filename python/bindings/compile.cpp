@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <array>
 
 #include "callback.h"
+#include "core/require.h"
 #include "plait/func/flat.h"
 #include "tree.h"
 #include "watch.h"
@@ -25,15 +27,58 @@ class Program {
 
  private:
   Tensors trace(nb::handle function, Tensors inputs) {
-    Leaves leaves;
+    Objects leaves;
     outputs_.emplace(function(std::move(inputs)), Frontend(), leaves);
     outputs_->pin_sizes();
     outputs_->unbox_arrays();
-    return std::move(leaves.tensors);
+    return Frontend().to_tensors(leaves);
   }
 
   std::optional<Tree> outputs_;  // Set while `compiled_` is being made.
   flat::Compiled compiled_;
+};
+
+/// What selects a trace, besides the types of the tensors.
+struct Key {
+  Tree structure;
+  Ints circumstances;
+
+  bool operator==(const Key&) const = default;
+};
+
+/// The vectors of one call. They are kept for the next, since allocating them would cost as much as a small kernel.
+struct Buffers {
+  Key key;
+  Objects tensors;
+  std::vector<Array> arrays;
+  Ints fingerprint;
+};
+
+class Arguments : public Buffers {
+ public:
+  Arguments(const Frontend& frontend, nb::handle args, nb::handle kwargs) : Buffers(std::move(spare())) {
+    key.structure.append(args, frontend, tensors);
+    if (kwargs.is_valid()) key.structure.append(kwargs, frontend, tensors);
+    key.circumstances.clear();
+    frontend.add_circumstances(tensors, key.circumstances);
+    arrays.resize(tensors.size());
+    for (size_t i = 0; i < tensors.size(); ++i) frontend.borrow_memory(tensors[i], arrays[i]);
+  }
+  ~Arguments() {
+    key.structure.clear();
+    tensors.clear();
+    for (Array& array : arrays) array.data.reset();
+    spare() = std::move(*this);
+  }
+  Arguments(const Arguments&) = delete;
+  Arguments& operator=(const Arguments&) = delete;
+
+ private:
+  /// The GIL guards it.
+  static Buffers& spare() {
+    static Buffers buffers;
+    return buffers;
+  }
 };
 
 /// The cache of traces behind `compile`. A call that finds its trace here runs no Python.
@@ -45,39 +90,43 @@ class CompiledFunction {
  public:
   explicit CompiledFunction(const Frontend& frontend) : frontend_(frontend) {}
 
-  nb::object call(nb::handle self, const nb::args& args, const nb::kwargs& kwargs) {
-    if (flat::in_transform()) return self.attr("inline")(args, kwargs);
+  /// `kwargs` may be null.
+  nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) {
+    const auto defer_to = [&](const char* method, const auto&... more) {
+      return self.attr(method)(args, kwargs.is_valid() ? kwargs : nb::dict(), more...);
+    };
+    if (flat::in_transform()) return defer_to("inline");
 
-    Leaves leaves;
-    Key key{Tree(args, frontend_, leaves)};
-    if (!kwargs.empty()) key.keywords.emplace(kwargs, frontend_, leaves);
-    key.circumstances = frontend_.circumstances(leaves.objects);
+    Arguments call(frontend_, args, kwargs);
+    std::shared_ptr<const Entry> entry = find(call);
+    if (!entry)
+      entry = insert(call.key, defer_to("trace", varying_sizes(call.key, frontend_.to_tensors(call.tensors))));
+    if (!entry->runner.is_none()) return entry->runner(call.tensors);
 
-    std::shared_ptr<const Entry> entry = find(key, leaves.tensors);
-    if (!entry) {
-      const nb::object traced = self.attr("trace")(args, kwargs, varying_sizes(key, leaves.tensors));
-      entry = insert(std::move(key), traced);
-    }
-    if (!entry->runner.is_none()) return entry->runner(leaves.objects);
-
-    Tensors results;
+    std::vector<Array> results;
     {
       const nb::gil_scoped_release release;
-      results = entry->program.compiled()(leaves.tensors);
+      results = entry->program.compiled().run(call.arrays);
     }
-    return entry->program.outputs().unflatten(results, frontend_);
+    call.tensors.clear();
+    for (Array& result : results) call.tensors.push_back(frontend_.from_array(std::move(result)));
+    return entry->program.outputs().fill(call.tensors);
   }
 
   size_t size() const { return entries_.size(); }
+  void clear() { std::exchange(entries_, {}); }
+
+  void visit_references(const Visitor& visit) const {
+    for (const std::shared_ptr<const Entry>& entry : entries_) {
+      entry->key.structure.visit_references(visit);
+      entry->program.outputs().visit_references(visit);
+      entry->watch.visit_references(visit);
+      std::ranges::for_each(entry->captured, visit);
+      visit(entry->runner);
+    }
+  }
 
  private:
-  struct Key {
-    Tree positional;
-    std::optional<Tree> keywords;
-    Ints circumstances;
-
-    bool operator==(const Key&) const = default;
-  };
   struct Entry {
     Key key;
     Program program;
@@ -88,12 +137,14 @@ class CompiledFunction {
   };
 
   // Comparing constants can run Python, which lets other threads change the cache: hence indices, and copies.
-  std::shared_ptr<const Entry> find(const Key& key, const Tensors& inputs) {
+  std::shared_ptr<const Entry> find(Arguments& call) {
     int variants = 0;
     for (size_t i = 0; i < entries_.size(); ++i) {
       std::shared_ptr<const Entry> entry = entries_[i];
-      if (!entry->program.compiled().accepts(inputs) || entry->key != key) continue;
-      if (entry->watch.holds() && frontend_.fingerprint(entry->captured) == entry->fingerprint) {
+      if (!entry->program.compiled().accepts_arrays(call.arrays) || entry->key != call.key) continue;
+      call.fingerprint.clear();
+      frontend_.add_fingerprint(entry->captured, call.fingerprint);
+      if (call.fingerprint == entry->fingerprint && entry->watch.holds()) {
         if (i > 0 && std::erase(entries_, entry)) entries_.insert(entries_.begin(), entry);
         return entry;
       }
@@ -112,7 +163,8 @@ class CompiledFunction {
 
   std::shared_ptr<const Entry> insert(Key key, nb::handle traced) {
     auto [program, watch, captured, runner] = nb::cast<std::tuple<Program, Watch, Objects, nb::object>>(traced);
-    Ints fingerprint = frontend_.fingerprint(captured);
+    Ints fingerprint;
+    frontend_.add_fingerprint(captured, fingerprint);
     auto entry = std::make_shared<const Entry>(Entry{std::move(key), std::move(program), std::move(watch),
                                                      std::move(captured), std::move(fingerprint), std::move(runner)});
     entries_.insert(entries_.begin(), entry);
@@ -127,6 +179,32 @@ class CompiledFunction {
   std::vector<std::shared_ptr<const Entry>> entries_;  // The most recently used comes first.
 };
 
+/// The type's call slot, which saves the lookup of `__call__` and the repacking of its arguments.
+PyObject* call_slot(PyObject* self, PyObject* args, PyObject* kwargs) noexcept {
+  try {
+    require<TypeError>(nb::inst_ready(self), "compile: this function has not been initialised");
+    return nb::inst_ptr<CompiledFunction>(self)->call(self, args, kwargs).release().ptr();
+  } catch (...) {
+    // Only a bound function can have nanobind translate an exception.
+    return PyObject_CallNoArgs(nb::cpp_function([] { throw; }).ptr());
+  }
+}
+
+// A model that holds a compiled function, which watches that model, is a cycle.
+int traverse_slot(PyObject* self, visitproc visit, void* context) noexcept {
+  int status = visit(reinterpret_cast<PyObject*>(Py_TYPE(self)), context);
+  if (!nb::inst_ready(self)) return status;
+  nb::inst_ptr<CompiledFunction>(self)->visit_references([&](nb::handle held) {
+    if (status == 0 && held.is_valid()) status = visit(held.ptr(), context);
+  });
+  return status;
+}
+
+int clear_slot(PyObject* self) noexcept {
+  if (nb::inst_ready(self)) nb::inst_ptr<CompiledFunction>(self)->clear();
+  return 0;
+}
+
 }  // namespace
 
 void bind_compile(nb::module_& module) {
@@ -139,10 +217,12 @@ void bind_compile(nb::module_& module) {
           "explain", [](const Program& self, const Tensors& inputs) { return self.compiled().explain(inputs); },
           WithoutGil());
 
-  nb::class_<CompiledFunction>(module, "CompiledFunction")
+  static const std::array<PyType_Slot, 4> slots{{{Py_tp_call, reinterpret_cast<void*>(&call_slot)},
+                                                 {Py_tp_traverse, reinterpret_cast<void*>(&traverse_slot)},
+                                                 {Py_tp_clear, reinterpret_cast<void*>(&clear_slot)},
+                                                 {}}};
+  nb::class_<CompiledFunction>(module, "CompiledFunction", nb::type_slots(slots.data()))
       .def(nb::init<const Frontend&>(), nb::keep_alive<1, 2>())
-      .def("__call__", [](nb::pointer_and_handle<CompiledFunction> self, const nb::args& args,
-                          const nb::kwargs& kwargs) { return self.p->call(self.h, args, kwargs); })
       .def_prop_ro("cache_size", &CompiledFunction::size, "How many traces it holds.");
 }
 

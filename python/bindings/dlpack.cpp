@@ -1,14 +1,17 @@
 #include "dlpack.h"
 
 #include "core/require.h"
+#include "plait/func/flat.h"
 #include "plait/ops/conversion.h"
+#include "tensor/impl.h"
 
 namespace plait::python {
 namespace {
 
 DType dtype_from_dlpack(nb::dlpack::dtype foreign) {
-  for (auto index = static_cast<int>(complex128); index >= 0; --index) {
-    if (to_dlpack(DType(index)) == foreign) return DType(index);
+  for (const DType dtype :
+       {float32, float64, int64, bool_, int32, complex64, complex128, bfloat16, float16, uint8, int8, int16}) {
+    if (to_dlpack(dtype) == foreign) return dtype;
   }
   fail<TypeError>("plait has no dtype for DLPack's type code {} with {} bits; convert the array to one that it has",
                   int{foreign.code}, int{foreign.bits});
@@ -18,13 +21,15 @@ template <typename... Access>
 std::optional<Array> try_import(nb::handle object) {
   const auto array = std::make_shared<nb::ndarray<Access...>>();
   if (!nb::try_cast(object, *array, /*convert=*/false)) return std::nullopt;
-  return from_dlpack({.data = const_cast<void*>(static_cast<const void*>(array->data())),
-                      .device = {array->device_type(), array->device_id()},
-                      .ndim = static_cast<int32_t>(array->ndim()),
-                      .dtype = array->dtype(),
-                      .shape = const_cast<int64_t*>(array->shape_ptr()),
-                      .strides = const_cast<int64_t*>(array->stride_ptr())},
-                     array);
+  Array memory;
+  from_dlpack({.data = const_cast<void*>(static_cast<const void*>(array->data())),
+               .device = {array->device_type(), array->device_id()},
+               .ndim = static_cast<int32_t>(array->ndim()),
+               .dtype = array->dtype(),
+               .shape = const_cast<int64_t*>(array->shape_ptr()),
+               .strides = const_cast<int64_t*>(array->stride_ptr())},
+              array, memory);
+  return memory;
 }
 
 template <typename... Access>
@@ -50,19 +55,21 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }
 
-Array from_dlpack(const nb::dlpack::dltensor& description, const std::shared_ptr<void>& owner) {
+void from_dlpack(const nb::dlpack::dltensor& description, const std::shared_ptr<void>& owner, Array& array) {
   require<TypeError>(description.device.device_type == nb::device::cpu::value,
                      "expected a tensor on the CPU, but got one on DLPack's device type {}; move it there first",
                      description.device.device_type);
-  Array array{.data = {owner, static_cast<std::byte*>(description.data) + description.byte_offset},
-              .dtype = dtype_from_dlpack(description.dtype),
-              .shape = Ints(description.shape, description.shape + description.ndim)};
-  array.strides = description.strides ? Ints(description.strides, description.strides + description.ndim)
-                                      : contiguous_strides(array.shape);
+  array.data = {owner, static_cast<std::byte*>(description.data) + description.byte_offset};
+  array.dtype = dtype_from_dlpack(description.dtype);
+  array.shape.assign(description.shape, description.shape + description.ndim);
+  if (description.strides) {
+    array.strides.assign(description.strides, description.strides + description.ndim);
+  } else {
+    array.strides = contiguous_strides(array.shape);
+  }
   require<TypeError>(description.data || array.numel() == 0, "got a tensor that has no memory of its own");
   require<ValueError>(reinterpret_cast<uintptr_t>(array.data.get()) % itemsize(real_dtype(array.dtype)) == 0,
                       "got {} elements that are not aligned in memory; pass a copy", array.dtype);
-  return array;
 }
 
 Tensor import_tensor(nb::handle object) {
@@ -77,6 +84,7 @@ nb::object export_tensor(const Tensor& tensor, bool read_only) {
 }
 
 Array evaluate(const Tensor& tensor) {
+  if (tensor.impl().memory && !flat::in_transform()) return tensor.array();
   const nb::gil_scoped_release release;
   return tensor.array();
 }

@@ -9,8 +9,8 @@
 namespace plait::python {
 
 nb::dlpack::dtype to_dlpack(DType dtype);
-/// The memory that `description` describes, which `owner` keeps alive. Throws unless plait can compute on it.
-Array from_dlpack(const nb::dlpack::dltensor& description, const std::shared_ptr<void>& owner);
+/// Sets `array` to the memory that `description` describes and `owner` keeps alive. Throws unless plait can use it.
+void from_dlpack(const nb::dlpack::dltensor& description, const std::shared_ptr<void>& owner, Array& array);
 
 /// Shares the memory of an object that has `__dlpack__` or the buffer protocol.
 Tensor import_tensor(nb::handle object);

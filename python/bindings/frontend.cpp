@@ -2,6 +2,7 @@
 
 #include "core/require.h"
 #include "dlpack.h"
+#include "tensor/impl.h"
 
 namespace plait::python {
 namespace {
@@ -40,6 +41,26 @@ Slice to_slice(nb::handle object) {
 }
 
 }  // namespace
+
+bool Frontend::is_tensor(nb::handle object) const {
+  return Frontend::is_own(object) || (takes_numpy_ && is_numpy_array(object));
+}
+
+Tensors Frontend::to_tensors(const Objects& tensors) const {
+  Tensors converted;
+  converted.reserve(tensors.size());
+  for (const nb::object& tensor : tensors) converted.push_back(to_tensor(tensor).value());
+  return converted;
+}
+
+void Frontend::borrow_memory(nb::handle tensor, Array& array) const {
+  const Tensor converted = to_tensor(tensor).value();
+  if (const std::optional<Array>& memory = converted.impl().memory) {
+    array = *memory;
+  } else {
+    array = evaluate(converted);
+  }
+}
 
 std::optional<Tensor> Frontend::to_tensor(nb::handle object) const {
   if (Frontend::is_own(object)) return nb::cast<Tensor>(object);

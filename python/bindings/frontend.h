@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -24,18 +25,23 @@ class Frontend {
   /// Whether a NumPy array in a tree counts as a tensor. As the argument of an operator it always does.
   bool takes_numpy() const { return takes_numpy_; }
 
+  virtual bool is_tensor(nb::handle object) const;
   /// Nothing if `object` is no tensor.
   virtual std::optional<Tensor> to_tensor(nb::handle object) const;
   virtual nb::object from_tensor(Tensor tensor) const;
+  Tensors to_tensors(const Objects& tensors) const;
+  /// Describes the memory of `tensor` in `array`, whose vectors are reused. It need not own that memory.
+  virtual void borrow_memory(nb::handle tensor, Array& array) const;
+  virtual nb::object from_array(Array array) const { return from_tensor(Tensor(std::move(array))); }
   /// Whether `tensor` is of the kind that results are, and not just one that is accepted.
   virtual bool is_own(nb::handle tensor) const;
   virtual std::optional<DType> to_dtype(nb::handle object) const;
   virtual nb::object from_dtype(DType dtype) const;
 
-  /// What a trace on `arguments` depends on besides their types.
-  virtual Ints circumstances(const Objects& /*arguments*/) const { return {}; }
-  /// Changes whenever a trace that holds on to the memory of `captured` goes stale.
-  virtual Ints fingerprint(const Objects& /*captured*/) const { return {}; }
+  /// Adds what a trace on `arguments` depends on besides their types.
+  virtual void add_circumstances(const Objects& /*arguments*/, Ints& /*facts*/) const {}
+  /// Adds what changes whenever a trace that holds on to the memory of `captured` goes stale.
+  virtual void add_fingerprint(const Objects& /*captured*/, Ints& /*facts*/) const {}
 
   registry::Argument to_argument(nb::handle object) const;
   /// A list becomes a tuple.
@@ -74,6 +80,9 @@ std::shared_ptr<PyObject> share(nb::object object);
 inline bool is_instance(nb::handle object, nb::handle type) {
   return PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(type.ptr()));
 }
+
+/// Shows Python's cycle collector the references that C++ holds.
+using Visitor = std::function<void(nb::handle)>;
 
 /// Turns a list that holds itself into Python's RecursionError.
 struct RecursionGuard {

@@ -69,12 +69,19 @@ nb::dlpack::dltensor describe(nb::handle tensor) {
 /// Whether the memory holds the elements' conjugates or negations.
 bool has_lazy_bit(nb::handle tensor, const nb::dlpack::dltensor& description) {
   const bool is_complex = description.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
-  return is_true(tensor.attr("is_neg")()) || (is_complex && is_true(tensor.attr("is_conj")()));
+  return is_true(TorchApi::get().is_neg(tensor)) || (is_complex && is_true(TorchApi::get().is_conj(tensor)));
+}
+
+bool requires_grad(nb::handle tensor) {
+  PyObject* const getter = TorchApi::get().requires_grad.ptr();
+  return is_true(checked(Py_TYPE(getter)->tp_descr_get(getter, tensor.ptr(), nullptr)));
 }
 
 Array share_memory(nb::handle tensor, const nb::dlpack::dltensor& description) {
   // The storage is held, not the tensor: an assignment to `.data` gives a tensor other memory.
-  return from_dlpack(description, share(tensor.attr("untyped_storage")()));
+  Array array;
+  from_dlpack(description, share(tensor.attr("untyped_storage")()), array);
+  return array;
 }
 
 /// Leaves PyTorch's own behaviour in place, whatever modes are on.
@@ -170,6 +177,16 @@ std::optional<Tensor> TorchFrontend::to_tensor(nb::handle object) const {
   return std::nullopt;
 }
 
+void TorchFrontend::borrow_memory(nb::handle tensor, Array& array) const {
+  if (!tensor.type().is(TorchApi::get().traced_type)) {
+    const nb::dlpack::dltensor description = describe(tensor);
+    if (!has_lazy_bit(tensor, description)) return from_dlpack(description, nullptr, array);
+  }
+  Frontend::borrow_memory(tensor, array);
+}
+
+nb::object TorchFrontend::from_array(Array array) const { return export_array(std::move(array)); }
+
 Tensor TorchFrontend::from_plain(nb::handle tensor) const { return import_plain(tensor); }
 
 nb::object TorchFrontend::from_tensor(Tensor tensor) const {
@@ -191,33 +208,25 @@ nb::object TorchFrontend::from_dtype(DType dtype) const {
   return nb::borrow(torch_dtypes()[static_cast<size_t>(dtype)]);
 }
 
-Ints TorchFrontend::circumstances(const Objects& arguments) const {
+void TorchFrontend::add_circumstances(const Objects& arguments, Ints& facts) const {
   const TorchApi& api = TorchApi::get();
   const auto code = [](nb::handle dtype) { return reinterpret_cast<int64_t>(dtype.ptr()); };
-  const bool tracks_gradients = is_true(api.is_grad_enabled());
-  Ints facts;
-  facts.reserve(4 + arguments.size());
-  facts = {tracks_gradients, code(api.get_default_dtype()),
-           is_true(api.is_any_autocast_enabled()) ? code(api.get_autocast_dtype("cpu")) : 0,
-           nb::cast<int64_t>(api.forward_ad.attr("_current_level"))};
-  if (tracks_gradients) {
-    for (const nb::object& argument : arguments) facts.push_back(is_true(argument.attr("requires_grad")));
-  }
-  return facts;
+  facts.insert(facts.end(), {is_true(api.is_grad_enabled()), code(api.get_default_dtype()),
+                             is_true(api.is_any_autocast_enabled()) ? code(api.get_autocast_dtype("cpu")) : 0,
+                             nb::cast<int64_t>(api.forward_ad.attr("_current_level"))});
+  for (const nb::object& argument : arguments) facts.push_back(requires_grad(argument));
 }
 
-Ints TorchFrontend::fingerprint(const Objects& captured) const {
-  Ints facts;
+void TorchFrontend::add_fingerprint(const Objects& captured, Ints& facts) const {
   for (const nb::object& tensor : captured) {
     const nb::dlpack::dltensor description = describe(tensor);
     facts.insert(facts.end(), {reinterpret_cast<int64_t>(description.data), description.dtype.code,
-                               description.dtype.bits, description.ndim, is_true(tensor.attr("requires_grad"))});
+                               description.dtype.bits, description.ndim, requires_grad(tensor)});
     facts.insert(facts.end(), description.shape, description.shape + description.ndim);
     facts.insert(facts.end(), description.strides, description.strides + description.ndim);
     // The trace holds a copy of such a tensor.
     if (has_lazy_bit(tensor, description)) facts.push_back(nb::cast<int64_t>(tensor.attr("_version")));
   }
-  return facts;
 }
 
 nb::object TracedFrontend::from_tensor(Tensor tensor) const {

@@ -17,6 +17,9 @@ struct TorchApi {
   nb::handle traced_type = imported("plait.torch._traced", "Traced");
   nb::handle size_type = imported("torch", "Size");
   nb::handle make_wrapper = nb::getattr(tensor_type, "_make_wrapper_subclass").release();
+  nb::handle is_neg = nb::getattr(tensor_type, "is_neg").release();
+  nb::handle is_conj = nb::getattr(tensor_type, "is_conj").release();
+  nb::handle requires_grad = nb::getattr(tensor_type, "requires_grad").release();
   nb::handle is_grad_enabled = imported("torch", "is_grad_enabled");
   nb::handle is_any_autocast_enabled = imported("torch._C", "_is_any_autocast_enabled");
   nb::handle get_autocast_dtype = imported("torch", "get_autocast_dtype");
@@ -37,13 +40,16 @@ class TorchFrontend : public Frontend {
  public:
   TorchFrontend() : Frontend(/*takes_numpy=*/false) {}
 
+  bool is_tensor(nb::handle object) const override { return is_instance(object, TorchApi::get().tensor_type); }
+  void borrow_memory(nb::handle tensor, Array& array) const override;
+  nb::object from_array(Array array) const override;
   std::optional<Tensor> to_tensor(nb::handle object) const override;
   nb::object from_tensor(Tensor tensor) const override;
   bool is_own(nb::handle /*tensor*/) const override { return true; }
   std::optional<DType> to_dtype(nb::handle object) const override;
   nb::object from_dtype(DType dtype) const override;
-  Ints circumstances(const Objects& arguments) const override;
-  Ints fingerprint(const Objects& captured) const override;
+  void add_circumstances(const Objects& arguments, Ints& facts) const override;
+  void add_fingerprint(const Objects& captured, Ints& facts) const override;
 
  protected:
   virtual Tensor from_plain(nb::handle tensor) const;

@@ -32,9 +32,14 @@ bool same_constant(nb::handle a, nb::handle b) {
   return a.equal(b);
 }
 
-Tree::Tree(nb::handle root, const Frontend& frontend, Leaves& leaves) {
+Tree::Tree(nb::handle root, const Frontend& frontend, Objects& leaves) {
   nodes_.reserve(8);
-  flatten(root, frontend, leaves);
+  append(root, frontend, leaves);
+}
+
+void Tree::clear() {
+  nodes_.clear();
+  tensor_count_ = 0;
 }
 
 Tree::Split Tree::split(nb::handle object) {
@@ -63,11 +68,10 @@ Tree::Split Tree::split(nb::handle object) {
   return {Kind::constant, nb::borrow(object)};
 }
 
-void Tree::flatten(nb::handle object, const Frontend& frontend, Leaves& leaves) {
-  if (auto tensor = frontend.to_tensor(object)) {
+void Tree::append(nb::handle object, const Frontend& frontend, Objects& leaves) {
+  if (frontend.is_tensor(object)) {
     nodes_.push_back({Kind::tensor, nb::none()});
-    leaves.tensors.push_back(*std::move(tensor));
-    leaves.objects.push_back(nb::borrow(object));
+    leaves.push_back(nb::borrow(object));
     ++tensor_count_;
     return;
   }
@@ -76,16 +80,9 @@ void Tree::flatten(nb::handle object, const Frontend& frontend, Leaves& leaves) 
   const size_t index = nodes_.size();
   const size_t tensors_before = tensor_count_;
   nodes_.push_back({kind, std::move(data), children.size()});
-  for (const nb::handle child : children) flatten(child, frontend, leaves);
+  for (const nb::handle child : children) append(child, frontend, leaves);
   nodes_[index].extent = nodes_.size() - index;
   if (kind == Kind::custom && tensor_count_ == tensors_before) nodes_[index].original = nb::borrow(object);
-}
-
-nb::object Tree::unflatten(const Tensors& tensors, const Frontend& frontend) const {
-  Objects leaves;
-  leaves.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) leaves.push_back(frontend.from_tensor(tensor));
-  return fill(leaves);
 }
 
 nb::object Tree::fill(const Objects& leaves) const {
@@ -169,6 +166,13 @@ std::optional<std::pair<nb::list, nb::list>> Tree::spread(nb::handle prefix, nb:
   return std::pair(spreader.for_tensors, spreader.with_constants);
 }
 
+void Tree::visit_references(const Visitor& visit) const {
+  for (const Node& node : nodes_) {
+    visit(node.data);
+    visit(node.original);
+  }
+}
+
 nb::list Tree::constants() const {
   nb::list constants;
   for (const Node& node : nodes_) {
@@ -212,28 +216,30 @@ void bind_trees(nb::module_& module) {
   module.def(
       "flatten",
       [](nb::handle root, const Frontend* frontend) {
-        Leaves leaves;
+        Objects leaves;
         const Frontend native;
-        Tree tree(root, frontend ? *frontend : native, leaves);
-        return std::pair(std::move(leaves.tensors), std::move(tree));
+        const Frontend& chosen = frontend ? *frontend : native;
+        Tree tree(root, chosen, leaves);
+        return std::pair(chosen.to_tensors(leaves), std::move(tree));
       },
       nb::arg("tree").none(), nb::arg("frontend").none() = nb::none());
   module.def(
       "objects",
       [](nb::handle root, const Frontend& frontend) {
-        Leaves leaves;
+        Objects leaves;
         const Tree tree(root, frontend, leaves);
-        return std::move(leaves.objects);
+        return leaves;
       },
       nb::arg("tree").none(), nb::arg("frontend"), "The tensors of a tree, as the objects that they are.");
   module.def(
       "convert",
       [](nb::handle root, const Frontend& from, const Frontend& to) {
-        Leaves leaves;
+        Objects leaves;
         Tree tree(root, from, leaves);
         if (to.takes_numpy() && !from.takes_numpy()) tree.box_arrays();
         if (from.takes_numpy() && !to.takes_numpy()) tree.unbox_arrays();
-        return tree.unflatten(leaves.tensors, to);
+        for (nb::object& leaf : leaves) leaf = to.from_tensor(from.to_tensor(leaf).value());
+        return tree.fill(leaves);
       },
       nb::arg("tree").none(), nb::arg("source"), nb::arg("target"),
       "The tree with the tensors of one front end replaced by those of another.");

@@ -11,21 +11,18 @@ bool is_plain_constant(nb::handle object);
 /// Stricter than `==`: 1, 1.0 and True differ, as do 0.0 and -0.0, while NaN is itself.
 bool same_constant(nb::handle a, nb::handle b);
 
-/// The tensors of a tree, from left to right.
-struct Leaves {
-  Tensors tensors;
-  /// The objects that they came from.
-  Objects objects;
-};
-
 /// Everything about a nest of containers but its tensors. Any other leaf is a constant, and part of the structure.
 class Tree {
  public:
-  /// Flattens `root` into `leaves`.
-  Tree(nb::handle root, const Frontend& frontend, Leaves& leaves);
+  Tree() = default;
+  /// Adds the tensors of `root` to `leaves`, from left to right.
+  Tree(nb::handle root, const Frontend& frontend, Objects& leaves);
 
-  nb::object unflatten(const Tensors& tensors, const Frontend& frontend) const;
-  /// With any objects in the tensors' places.
+  /// Adds a further root. A tree with several serves only for comparing.
+  void append(nb::handle object, const Frontend& frontend, Objects& leaves);
+  void clear();
+
+  /// The nest again, with any objects in the tensors' places.
   nb::object fill(const Objects& leaves) const;
 
   /// The same containers, and constants of the same type and value.
@@ -35,6 +32,7 @@ class Tree {
   /// where `prefix` ends; if it is None, `prefix` has to reach every leaf. Nothing if the two do not fit.
   std::optional<std::pair<nb::list, nb::list>> spread(nb::handle prefix, nb::handle is_leaf) const;
 
+  void visit_references(const Visitor& visit) const;
   size_t tensor_count() const { return tensor_count_; }
   nb::list constants() const;
   /// Replaces symbolic sizes among the constants with their present values.
@@ -63,7 +61,6 @@ class Tree {
   struct Spreader;
 
   static Split split(nb::handle object);
-  void flatten(nb::handle object, const Frontend& frontend, Leaves& leaves);
   nb::object build(size_t index, const nb::object*& next) const;
 
   std::vector<Node> nodes_;  // Parents come before their children.

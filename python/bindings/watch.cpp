@@ -73,6 +73,12 @@ nb::list Watch::drop_changed() {
   return changes;
 }
 
+void Watch::visit_references(const Visitor& visit) const {
+  for (const Entry& entry : entries_) {
+    for (const nb::object* held : {&entry.owner, &entry.key, &entry.content}) visit(*held);
+  }
+}
+
 void bind_watch(nb::module_& module) {
   nb::class_<Watch> watch(module, "Watch");
   nb::enum_<Watch::Place>(watch, "Place")

@@ -24,6 +24,7 @@ class Watch {
   bool holds() const;
   /// Stops watching the places that have changed, and gives the key and the former content of each.
   nb::list drop_changed();
+  void visit_references(const Visitor& visit) const;
 
  private:
   struct Entry {

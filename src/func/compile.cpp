@@ -17,17 +17,16 @@ namespace plait::flat {
 namespace {
 
 /// Equal for two calls in which views and writes act alike: the inputs' strides, and how written memory overlaps.
-Ints layout_signature(const Trace& trace, const Tensors& inputs) {
-  const ArgumentArrays arguments(inputs);
+Ints layout_signature(const Trace& trace, std::span<const Array> inputs) {
   Ints signature;
-  for (const Array& array : arguments.arrays()) {
+  for (const Array& array : inputs) {
     signature.push_back(array.is_contiguous() ? 1 : 0);
     if (!array.is_contiguous()) signature = join(std::move(signature), array.strides);
   }
   for (const Place& target : trace.written) {
-    const Array& memory = target.in(arguments.arrays());
+    const Array& memory = target.in(inputs);
     for (size_t i = 0; i < trace.places.size(); ++i) {
-      const Array& other = trace.places[i].in(arguments.arrays());
+      const Array& other = trace.places[i].in(inputs);
       if ((!target.input && !trace.places[i].input) || !may_overlap(memory, other)) continue;
       signature.insert(signature.end(), {static_cast<int64_t>(i), other.data.get() - memory.data.get()});
     }
@@ -41,20 +40,21 @@ Ints layout_signature(const Trace& trace, const Tensors& inputs) {
 struct Compiled::State {
   State(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes)
       : trace(function, inputs, dynamic_shapes),
-        layout(trace.depends_on_layout ? layout_signature(trace, inputs) : Ints{}),
+        layout(trace.depends_on_layout ? layout_signature(trace, ArgumentArrays(inputs).arrays()) : Ints{}),
         program(trace.parameters, trace.results, trace.effects, cpu::Fusion::always) {}
 
   /// Whether the types and the guards on sizes hold, which is what memory safety rests on.
-  bool fits(const Tensors& inputs, Bindings& bindings) const {
+  bool fits(std::span<const Array> inputs, Bindings& bindings) const {
     return match(trace.types, inputs, bindings) &&
            std::ranges::all_of(trace.guards, [&](const Guard& guard) { return guard.holds(bindings); });
   }
 
-  Bindings bind(const Tensors& inputs) const {
+  Bindings bind(std::span<const Array> inputs) const {
     Bindings bindings;
     if (!fits(inputs, bindings)) [[unlikely]] {
-      fail<ValueError>("compile: the trace for {} does not hold for {}", describe(trace.types),
-                       describe(types_of(inputs)));
+      ir::Types given;
+      for (const Array& input : inputs) given.push_back({input.dtype, to_shape(input.shape)});
+      fail<ValueError>("compile: the trace for {} does not hold for {}", describe(trace.types), describe(given));
     }
     return bindings;
   }
@@ -67,7 +67,9 @@ struct Compiled::State {
 Compiled::Compiled(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes)
     : state_(std::make_shared<const State>(function, inputs, dynamic_shapes)) {}
 
-bool Compiled::accepts(const Tensors& inputs) const {
+bool Compiled::accepts(const Tensors& inputs) const { return accepts_arrays(ArgumentArrays(inputs).arrays()); }
+
+bool Compiled::accepts_arrays(std::span<const Array> inputs) const {
   const Trace& trace = state_->trace;
   Bindings bindings;
   return state_->fits(inputs, bindings) && std::ranges::all_of(trace.assumptions, &Assumption::holds) &&
@@ -77,26 +79,33 @@ bool Compiled::accepts(const Tensors& inputs) const {
 Tensors Compiled::operator()(const Tensors& inputs) const {
   require<TraceError>(Recording::current() == nullptr,
                       "compile: a finished trace cannot run under another transform; call the function itself");
+  std::vector<Array> arrays = run(ArgumentArrays(inputs).arrays());
+  Tensors outputs;
+  outputs.reserve(arrays.size());
+  for (Array& array : arrays) outputs.emplace_back(std::move(array));
+  return outputs;
+}
+
+std::vector<Array> Compiled::run(std::span<const Array> inputs) const {
   const Trace& trace = state_->trace;
   const Bindings bindings = state_->bind(inputs);
-  ArgumentArrays arguments(inputs);
-  if (trace.key_source) arguments.add(draw_key(trace.key_source));
-  std::vector<Array> arrays = state_->program.run(arguments.arrays(), bindings);
+  std::vector<Array> with_key;
+  if (trace.key_source) {
+    with_key.assign(inputs.begin(), inputs.end());
+    with_key.push_back(draw_key(trace.key_source));
+  }
+  std::vector<Array> arrays = state_->program.run(trace.key_source ? with_key : inputs, bindings);
 
   const size_t count = arrays.size() - trace.written.size();
-  for (size_t i = 0; i < trace.written.size(); ++i) {
-    cpu::copy(trace.written[i].in(arguments.arrays()), arrays[count + i]);
-  }
-  Tensors outputs;
-  outputs.reserve(count);
-  for (size_t i = 0; i < count; ++i) outputs.emplace_back(std::move(arrays[i]));
-  return outputs;
+  for (size_t i = 0; i < trace.written.size(); ++i) cpu::copy(trace.written[i].in(inputs), arrays[count + i]);
+  arrays.resize(count);
+  return arrays;
 }
 
 std::string Compiled::explain(const Tensors& inputs) const {
   const Trace& trace = state_->trace;
-  const Bindings bindings = state_->bind(inputs);
   ArgumentArrays arguments(inputs);
+  const Bindings bindings = state_->bind(arguments.arrays());
   if (trace.key_source) arguments.add(draw_key([] { return 0; }));
 
   std::string report = text("inputs: {}\n", describe(trace.types));

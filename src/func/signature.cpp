@@ -1,29 +1,38 @@
 #include "func/signature.h"
 
+#include <algorithm>
+
 #include "core/size_expression.h"
 #include "primitives/elementwise.h"
 #include "tensor/impl.h"
 #include "tensor/operation.h"
 
 namespace plait {
+namespace {
+
+template <typename Extents>
+bool fits(const ir::Type& type, DType dtype, const Extents& shape, Bindings& bindings) {
+  return dtype == type.dtype && std::ranges::equal(type.shape, shape, [&](Size wanted, Size given) {
+           const int64_t extent = given.value();
+           const std::optional<int64_t> known = (wanted.is_symbolic() ? substitute(wanted, bindings) : wanted).known();
+           if (known) return *known == extent;
+           bindings.emplace_back(wanted, extent);
+           return bounds_of(wanted).low <= extent && extent <= bounds_of(wanted).high;
+         });
+}
+
+}  // namespace
 
 bool match(const ir::Types& types, const Tensors& inputs, Bindings& bindings) {
-  if (inputs.size() != types.size()) return false;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const ir::Type& type = inputs[i].impl().type;
-    if (type.dtype != types[i].dtype || type.shape.size() != types[i].shape.size()) return false;
-    for (size_t axis = 0; axis < type.shape.size(); ++axis) {
-      const int64_t extent = type.shape[axis].value();
-      const Size wanted = types[i].shape[axis];
-      const std::optional<int64_t> known = wanted.is_symbolic() ? substitute(wanted, bindings).known() : wanted.known();
-      if (!known) {
-        if (extent < bounds_of(wanted).low || extent > bounds_of(wanted).high) return false;
-        bindings.emplace_back(wanted, extent);
-      }
-      if (known.value_or(extent) != extent) return false;
-    }
-  }
-  return true;
+  return std::ranges::equal(types, inputs, [&](const ir::Type& type, const Tensor& input) {
+    return fits(type, input.dtype(), input.shape(), bindings);
+  });
+}
+
+bool match(const ir::Types& types, std::span<const Array> inputs, Bindings& bindings) {
+  return std::ranges::equal(types, inputs, [&](const ir::Type& type, const Array& input) {
+    return fits(type, input.dtype, input.shape, bindings);
+  });
 }
 
 std::string describe(const ir::Types& types) {

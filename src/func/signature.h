@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "ir/value.h"
@@ -11,6 +12,7 @@ namespace plait {
 
 /// Whether `inputs` have `types`, for some sizes of the symbols, which go to `bindings`.
 bool match(const ir::Types& types, const Tensors& inputs, Bindings& bindings);
+bool match(const ir::Types& types, std::span<const Array> inputs, Bindings& bindings);
 
 /// As "(f32[n,3], i64[])".
 std::string describe(const ir::Types& types);

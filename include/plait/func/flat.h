@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -98,6 +99,9 @@ class Compiled {
   bool accepts(const Tensors& inputs) const;
   /// Runs on inputs that it accepts. Writes to inputs and captured tensors are made once the run has succeeded.
   Tensors operator()(const Tensors& inputs) const;
+  /// The same two on bare arrays, which saves a front end the making of tensors. The results share no memory.
+  bool accepts_arrays(std::span<const Array> inputs) const;
+  std::vector<Array> run(std::span<const Array> inputs) const;
   /// The guards, and the plan that a call would follow.
   std::string explain(const Tensors& inputs) const;
 

@@ -1,7 +1,9 @@
 """When `compile` traces again, and when it does not."""
 
 import functools
+import gc
 import types
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -179,6 +181,16 @@ def test_a_method_sees_its_instance():
     assert first.apply(plait.ones(1)).item() == 1
     first.scale = 3.0
     assert [model.apply(plait.ones(1)).item() for model in (first, second)] == [3, 1]
+
+
+def test_an_object_that_holds_its_compiled_method_is_collected():
+    settings = Settings()
+    settings.compiled = plait.compile(settings.times)
+    settings.compiled(plait.ones(1))
+    reference = weakref.ref(settings)
+    del settings
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_compiled_function_can_be_transformed():
