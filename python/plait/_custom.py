@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 from plait import _core, errors
 from plait._core import Frontend, Randomness, Tensor, Tree
 from plait._grad_mode import no_grad
-from plait._host import same_elements, try_tracing
+from plait._host import same_elements, sample, try_tracing
 from plait._tensor import OPERATORS
 
 Derivatives = Sequence[Tensor | None]
@@ -291,7 +291,7 @@ class _HostForward:
 
     def record(self, arguments: list[Tensor]) -> list[Tensor]:
         call = self.call
-        samples = [_core.sample(argument) for argument in arguments]
+        samples = [sample(argument) for argument in arguments]
         are_exact = not _core.is_compiling() and all(map(_core.is_readable, arguments))
         results, context = _core.eagerly(lambda: self.probe(samples))
         originals = [argument.clone() for argument in arguments]
@@ -313,7 +313,7 @@ class _HostForward:
 
     def probe(self, samples: list[Tensor]) -> tuple[list[Tensor], Context]:
         call, frontend = self.call, self.call.library.plain
-        copies = [sample.clone() for sample in samples]
+        copies = [each.clone() for each in samples]
         given = _wrap(frontend, copies)
         with no_grad(), call.library.on_host():
             result, context = call.run_forward(given)
@@ -326,8 +326,8 @@ class _HostForward:
         self.returned = {output: each for each in self.dirty for output in _positions(outputs, [given[each]])}
         self.written = [
             position
-            for position, (copy, sample) in enumerate(zip(copies, samples, strict=True))
-            if position in self.dirty or not same_elements(copy, sample)
+            for position, (copy, original) in enumerate(zip(copies, samples, strict=True))
+            if position in self.dirty or not same_elements(copy, original)
         ]
         return _unwrap(frontend, outputs) + [copies[position] for position in self.written], context
 

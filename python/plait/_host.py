@@ -11,27 +11,41 @@ from plait._core import Tensor, flatten
 Result = TypeVar("Result")
 
 
-class _Attempts(threading.local):
-    depth = 0
+class _State(threading.local):
+    attempts = 0
+    samplings = 0
 
 
-_attempts = _Attempts()
+_state = _State()
 
 
 def try_tracing(function: Callable[[], Result]) -> Result | None:
     """`function()`; or None, with its writes undone, if it needs memory or values that do not exist yet."""
-    _attempts.depth += 1
+    _state.attempts += 1
     try:
         with contextlib.suppress(errors.UnreadableError):
             return _core.attempt(function)
     finally:
-        _attempts.depth -= 1
+        _state.attempts -= 1
     return None
+
+
+def sample(tensor: Tensor) -> Tensor:
+    """Elements that `tensor` may have. The host callbacks that lead to it run for that."""
+    _state.samplings += 1
+    try:
+        return _core.sample(tensor)
+    finally:
+        _state.samplings -= 1
+
+
+def is_sampling() -> bool:
+    return _state.samplings > 0
 
 
 def export(tensor: Tensor) -> Any:
     """An array with the tensor's memory. Inside a transform it is read-only, since no write to it could be recorded."""
-    if _attempts.depth and _core.in_transform():
+    if _state.attempts and _core.in_transform():
         raise errors.UnreadableError("a custom function's tensors have memory only when it runs on the host")
     return tensor._export(_core.in_transform())
 

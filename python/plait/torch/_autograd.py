@@ -18,6 +18,8 @@ from plait.torch._traced import Traced, to_native, to_traced
 
 _get_requires_grad, _set_requires_grad = accessors("requires_grad")
 _get_data, _set_data = accessors("data")
+_get_grad, _ = accessors("grad")
+_get_is_leaf, _ = accessors("is_leaf")
 _get_grad_fn, _ = accessors("grad_fn")
 
 
@@ -33,6 +35,7 @@ def _require_grad(tensor: Tensor, requires_grad: bool = True) -> Tensor:
     if requires_grad:
         if not _requires_grad(tensor):
             _core.require_grad(tensor._value)
+            tensor._plait_grad_fn = None
         return tensor
     return _detach_in_place(tensor)
 
@@ -66,7 +69,19 @@ def _assign_data(tensor: Tensor, data: Tensor) -> None:
 def _grad_fn(tensor: Tensor) -> Any:
     if not isinstance(tensor, Traced):
         return _get_grad_fn(tensor)
-    return vars(tensor).get("_plait_grad_fn") or (GradFn() if _requires_grad(tensor) else None)
+    return vars(tensor).get("_plait_grad_fn", GradFn()) if _requires_grad(tensor) else None
+
+
+@handles(_get_is_leaf)
+def _is_leaf(tensor: Tensor) -> bool:
+    return _grad_fn(tensor) is None
+
+
+@handles(_get_grad)
+def _stored_grad(tensor: Tensor) -> Any:
+    if (watch := Session.current().watch) and not isinstance(tensor, Traced):
+        watch.add(watch.Place.slot, tensor, Tensor.grad)
+    return _get_grad(tensor)
 
 
 @handles(Tensor.register_hook)

@@ -42,7 +42,7 @@ class Compiled(_compile.Compiled):
             links[:] = [Link(session, flatten(result)[0], lambda native: compile(TorchFunction(native)))]
             return (result, links[0].extra_outputs(session)) if links[0].is_needed else result
 
-        with Session(_core.objects((args, kwargs), PLAIN)) as session:
+        with Session(_core.objects((args, kwargs), PLAIN), watch) as session:
             program = call.program(record, varying)
         captured = session.captures.objects
         _reject_rebinding(watch.drop_changed(), captured)

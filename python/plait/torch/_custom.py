@@ -15,7 +15,7 @@ from plait._core import Tensor
 from plait._custom import Call, Library, Rules, bind_defaults
 from plait._grad_mode import grad_mode
 from plait.torch._functions import handles
-from plait.torch._modes import intercepting, plain_pytorch, running_user_code
+from plait.torch._modes import in_torch_func, intercepting, plain_pytorch, running_user_code
 from plait.torch._session import requires_grad
 from plait.torch._traced import PLAIN, TRACED
 
@@ -130,7 +130,7 @@ _pytorch_apply = vars(Function)["apply"]
 
 @functools.wraps(_pytorch_apply)
 def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if torch._C._are_functorch_transforms_active() and _core.in_transform():
+    if _core.in_transform() and torch._C._len_torch_dispatch_stack() and not in_torch_func():
         return _apply_traced(function, *args, **kwargs)
     return _pytorch_apply(function, *args, **kwargs)
 

@@ -152,6 +152,10 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
     if device is not None and device.type != "cpu":
         raise errors.NotImplementedError(f"{operator}: plait.torch computes on the CPU, but got device='{device}'")
 
+    if operator.namespace == "profiler":
+        with plain_pytorch():
+            return operator(*args, **kwargs)
+
     if is_drawn_by_pytorch(operator, args):
         with intercepting():
             return (_composite(operator) or functools.partial(draw, operator))(*args, **kwargs)
@@ -169,4 +173,11 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
         return _expand(operator, args, kwargs)
 
 
-DISPATCH_MODE.handle = _dispatch
+def _dispatch_checking_views(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = _dispatch(operator, args, kwargs)
+    # PyTorch requires a view to be another object than its base, even if it shows the same.
+    is_base = operator.is_view and result is args[0] and _composite(operator) is None
+    return to_traced(to_native(result)) if is_base else result
+
+
+DISPATCH_MODE.handle = _dispatch_checking_views

@@ -1,10 +1,12 @@
 """Operators that only PyTorch has. They run in it as host callbacks, with the derivatives that it has for them."""
 
+import contextlib
 import functools
+import math
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch._ops import OpOverload
@@ -13,75 +15,119 @@ from torch.utils import _pytree
 
 from plait import _core, errors
 from plait._custom import Rules
+from plait._host import is_sampling
 from plait.torch._custom import apply_rules
-from plait.torch._traced import TRACED
+from plait.torch._modes import plain_pytorch
+from plait.torch._traced import PLAIN, TRACED, to_native, to_traced
 
 Tensors = tuple[torch.Tensor, ...]
 # From tensors to a flat tuple, in plain PyTorch.
 Kernel = Callable[..., tuple[Any, ...]]
 
 
-def _is_inexact(item: Any) -> bool:
-    return isinstance(item, torch.Tensor) and (item.is_floating_point() or item.is_complex())
+_SEED_LIMIT = 2**62
 
 
-def _pulled_back(kernel: Kernel, count: int) -> Kernel:
+def _is_inexact(tensor: torch.Tensor) -> bool:
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def _gradients(kernel: Kernel, inputs: Tensors, cotangents: Tensors, wanted: Sequence[int]) -> dict[int, Any]:
+    with torch.enable_grad():
+        # Copies, since one tensor may be given twice.
+        variables = {position: inputs[position].clone().requires_grad_() for position in wanted}
+        results = kernel(*(variables.get(position, tensor) for position, tensor in enumerate(inputs)))
+        live = [pair for pair in zip(results, cotangents, strict=True) if pair[0].requires_grad]
+        if not live or not variables:
+            return {}
+        outputs, seeds = zip(*live, strict=True)
+        found = torch.autograd.grad(outputs, [*variables.values()], seeds, create_graph=True, materialize_grads=True)
+    return {position: gradient.to_dense() for position, gradient in zip(wanted, found, strict=True)}
+
+
+def _pulled_back(kernel: Kernel, count: int, wanted: Sequence[int]) -> Kernel:
     """The kernel from the `count` inputs of `kernel` and a cotangent for each result to a gradient for each input."""
 
-    def pull_back(*tensors: Any) -> Tensors:
-        with torch.enable_grad():
-            inputs = [
-                x.clone().requires_grad_() if _is_inexact(x) and not x.requires_grad else x for x in tensors[:count]
-            ]
-            inputs = [x.view_as(x) for x in inputs]  # One tensor may be given twice.
-            pairs = zip(kernel(*inputs), tensors[count:], strict=True)
-            live = [(result, cotangent) for result, cotangent in pairs if _is_inexact(result) and result.requires_grad]
-            wanted = {position: x for position, x in enumerate(inputs) if x.requires_grad}
-            found: Any = {}
-            if live:
-                results, cotangents = zip(*live, strict=True)
-                found = torch.autograd.grad(results, wanted, cotangents, create_graph=True, materialize_grads=True)  # type: ignore[arg-type]
-        return tuple(
-            found[position].to_dense() if position in found else torch.zeros_like(x)
-            for position, x in enumerate(inputs)
-        )
+    def pull_back(*tensors: torch.Tensor) -> Tensors:
+        inputs, cotangents = tensors[:count], tensors[count:]
+        try:
+            found = _gradients(kernel, inputs, cotangents, wanted)
+        except RuntimeError:
+            # Some of `wanted` may not be needed after all. PyTorch has no derivative for those that stay NaN.
+            found = {}
+            for position in wanted:
+                with contextlib.suppress(RuntimeError):
+                    found |= _gradients(kernel, inputs, cotangents, [position])
+            if not found:
+                raise
+            found = {position: torch.full_like(inputs[position], math.nan) for position in wanted} | found
+        return tuple(found[position] if position in found else torch.zeros_like(x) for position, x in enumerate(inputs))
 
     return pull_back
 
 
-def _pushed_forward(kernel: Kernel, count: int) -> Kernel:
-    """The kernel from the `count` inputs of `kernel` and a tangent for each to a tangent for each result."""
+def _pushed_forward(kernel: Kernel, count: int, moving: Sequence[int]) -> Kernel:
+    """The kernel from the `count` inputs of `kernel` and the tangents of those at `moving` to the results' tangents."""
 
-    def push_forward(*tensors: Any) -> tuple[Any, ...]:
-        inputs, tangents = tensors[:count], tensors[count:]
+    def by_reverse_mode(inputs: Tensors, tangents: Tensors) -> Tensors:
+        # A gradient is linear in the cotangents, so its own gradient by them is the tangent.
+        def gradients(*cotangents: torch.Tensor) -> Tensors:
+            found = _gradients(kernel, inputs, cotangents, moving)
+            return tuple(found.get(position, inputs[position].detach()) for position in moving)
+
+        zeros = tuple(map(torch.zeros_like, kernel(*inputs)))
+        found = _gradients(gradients, zeros, tangents, [i for i, zero in enumerate(zeros) if _is_inexact(zero)])
+        return tuple(found.get(position, zero) for position, zero in enumerate(zeros))
+
+    def by_forward_mode(inputs: Tensors, tangents: Tensors) -> Tensors:
+        with forward_ad.dual_level():
+            duals = {i: forward_ad.make_dual(inputs[i], tangent) for i, tangent in zip(moving, tangents, strict=True)}
+            results = map(forward_ad.unpack_dual, kernel(*(duals.get(i, x) for i, x in enumerate(inputs))))
+            return tuple(torch.zeros_like(value) if tangent is None else tangent for value, tangent in results)
+
+    def push_forward(*tensors: torch.Tensor) -> Tensors:
+        # Few `torch.library` operators have a forward rule, and PyTorch takes a missing one for zero.
         try:
-            # A derivative is linear in its cotangents, so its own derivative by them is the one that is wanted.
-            cotangents = [torch.zeros_like(y) for y in kernel(*inputs)]
-            twice = _pulled_back(functools.partial(_pulled_back(kernel, count), *inputs), len(cotangents))
-            return twice(*cotangents, *tangents)
+            return by_reverse_mode(tensors[:count], tensors[count:])
         except RuntimeError:
-            with forward_ad.dual_level():
-                duals = [
-                    forward_ad.make_dual(x, t) if _is_inexact(x) else x for x, t in zip(inputs, tangents, strict=True)
-                ]
-                results = map(forward_ad.unpack_dual, kernel(*duals))
-                return tuple(torch.zeros_like(y) if tangent is None else tangent for y, tangent in results)
+            return by_forward_mode(tensors[:count], tensors[count:])
 
     return push_forward
 
 
 def _call_kernel(name: str, kernel: Kernel, tensors: Sequence[Any]) -> Any:
-    def setup_context(ctx: Any, inputs: Tensors, output: Any) -> None:
-        ctx.save_for_backward(*inputs)
+    def setup_context(ctx: Any, inputs: Tensors, outputs: Tensors) -> None:
+        ctx.save_for_backward(*inputs, *outputs)
         ctx.save_for_forward(*inputs)
+        ctx.set_materialize_grads(False)
 
-    def rule(derive: Callable[[Kernel, int], Kernel]) -> Callable[..., Any]:
-        derived = derive(kernel, count)
-        return lambda ctx, *derivatives: _call_kernel(name, derived, (*ctx.saved_tensors, *derivatives))
+    def backward(ctx: Any, *cotangents: Any) -> Any:
+        inputs, outputs = ctx.saved_tensors[:count], ctx.saved_tensors[count:]
+        wanted = [position for position, is_needed in enumerate(ctx.needs_input_grad) if is_needed]
+        seeds = [torch.zeros_like(y) if seed is None else seed for y, seed in zip(outputs, cotangents, strict=True)]
+        return _call_kernel(name, _pulled_back(kernel, count, wanted), (*inputs, *seeds))
+
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        moving = {position: tangent for position, tangent in enumerate(tangents) if tangent is not None}
+        return _call_kernel(name, _pushed_forward(kernel, count, [*moving]), (*ctx.saved_tensors, *moving.values()))
 
     count = len(tensors)
-    rules = Rules(name, kernel, setup_context, rule(_pulled_back), rule(_pushed_forward), None)
-    return apply_rules(rules, tuple(tensors), on_host=True)
+    return apply_rules(Rules(name, kernel, setup_context, backward, jvp, None), tuple(tensors), on_host=True)
+
+
+def _seed(generator: torch.Generator | None) -> torch.Tensor:
+    """A seed for one draw. As an input, it follows vmap's randomness and gives the derivatives the same numbers."""
+    seed = torch.randint(_SEED_LIMIT, ())
+    if generator is None:
+        return seed
+
+    def draw(placeholders: list[Any]) -> list[Any]:
+        if is_sampling():
+            return placeholders
+        with plain_pytorch():
+            return [PLAIN.to_tensor(torch.randint(_SEED_LIMIT, (), generator=generator))]
+
+    return cast(torch.Tensor, to_traced(_core.host_callback(draw, to_native([seed]), to_native([seed]))[0]))
 
 
 @functools.cache
@@ -109,6 +155,8 @@ def call_foreign(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     if operator.is_view or torch.Tag.inplace_view in operator.tags:
         raise errors.NotImplementedError(f"plait.torch does not have the view operator {operator}")
     _warn_once(operator)
+    generator = next((item for item in (*args, *kwargs.values()) if isinstance(item, torch.Generator)), None)
+    args, kwargs = _pytree.tree_map_only(torch.Generator, lambda _: None, (args, kwargs))
     tensors, structure = _core.objects((args, kwargs), TRACED), _core.flatten((args, kwargs), TRACED)[1]
     targets = _written(operator, args, kwargs)
     written = [next(i for i, tensor in enumerate(tensors) if tensor is target) for target in targets]
@@ -129,9 +177,8 @@ def call_foreign(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
         forms[:] = [([result is not None for result in results], form)]
         return *(result for result in results if result is not None), *(inputs[position] for position in written)
 
-    if torch.Tag.nondeterministic_seeded in operator.tags and kwargs.get("generator") is None:
-        # As an input, the seed follows vmap's randomness, and gives the derivatives the same draw.
-        tensors.append(torch.randint(2**62, ()))
+    if torch.Tag.nondeterministic_seeded in operator.tags:
+        tensors.append(_seed(generator))
     results = list(_call_kernel(str(operator), kernel, tensors))
     for target in reversed(targets):
         target.copy_(results.pop())

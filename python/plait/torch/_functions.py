@@ -1,5 +1,6 @@
 """What becomes of a function that PyTorch code calls inside a transform."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from torch.overrides import redispatch_function
 
 from plait import _core
 from plait._core import Route
-from plait.torch._modes import FUNCTION_MODE, intercepting
+from plait.torch._modes import FUNCTION_MODE, call_in_torch_func, in_torch_func, intercepting
 from plait.torch._names import INDEX, RANDOM_FAMILY, route_for_function
 from plait.torch._traced import Traced
 
@@ -34,9 +35,13 @@ def accessors(name: str) -> tuple[Function, Function]:
     return attribute.__get__, attribute.__set__
 
 
+def _handle(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    return call_in_torch_func(function, args, kwargs) if in_torch_func() else HANDLERS[function](*args, **kwargs)
+
+
 def _resolve(function: Function) -> Function | Route | None:
     if function in HANDLERS:
-        return HANDLERS[function]
+        return functools.partial(_handle, function)
     route = route_for_function(function)
     # Whether the engine or PyTorch draws is settled for each call, in the dispatch mode.
     return None if route is None or INDEX[function][0].family == RANDOM_FAMILY else route
@@ -44,6 +49,8 @@ def _resolve(function: Function) -> Function | Route | None:
 
 def fall_through(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Runs PyTorch's own definition of `function`."""
+    if in_torch_func():
+        return call_in_torch_func(function, args, kwargs)
     if inspect.isfunction(function):
         with intercepting():
             return redispatch_function(function, (), args, kwargs)

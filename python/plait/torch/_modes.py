@@ -115,6 +115,18 @@ def plain_pytorch() -> Iterator[None]:
             _C._push_on_torch_function_stack(mode)
 
 
+def in_torch_func() -> bool:
+    """Whether one of `torch.func`'s transforms is running inside plait's."""
+    return _C._functorch.peek_interpreter_stack() is not None
+
+
+def call_in_torch_func(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Lets `torch.func` apply its transforms. The operators that they come down to reach the dispatch mode."""
+    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
+    with _C._ForceDispatchKeyGuard(included, excluded - _SKIPPED), _C.DisableTorchFunction():
+        return function(*args, **kwargs)
+
+
 def call_on_values(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Lets PyTorch itself run `function` on the present values of a transform's tensors. No derivative passes."""
     tensors, structure = _core.flatten((args, kwargs), TRACED)

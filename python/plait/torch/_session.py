@@ -21,9 +21,10 @@ _running = _Running()
 class Session:
     """A context for an outermost transform. Its sources are the tensors from outside: arguments, then captures."""
 
-    def __init__(self, arguments: Sequence[torch.Tensor] = ()) -> None:
+    def __init__(self, arguments: Sequence[torch.Tensor] = (), watch: _core.Watch | None = None) -> None:
         self.captures = _core.Captures()
         # Only `compile` has these. Any other transform captures its arguments.
+        self.watch = watch
         self.arguments = list(arguments)
         self.argument_tensors: list[Tensor] = []
         self.tracks_gradients = torch.is_grad_enabled()

@@ -44,6 +44,7 @@ class Traced(torch.Tensor):
 
     __slots__ = ("_value",)
     _value: _core.Tensor
+    _plait_grad_fn: Any  # Only set on a leaf, and on what a module's backward hooks are added to.
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

@@ -130,6 +130,16 @@ def test_compile_sees_a_new_value_in_a_tensor_that_it_read():
         assert f(torch.ones(())).item() == expected
 
 
+def test_a_compiled_optimizer_step_reads_the_present_gradients():
+    net = network()
+    twin, step = copy.deepcopy(net), func.compile(torch.optim.SGD(net.parameters(), lr=0.5).step)
+    for _ in range(3):
+        net.zero_grad(), twin.zero_grad()
+        net(torch.ones(3)).sum().backward()
+        step(), sgd_step(twin)
+        close(net.state_dict(), twin.state_dict())
+
+
 def test_compile_rejects_an_update_that_it_would_make_only_once():
     state = {"total": torch.zeros(())}
     with pytest.raises(plait.TraceError, match="'total'"):

@@ -4,6 +4,7 @@ import collections
 import inspect
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -63,7 +64,7 @@ def with_changes_of_shape_in_place(x):
         lambda x: x.to("cpu", torch.float32).to(x).type(torch.float64).cpu().type_as(x) * 0 + x,
         lambda x: x[torch.tensor([2, 0])] + x[[1, 1]] + x[np.array([0, 1])] * torch.from_numpy(np.ones(2)),
         lambda x: torch.add(x, x, alpha=2, out=torch.empty(3)) if not x.requires_grad else 3 * x,
-        lambda x: x * torch.tensor([x[0], x[1], 2.0]) + x.new_tensor([1, 2, 3]),
+        lambda x: x * torch.tensor([x[0].detach(), x[1].detach(), 2.0]) + x.new_tensor([1, 2, 3]),
         lambda x: torch.view_as_real(torch.complex(x, x.flip(0)).conj() ** 2),
         lambda x: torch.einsum("i,j->ij", x, x).mT.flatten().unflatten(0, (3, 3)),
         lambda x: torch.special.entr(x * x) + torch.special.ndtr(x),
@@ -85,7 +86,9 @@ def test_strided_and_lazily_conjugated_inputs():
 def test_values_can_be_read_under_grad():
     def f(x):
         assert x.tolist() == [1.0, -2.0] and f"{x[0]:.1f}" == "1.0" and "-2" in repr(x)
-        return (x[x > 0].sum() if x.sum() < 0 else x.sum()) * float(x[1]) * x.detach().numpy()[0] * len(x.unique())
+        return (
+            (x[x > 0].sum() if x.sum() < 0 else x.sum()) * float(x[1]) * x.detach().numpy()[0] * len(x.long().unique())
+        )
 
     close(func.grad(f)(torch.tensor([1.0, -2.0])), torch.tensor([-4.0, 0.0]))
 
@@ -196,3 +199,56 @@ def test_an_unknown_operator_runs_in_pytorch_and_warns_once():
         close(func.compile(func.vmap(func.grad(f)))(xs), loop(lambda x: jacobian(f, x), xs))
         close(func.hessian(f)(xs[0]), torch.autograd.functional.hessian(f, xs[0]))
     assert len(caught) == 1
+
+
+def test_draws_from_the_callers_generator(finish):
+    generator, xs = torch.Generator(), torch.zeros(3)
+    draw = lambda x: x + torch.randn((), generator=generator)
+    f = finish(func.vmap(draw, randomness="different"))
+    with warnings.catch_warnings(action="ignore"):
+        first, second = (generator.manual_seed(0) and f(xs) for _ in range(2))
+        assert first.equal(second) and len(first.unique()) == 3 and not f(xs).equal(first)
+        with pytest.raises(RuntimeError, match="randomness"):
+            finish(func.vmap(draw))(xs)
+
+
+@pytest.mark.filterwarnings("ignore:plait.torch runs")
+def test_a_foreign_draw_serves_value_and_gradient(finish):
+    f = func.grad_and_value(lambda x: F.rrelu(x, training=True))
+    slopes, values = finish(func.vmap(f, randomness="different"))(-torch.ones(4))
+    close(slopes, -values)
+    assert len(slopes.unique()) == 4
+
+
+def test_torch_func_can_run_inside(finish):
+    xs, f = torch.randn(2, 3), lambda x: (x.sin() * x.sum()).sum()
+    inside = lambda x: (torch.func.grad(f)(x) * torch.vmap(torch.cos)(x) + torch.func.jacfwd(f)(x)).square().sum()
+    close(finish(func.vmap(func.grad(inside)))(xs), loop(lambda x: jacobian(inside, x), xs))
+
+
+def test_modules_can_be_made_and_profiled_inside():
+    def f(x):
+        with torch.profiler.record_function("layer"):
+            return torch.nn.Linear(3, 1)(x).sum()
+
+    x = torch.randn(3)
+    close(torch.manual_seed(1) and func.grad(f)(x), torch.manual_seed(1) and jacobian(f, x))
+
+
+def test_a_distribution_validates_each_example(finish):
+    f = finish(func.vmap(lambda x: torch.distributions.Exponential(torch.ones(())).log_prob(x)))
+    close(f(torch.ones(2)), -torch.ones(2))
+    with pytest.raises(ValueError, match="validation"):
+        f(torch.tensor([1.0, -1.0]))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "lengths"),
+    [("b (h p) w -> b h (w p)", {"p": 2}), ("b ... -> (...) 1 b", {}), ("... w -> () w ...", {"w": 3})],
+)
+def test_rearrange(pattern, lengths):
+    x = torch.randn(2, 4, 3)
+    close(func.rearrange(x, pattern, **lengths), torch.func.rearrange(x, pattern, **lengths))
+    for wrong in ("a b -> b a", "a b c -> a b", "a (b c -> a b c", "a (b c) d -> a b c d"):
+        with pytest.raises(ValueError, match="rearrange"):
+            func.rearrange(x, wrong)
