@@ -32,7 +32,7 @@ class Generator {
     const Value x = variable(examples[0]);
     Values outputs = {chain(x, 7)};
     if (draw(0, 1) == 0) outputs = join(outputs, jvp({x}, {sin(x)}, outputs));
-    if (draw(0, 2) > 0) outputs = join(outputs, vjp(join({x}, weights_), {outputs.back()}, {cos(outputs.back())}));
+    if (draw(0, 2) > 0) outputs = join(outputs, vjp(join({x}, weights_), {outputs.back()}, {tanh(outputs.back())}));
     const Batched batched = batch(examples, batches, count, outputs, {});
 
     Values results;
@@ -68,7 +68,7 @@ class Generator {
     for (int i = 0; i < length; ++i) {
       x = step(x.rank() == 0 ? broadcast(x, shape(), {}) : x);
       const Value& other = earlier[draw(0, std::ssize(earlier) - 1)];
-      if (other.shape() == x.shape()) x = draw(0, 1) == 0 ? x * other : x - sin(other);
+      if (other.shape() == x.shape()) x = draw(0, 1) == 0 ? x * tanh(other) : x - sin(other);
       earlier.push_back(x);
     }
     return x;
@@ -82,7 +82,8 @@ class Generator {
     const Ints others = complement({axis}, x.rank());
     const Value row = rem(label_, extent);
     const bool may_grow = x.rank() < 3;
-    switch (draw(0, 15)) {
+    const Value rows = rem(iota(draw(1, widest_)) * 5 + label_, extent);
+    switch (draw(0, 18)) {
       case 0:
         return tanh(x + weight({x.shape().back()}));
       case 1:
@@ -110,6 +111,12 @@ class Generator {
       case 12:
         return may_grow && extent < 6 ? embed_diagonal(x, axis, x.rank())
                                       : pad(x, Shape(x.rank(), 1), Shape(x.rank(), 0), 0);
+      case 13:
+        return gather(move_axis(x, axis, 0), rows, 0);
+      case 14:
+        return take_along(x, broadcast(rem(iota(extent) * 2 + label_, extent), x.shape(), {axis}), axis);
+      case 15:
+        return flip(x, {axis}) + x;
       default:
         return contract(x, range(x.rank()), weight({draw(1, widest_), extent}), {x.rank(), axis},
                         join(others, {x.rank()})) /
