@@ -5,6 +5,7 @@
 #include "compiler/cost.h"
 #include "compiler/fuse.h"
 #include "compiler/regions/links.h"
+#include "compiler/rounding.h"
 #include "primitives/builder.h"
 
 namespace plait::compiler {
@@ -57,7 +58,7 @@ class Reader {
       return 0;
     const int64_t extent = input.shape()[axis].value();
     const int64_t lanes = machine_.lanes(input.dtype());
-    return static_cast<double>(2 + (extent + lanes - 1) / lanes) / static_cast<double>(extent);
+    return static_cast<double>(2 + ceil_div(extent, lanes)) / static_cast<double>(extent);
   }
 
   double view(int64_t axis) const {

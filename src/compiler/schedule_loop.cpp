@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/cost.h"
+#include "compiler/rounding.h"
 #include "core/axes.h"
 
 namespace plait::compiler {
@@ -17,9 +18,7 @@ using Role = LoopNest::Role;
 constexpr int64_t kLongestChain = 1024;
 /// Bodies up to these sizes run on four and on two vectors at once, to hide their latency.
 constexpr size_t kSmallBody = 6;
-constexpr size_t kMediumBody = 40;
-
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr size_t kMediumBody = 100;
 
 int64_t task_count(double cycles, const Machine& machine) {
   return machine.cores == 1 ? 1 : std::max<int64_t>(static_cast<int64_t>(cycles / cost::kTask), 1);

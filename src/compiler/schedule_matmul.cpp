@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compiler/cost.h"
+#include "compiler/rounding.h"
 #include "core/axes.h"
 #include "primitives/contraction.h"
 
@@ -21,8 +22,6 @@ constexpr int64_t kMostRows = 8;
 constexpr int64_t kMostVectors = 4;
 constexpr int64_t kDepthBlock = 256;
 
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 /// The size of the fewest equal blocks of at most about `most`.
 int64_t even_block(int64_t total, int64_t most, int64_t multiple) {
   return round_up(ceil_div(total, ceil_div(total, most)), multiple);

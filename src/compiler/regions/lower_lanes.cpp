@@ -3,6 +3,7 @@
 #include <bit>
 #include <map>
 
+#include "compiler/rounding.h"
 #include "compiler/schedule_loop.h"
 #include "core/axes.h"
 
@@ -63,8 +64,8 @@ class LaneLowering {
   LaneLowering(const Region& region, int64_t count, PlanBuilder& builder)
       : region_(region), program_(region.lanes), spare_(program_), builder_(builder), count_(count) {
     const int64_t vector = vector_extent(program_, builder.machine());
-    lanes_ = (count + vector - 1) / vector * vector;
-    pitch_ = (region.tile_extent + vector - 1) / vector * vector;
+    lanes_ = round_up(count, vector);
+    pitch_ = round_up(region.tile_extent, vector);
     for (const auto& [dtype, rows] : spare_.counts) spare_rows_.emplace(dtype, Rows(sliced_rows(dtype, {rows}), 1));
   }
 

@@ -1,5 +1,6 @@
 #include <span>
 
+#include "compiler/rounding.h"
 #include "core/pool.h"
 #include "cpu/codegen/kernels.h"
 #include "cpu/parallel.h"
@@ -9,9 +10,8 @@
 namespace plait::cpu {
 namespace {
 
+using compiler::ceil_div;
 using compiler::Matmul;
-
-int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 /// The byte offsets, in one operand, of the entries along some axes taken as one.
 class Offsets {
