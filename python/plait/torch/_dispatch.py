@@ -14,7 +14,7 @@ from plait.torch._modes import DISPATCH_MODE, call_on_values, intercepting, plai
 from plait.torch._names import route_for_aten
 from plait.torch._random import draw, is_drawn_by_pytorch
 from plait.torch._respellings import RESPELLINGS
-from plait.torch._traced import SIZE_QUERIES, TRACED, Traced
+from plait.torch._traced import SIZE_QUERIES, TRACED, Traced, to_native, to_traced
 
 Decomposition = Callable[..., Any]
 
