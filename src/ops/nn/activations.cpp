@@ -5,6 +5,7 @@
 #include "ops/define.h"
 #include "ops/nn/support.h"
 #include "ops/pure.h"
+#include "plait/ops/random.h"
 #include "transforms/custom_call.h"
 
 namespace plait {
@@ -96,6 +97,14 @@ Tensor threshold(const Tensor& input, Scalar threshold, Scalar value) {
 
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
   return activation("leaky_relu", input, [&](const Value& x) { return leaky(x, negative_slope); });
+}
+
+Tensor rrelu(const Tensor& input, double lower, double upper, bool training) {
+  return activation("rrelu", input, [&](const Value& x) {
+    require<ValueError>(lower <= upper, "lower {} is greater than upper {}", lower, upper);
+    if (!training || lower == upper) return leaky(x, (lower + upper) / 2);
+    return leaky(x, lower + (upper - lower) * value_of(rand(x.shape(), x.dtype())));
+  });
 }
 
 Tensor prelu(const Tensor& input, const Tensor& weight) {
@@ -245,6 +254,8 @@ const registry::Family kActivations(
          kInPlace},
         {"threshold(input, threshold, value, inplace=False)", &WithFlag<&threshold, Scalar, Scalar>::call, kInPlace},
         {"leaky_relu(input, negative_slope=0.01, inplace=False)", &WithFlag<&leaky_relu, double>::call, kInPlace},
+        {"rrelu(input, lower=0.125, upper=0.3333333333333333, training=False, inplace=False)",
+         &WithFlag<&rrelu, double, double, bool>::call, kInPlace},
         {"prelu(input, weight)", &prelu},
         {"hardsigmoid(input, inplace=False)", &WithFlag<&hardsigmoid>::call, kInPlace},
         {"hardshrink(input, lambd=0.5)", &hardshrink},

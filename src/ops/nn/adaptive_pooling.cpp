@@ -158,6 +158,46 @@ Tensor average_backward(const Tensor& grad_output, const Tensor& input) {
   return nn::backward_of<pool>(grad_output, input, PooledSize(counts.begin(), counts.end()));
 }
 
+/// The first positions [planes..., count] of windows of `kernel` that spread over `size`, shifted by each plane's
+/// `sample`.
+Value fractional_starts(const Value& sample, Size size, int64_t kernel, Size count) {
+  require<ShapeError>(count + kernel - 1 <= size, "{} windows of size {} do not fit into size {}", count, kernel, size);
+  const Value shift = ir::broadcast_to(sample, join(omit(sample.shape(), {sample.rank() - 1}), {count}));
+  const Value spacing = ir::size_value(size - kernel, shift.dtype()) / ir::size_value(max(count - 1, 1), shift.dtype());
+  const Value place = ir::convert(ir::iota(count), shift.dtype());
+  const Value start = ir::convert((place + shift) * spacing, int64) - ir::convert(shift * spacing, int64);
+  return ir::select(ir::iota(count) < ir::size_value(count - 1), start, ir::size_value(size - kernel));
+}
+
+template <int64_t dims>
+TensorPair fractional_max_pool(const Tensor& input, const Ints& kernel_size, const Shape& output_size,
+                               const Tensor& random_samples) {
+  return operation("fractional_max_pool", [&] {
+    require_floating(input);
+    nn::require_poolable(input, dims);
+    const Ints kernel = nn::per_axis(kernel_size, "kernel_size", dims, 1);
+    const Shape counts = nn::per_axis(output_size, "output_size", dims, 1);
+    const int64_t first = input.dim() - dims;
+    const Shape planes = pick(input.shape(), range(first));
+    nn::require_shape(random_samples, "random_samples", {first == 2 ? planes[0] : 1, planes.back(), dims});
+    const Value samples = ir::reshape(ir::detach(widened(random_samples)), join(planes, {dims}));
+
+    const Shape shape = join(planes, join(counts, to_shape(kernel)));
+    Value positions = ir::literal(0, int64);
+    for (int64_t i = 0; i < dims; ++i) {
+      // In two dimensions the first sample is the width's.
+      const Value sample = ir::slice_axis(samples, first, dims == 2 ? 1 - i : i, 1);
+      const Value starts = fractional_starts(sample, input.size(first + i), kernel[i], counts[i]);
+      positions = positions * ir::size_value(input.size(first + i)) +
+                  ir::broadcast(starts, shape, join(range(first), {first + i})) + ir::iota(shape, first + dims + i);
+    }
+    const Value table = ir::reshape(value_of(input), join(planes, {numel(nn::last_sizes(input.shape(), dims))}));
+    const nn::Candidates candidates{ir::gather(table, positions, first, ir::Unread::zero),
+                                    nn::last_axes(positions, dims)};
+    return TensorPair{tensor_of(candidates.maxima()), tensor_of(candidates.at_maxima(positions))};
+  });
+}
+
 const registry::Family kAdaptivePooling(
     "Pooling", {
                    {"adaptive_avg_pool1d(input, output_size)", &adaptive_avg_pool1d},
@@ -184,6 +224,8 @@ const registry::Family kAtenAdaptivePooling(
         {"aten._adaptive_avg_pool3d(input, output_size)", &adaptive_avg_pool3d},
         {"aten._adaptive_avg_pool2d_backward(grad_output, input)", &average_backward<&adaptive_avg_pool2d, 2>},
         {"aten._adaptive_avg_pool3d_backward(grad_output, input)", &average_backward<&adaptive_avg_pool3d, 3>},
+        {"aten.fractional_max_pool2d(input, kernel_size, output_size, random_samples)", &fractional_max_pool<2>},
+        {"aten.fractional_max_pool3d(input, kernel_size, output_size, random_samples)", &fractional_max_pool<3>},
         {"aten.adaptive_max_pool1d(input, output_size)", &adaptive_max_pool1d_with_indices},
         {"aten.adaptive_max_pool2d(input, output_size)", &adaptive_max_pool2d_with_indices},
         {"aten.adaptive_max_pool3d(input, output_size)", &adaptive_max_pool3d_with_indices},

@@ -47,6 +47,31 @@ Value mask_scores(Value scores, const std::optional<Tensor>& mask, bool is_causa
   return scores + broadcast_argument(value_as(*mask, scores.dtype()), "attn_mask", shape);
 }
 
+struct Attention {
+  Tensor result;
+  Value scores;
+};
+
+Attention attend(const Tensor& query, const Tensor& key, const Tensor& value, const std::optional<Tensor>& attn_mask,
+                 double dropout_p, bool is_causal, std::optional<double> scale, bool enable_gqa) {
+  require_floating(query, "query");
+  require_same_dtype(query, "query", key, "key");
+  require_same_dtype(query, "query", value, "value");
+  require<ShapeError>(std::min({query.dim(), key.dim(), value.dim()}) >= 2 && query.size(-1) == key.size(-1) &&
+                          key.size(-2) == value.size(-2),
+                      "expected query [..., l, e], key [..., s, e] and value [..., s, v], but got {}, {} and {}",
+                      query.shape(), key.shape(), value.shape());
+
+  const DType dtype = compute_dtype(query.dtype());
+  const Tensor keys = to(enable_gqa ? share_heads(key, "key", query) : key, dtype);
+  const Tensor values = to(enable_gqa ? share_heads(value, "value", query) : value, dtype);
+  const Value factor = scale ? ir::literal(*scale, dtype) : 1 / ir::sqrt(ir::size_value(query.size(-1), dtype));
+  const Value products = value_of(matmul(tensor_of(widened(query) * factor), mT(keys)));
+  const Value scores = mask_scores(products, attn_mask, is_causal, query.dtype());
+  const Tensor weights = tensor_of(nn::Softmax(scores, scores.rank() - 1, nn::Softmax::Masked::zeros).probabilities());
+  return {to(matmul(dropout(weights, dropout_p, /*training=*/true), values), query.dtype()), scores};
+}
+
 }  // namespace
 
 Tensor linear(const Tensor& input, const Tensor& weight, const std::optional<Tensor>& bias) {
@@ -87,27 +112,28 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const std::optional<Tensor>& attn_mask, double dropout_p, bool is_causal,
                                     std::optional<double> scale, bool enable_gqa) {
   return operation("scaled_dot_product_attention", [&] {
-    require_floating(query, "query");
-    require_same_dtype(query, "query", key, "key");
-    require_same_dtype(query, "query", value, "value");
-    require<ShapeError>(std::min({query.dim(), key.dim(), value.dim()}) >= 2 && query.size(-1) == key.size(-1) &&
-                            key.size(-2) == value.size(-2),
-                        "expected query [..., l, e], key [..., s, e] and value [..., s, v], but got {}, {} and {}",
-                        query.shape(), key.shape(), value.shape());
-
-    const DType dtype = compute_dtype(query.dtype());
-    const Tensor keys = to(enable_gqa ? share_heads(key, "key", query) : key, dtype);
-    const Tensor values = to(enable_gqa ? share_heads(value, "value", query) : value, dtype);
-    const Value factor = scale ? ir::literal(*scale, dtype) : 1 / ir::sqrt(ir::size_value(query.size(-1), dtype));
-    const Value products = value_of(matmul(tensor_of(widened(query) * factor), mT(keys)));
-    const Value scores = mask_scores(products, attn_mask, is_causal, query.dtype());
-    const Tensor weights =
-        tensor_of(nn::Softmax(scores, scores.rank() - 1, nn::Softmax::Masked::zeros).probabilities());
-    return to(matmul(dropout(weights, dropout_p, /*training=*/true), values), query.dtype());
+    return attend(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa).result;
   });
 }
 
 namespace {
+
+/// With the logarithm of each query's normalizer, which is 0 for one that may attend to nothing.
+TensorPair flash_attention(const Tensor& query, const Tensor& key, const Tensor& value, double dropout_p,
+                           bool is_causal, const std::optional<Tensor>& attn_mask, std::optional<double> scale) {
+  return operation("attention", [&] {
+    const bool shares_heads = query.size(-3) != key.size(-3);
+    const auto [result, scores] = attend(query, key, value, attn_mask, dropout_p, is_causal, scale, shares_heads);
+    const Value normalizer = log_sum_exp(ir::detach(scores), nn::last_axes(scores, 1));
+    const Value is_masked = ir::equal(normalizer, -std::numeric_limits<double>::infinity());
+    return TensorPair{result, tensor_of(ir::select(is_masked, 0, normalizer))};
+  });
+}
+
+const registry::Family kAtenLayers(
+    nn::kAtenFamily, {{"aten._scaled_dot_product_flash_attention_for_cpu(query, key, value, dropout_p=0.0, "
+                       "is_causal=False, *, attn_mask=None, scale=None) -> (output, logsumexp)",
+                       &flash_attention}});
 
 const registry::Family kLayers(
     "Layers", {

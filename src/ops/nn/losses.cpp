@@ -1,5 +1,8 @@
 #include "plait/ops/nn/losses.h"
 
+#include <cmath>
+#include <numbers>
+
 #include "ops/define.h"
 #include "ops/nn/support.h"
 #include "plait/ops/math.h"
@@ -279,6 +282,22 @@ Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduct
   });
 }
 
+Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Tensor& var, bool full, double eps,
+                         std::string_view reduction) {
+  return operation("gaussian_nll_loss", [&] {
+    require_real(var, "var");
+    const DType dtype = result_type({input, target, var});
+    const Operands operands = real_operands(to(input, dtype), target);
+    Value variance = widened(var, dtype);
+    if (var.dim() == input.dim() - 1) variance = ir::reshape(variance, join(var.shape(), {1}));
+    ir::check(~(variance < 0), ir::Failure::value, "expected var to be at least 0, but it holds {}", {variance});
+    variance = ir::select(variance < eps, variance - ir::detach(variance) + eps, variance);
+    variance = broadcast_argument(variance, "var", operands.x.shape());
+    const Value losses = 0.5 * (ir::log(variance) + squared_magnitude(operands.x - operands.y) / variance);
+    return reduce_losses(full ? losses + 0.5 * std::log(2 * std::numbers::pi) : losses, reduction, dtype);
+  });
+}
+
 namespace {
 
 using Flag = std::optional<bool>;
@@ -338,6 +357,7 @@ const registry::Family kLosses(
          &WithFlags<&mse_loss, Weight>::call},
         {"smooth_l1_loss(input, target, size_average=None, reduce=None, reduction='mean', beta=1.0)",
          &WithFlags<&smooth_l1_loss, double>::call},
+        {"gaussian_nll_loss(input, target, var, full=False, eps=1e-06, reduction='mean')", &gaussian_nll_loss},
         {"huber_loss(input, target, reduction='mean', delta=1.0, weight=None)", &huber_loss},
         {"kl_div(input, target, size_average=None, reduce=None, reduction='mean', log_target=False)",
          &WithFlags<&kl_div, bool>::call},

@@ -17,6 +17,8 @@ Tensor hardtanh(const Tensor& input, Scalar min_val = -1, Scalar max_val = 1);
 /// `input` where it exceeds `threshold`, and `value` elsewhere.
 Tensor threshold(const Tensor& input, Scalar threshold, Scalar value);
 Tensor leaky_relu(const Tensor& input, double negative_slope = 0.01);
+/// `leaky_relu` with slopes drawn from [lower, upper) while `training`, and with their mean otherwise.
+Tensor rrelu(const Tensor& input, double lower = 1.0 / 8, double upper = 1.0 / 3, bool training = false);
 /// `leaky_relu` with a learned slope: one in all, or one for each entry of dimension 1.
 Tensor prelu(const Tensor& input, const Tensor& weight);
 /// relu6(input + 3) / 6.

@@ -50,4 +50,16 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, std::string_view re
 /// The reduction "batchmean" divides the sum by the first size, which gives the divergence of an average example.
 Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduction = "mean", bool log_target = false);
 
+/// The negated log-density of `target` under a normal distribution about `input`, without its constant unless `full`.
+/// `var` may lack the last dimension. It is raised to `eps`, which does not stop its derivative.
+Tensor gaussian_nll_loss(const Tensor& input, const Tensor& target, const Tensor& var, bool full = false,
+                         double eps = 1e-6, std::string_view reduction = "mean");
+
+/// Connectionist temporal classification: the negated log-probability that `log_probs` [steps, batch, classes] spell
+/// `targets` once repeats are merged and blanks removed. `targets` is [batch, length], or all of them in one vector.
+/// The mean is that of the losses per label. As in PyTorch, the gradient assumes normalized `log_probs`.
+Tensor ctc_loss(const Tensor& log_probs, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, int64_t blank = 0, std::string_view reduction = "mean",
+                bool zero_infinity = false);
+
 }  // namespace plait

@@ -19,6 +19,8 @@ ROWS = [
     op("threshold", t(N, 2), 0.2, -3.0),
     op("leaky_relu", t(N, 2), 0.2, dtypes=FLOATS),
     op("leaky_relu", given([0.0]), kink=True),
+    op("rrelu", t(N, 2), 0.1, 0.4),
+    invalid("rrelu", t(2), 0.4, 0.1, error="ValueError: greater than upper"),
     op("prelu", t(N, 3, 2), t(3)),
     op("prelu", t(N), t(1), brief=True),
     op("hardsigmoid", WIDE, reference=lambda x: (x + 3).clamp(0, 6) / 6),  # PyTorch's slope is a float32.

@@ -77,6 +77,8 @@ def spatial_rows():
         yield backward(f"adaptive_max_pool{dims}d_backward", g, x, indices)
         yield aten(f"_adaptive_avg_pool{dims}d", x, twos)
         yield backward(f"_adaptive_avg_pool{dims}d_backward", g, x)
+        samples = uniform(0, 1, 1, 2, dims).constant()
+        yield aten(f"fractional_max_pool{dims}d", image(dims, 6), twos, [3] * dims, samples)
         yield aten(f"grid_sampler_{dims}d", x, grid, 0, 1, False)
         yield backward(f"grid_sampler_{dims}d_backward", g, x, grid, 0, 0, True, [True, True])
 
@@ -89,6 +91,7 @@ ROWS = [
     op("aten.convolution_backward", t(1, 3, 2), t(1, 2, 3), t(3, 2, 2), [3], [1], [0], [1], False, [0], 1, EVERY),
     aten("embedding", t(3, 2), index(3, 4), 1, True, kink=True),
     backward("embedding_dense_backward", t(4, 2), index(3, 4), 3, 1, True),
+    aten("_scaled_dot_product_flash_attention_for_cpu", t(1, 2, 2, 3), t(1, 1, 4, 3), t(1, 1, 4, 3), is_causal=True),
     aten("elu", X, 0.5, 2.0, 3.0),
     aten("_softmax", X, 1, False),
     aten("_log_softmax", X, 0, False),

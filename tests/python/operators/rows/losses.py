@@ -18,7 +18,22 @@ def soft_margin(x, y):
     return -torch.nn.functional.logsigmoid(x * y).mean()
 
 
+def ctc_loss(lib, logits, *args, **options):
+    """PyTorch's gradient is the true one only behind a `log_softmax`."""
+    return lib.ctc_loss(lib.log_softmax(logits, -1), *args, **options)
+
+
+LABELS = index(2, 2, 2).map(lambda x: x + 1)
+
 ROWS = [
+    op("ctc_loss", t(N, 2, 3), LABELS, given([3, 2]), given([2, 1]), call=ctc_loss, dtypes=[torch.float32]),
+    op("ctc_loss", t(N, 3, 3), given([1, 1, 0, 0, 1]), [3, 2, 3], [3, 2, 0], 2, "none", True, brief=True),
+    op("ctc_loss", t(N, 3), given([2, 1]), given(3), given(2), reduction="sum", brief=True),
+    invalid("ctc_loss", t(2, 2, 3), LABELS, given([3, 2]), given([2, 1]), error="ValueError: input_lengths"),
+    invalid("ctc_loss", t(2, 1, 3), given([[3]]), given([2]), given([1]), error="IndexError: 3"),
+    op("gaussian_nll_loss", t(N, 2), t(N, 2), positive(N), full=True),
+    op("gaussian_nll_loss", t(2), t(2), given([0.0, 1.0]), eps=0.1, reduction="none", kink=True),
+    invalid("gaussian_nll_loss", t(2), t(2), given([1.0, -1.0]), error="ValueError: var"),
     op("nll_loss", t(N, 3), index(3, N), dtypes=FLOATS),
     op("nll_loss", t(N, 3, 4), index(3, N, 4), WEIGHT, ignore_index=1),
     op("nll_loss", t(3), index(3), WEIGHT, reduction="none", brief=True),
