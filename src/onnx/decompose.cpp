@@ -31,7 +31,14 @@ Values widened(const Node& node) {
   Values wide;
   for (const Value& x : node.inputs()) wide.push_back(convert(x, arithmetic_dtype(x.dtype())));
   if (wide == node.inputs()) return {};
-  return {convert(apply(node.primitive(), wide, node.attributes()), node.types()[0].dtype)};
+  const DType dtype = node.types()[0].dtype;
+  Value result = apply(node.primitive(), wide, node.attributes());
+  // The extremum of nothing has to be that of the narrow dtype.
+  if (node.is(kReduce) && !is_floating(dtype)) {
+    const Combiner combiner = node[attr::combiner];
+    result = apply(elementwise_of(combiner), {result, full_like(result, identity_of(combiner, dtype))});
+  }
+  return {convert(result, dtype)};
 }
 
 /// The position that each element of each window reads.

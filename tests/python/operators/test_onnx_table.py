@@ -1,5 +1,7 @@
 """Exports every real row of the operator table, values and gradients, and runs it in ONNX Runtime."""
 
+import re
+
 import pytest
 import torch
 from onnx_runtime import Model
@@ -32,6 +34,11 @@ def is_complex(subject):
     return any(x.is_complex() for x in (*tensors, *subject.theirs(*tensors)))
 
 
+def check(got, expected):
+    problem = mismatch(got, expected)
+    assert not problem, problem
+
+
 def export(function, inputs, path, dynamic_shapes=None):
     plait.export_onnx(function, tuple(map(to_plait, inputs)), path, dynamic_shapes)
     return Model(path)
@@ -40,18 +47,18 @@ def export(function, inputs, path, dynamic_shapes=None):
 @each_row(lambda row: not (row.error or row.reads_data))
 def test_export(row, tmp_path):
     subject, path = Subject(row), tmp_path / "row.onnx"
-    if is_complex(subject) or row.name.startswith("fft.") or row.name in ("linalg.eig", "linalg.eigvals"):
+    if is_complex(subject) or re.fullmatch(r"fft\.\w*fft[2n]?", row.name) or row.name in ("linalg.eig", "linalg.eigvals"):
         with pytest.raises(plait.NotImplementedError, match="complex numbers"):
             export(subject.ours, subject.draw(torch.float64), path)
         return
 
     for dtype in (dtype for dtype in row.dtypes if not dtype.is_complex):
         tensors = subject.draw(dtype)
-        assert not mismatch(export(subject.ours, tensors, path)(*tensors), subject.theirs(*tensors)), dtype
+        check(export(subject.ours, tensors, path)(*tensors), subject.theirs(*tensors))
 
     ours, theirs = values_and_gradients(subject, torch.float64)
     if not subject.samples:
-        assert not mismatch(export(ours, (), path)(), theirs())
+        check(export(ours, (), path)(), theirs())
         return
 
     # The batch may have any size. Many operators ask more of `N` than that.
@@ -62,5 +69,5 @@ def test_export(row, tmp_path):
     for size, extent in zip((1, 2), sizes, strict=True):
         batches = subject.draw_batch(size, torch.float64, extent)
         expected = oracle.loop(theirs, batches, [0] * len(batches))
-        assert not mismatch(model(*batches), expected)
-    assert not mismatch(model(*(x[:0] for x in batches)), tuple(y[:0] for y in expected))
+        check(model(*batches), expected)
+    check(model(*(x[:0] for x in batches)), tuple(y[:0] for y in expected))
