@@ -15,7 +15,8 @@ namespace {
 
 /// How many combinations of sizes are tried to show that a guard always holds.
 constexpr int64_t kMostTrials = 1 << 14;
-/// A captured table of integers up to this size is a constant, which the rewrites can see into.
+/// A captured table of integers up to this size is a constant, which the rewrites can see into. So is one
+/// float64, which a runtime may round unless it is guarded against.
 constexpr int64_t kLargestFoldedTable = 256;
 
 /// Whether `guard` holds for all sizes in the ranges of `symbols`. False if there are too many to try.
@@ -78,7 +79,7 @@ class Interface {
         fail<TraceError>("a tensor's value is not available because it {}", (*node)[ir::attr::role]);
       if (!node->is(ir::kCapture) || std::ranges::count(values_, node->output()) > 0) continue;
       const Array& array = ir::captured_array(*node);
-      if (is_integer(array.dtype) && array.numel() <= kLargestFoldedTable) continue;
+      if (array.numel() <= (is_integer(array.dtype) ? kLargestFoldedTable : array.dtype == float64 ? 1 : 0)) continue;
       add(node->output(), {name_of(array, "captured"), false, array});
     }
   }

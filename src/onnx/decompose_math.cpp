@@ -132,6 +132,22 @@ Value random_bits(const Value& key, const Value& counter) {
   return c[0] | shift_left(c[1], 32);
 }
 
+/// ONNX Runtime drops an operation whose constant is neutral once it is rounded to float32.
+Values with_visible_constant(const Node& node) {
+  const bool adds = node.is(kAdd) || node.is(kSub);
+  if (!adds && !node.is(kMul) && !node.is(kDiv)) return {};
+  const double neutral = adds ? 0 : 1;
+  for (const int at : {1, 0}) {
+    const Value& x = node.input(1 - at);
+    const double constant = uniform_value(node.input(at)).value_or(neutral).to_double();
+    if (constant == neutral || static_cast<float>(constant) != neutral || uniform_value(x)) continue;
+    if (node.is(kAdd)) return {constant - -x};
+    if (node.is(kMul)) return {x * (constant / 2) * 2};
+    if (at == 1) return {adds ? -constant - -x : x / (constant * 2) * 2};
+  }
+  return {};
+}
+
 using Rules = std::unordered_map<const Primitive*, Value (*)(const Value&, const Value&)>;
 using X = const Value&;
 
@@ -185,6 +201,9 @@ Values decompose_math(const Node& node) {
     return rule == rules.end() ? Values() : Values{rule->second(x, node.inputs().back())};
   };
   if (Values result = by(rules_for_any_dtype()); !result.empty()) return result;
+  if (x.dtype() == float64) {
+    if (Values result = with_visible_constant(node); !result.empty()) return result;
+  }
   return x.dtype() == float64 ? by(rules_for_float64()) : is_integer(x.dtype()) ? by(rules_for_integers()) : Values();
 }
 

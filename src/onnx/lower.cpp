@@ -146,9 +146,16 @@ class Lowering {
     if (node.is(ir::kConvert)) return convert(x[0], dtype, node[attr::dtype]);
     if (node.is(ir::kRem)) return graph_.op("Mod", x, {{"fmod", 1}});
     if (node.is(ir::kDiv) && is_integer(dtype)) return divide(x[0], x[1], dtype);
+    // ONNX Runtime's fusion of 1 / x with a product can break the graph.
+    if (node.is(ir::kDiv) && x[0] == number(1, dtype)) return graph_.op("Reciprocal", {x[1]});
     if (node.is(ir::kShiftLeft) || node.is(ir::kShiftRight)) return shift(x[0], x[1], node.is(ir::kShiftLeft), dtype);
     if (x.size() == 3 && dtype == bool_) {
       return graph_.op("Or", {graph_.op("And", {x[0], x[1]}), graph_.op("And", {graph_.op("Not", {x[0]}), x[2]})});
+    }
+    if (x.size() == 3 && dtype == float64 && ir::uniform_value(node.input(2))) {
+      // `Where` keeps the sign of a zero in its last operand only, and would take a `Not` as a reason to swap them
+      // back.
+      return graph_.op("Where", {graph_.op("Xor", {x[0], number(true, bool_)}), x[2], x[1]});
     }
     return graph_.op(elementwise_operator(node.primitive(), dtype), x);
   }
@@ -291,17 +298,17 @@ class Lowering {
   /// `TopK` is stable. A second pass moves NaN, which it cannot order, to the large end.
   Name argsort(const Name& x, const ir::Node& node) {
     const DType dtype = node.input(0).dtype();
-    const Name count = graph_.sizes({node.input(0).shape().back()});
-    const auto order_of = [&](const Name& keys) {
-      return graph_.ops("TopK", {keys, count}, {{"largest", int64_t{node[attr::descending]}}}, 2)[1];
+    const Size count = node.types()[0].shape.back();
+    const auto order_of = [&](const Name& keys, Size wanted) {
+      return graph_.ops("TopK", {keys, graph_.sizes({wanted})}, {{"largest", int64_t{node[attr::descending]}}}, 2)[1];
     };
-    if (!is_floating(dtype)) return order_of(x);
+    if (!is_floating(dtype)) return order_of(x, count);
     const auto permuted = [&](const Name& values, const Name& order) {
       return graph_.op("GatherElements", {values, order}, {{"axis", -1}});
     };
     const Name is_nan = graph_.op("IsNaN", {x});
-    const Name order = order_of(graph_.op("Where", {is_nan, number(0, dtype), x}));
-    return permuted(order, order_of(permuted(graph_.cast(is_nan, int32), order)));
+    const Name order = order_of(graph_.op("Where", {is_nan, number(0, dtype), x}), node.input(0).shape().back());
+    return permuted(order, order_of(permuted(graph_.cast(is_nan, int32), order), count));
   }
 
   Builder& graph_;

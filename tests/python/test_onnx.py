@@ -244,6 +244,13 @@ def test_a_scaled_product_stays_in_float64(export):
     assert_close(export(f, (x,))(x)[0], f(x), rtol=1e-14, atol=1e-15)
 
 
+def test_a_constant_close_to_neutral_still_counts(export):
+    close = torch.tensor(1 + 1e-9, dtype=torch.float64)
+    f = lambda x: tuple(y.sin() for y in (x * (1 + 1e-9), x / (1 - 1e-9), close * x, x + 1e-60, x - 1e-60, 1e-60 - x))
+    x = torch.tensor([0, 1e-60, 0.5], dtype=torch.float64)
+    assert_close(export(f, (x,))(x), f(x), rtol=1e-15, atol=0)
+
+
 def test_factorizations_of_any_size(export):
     def f(a):
         u, s, vh = torch.linalg.svd(a[:, :3], full_matrices=False)

@@ -1,4 +1,4 @@
-"""Exports every real row of the operator table, values and gradients, and runs it in ONNX Runtime."""
+"""The operator table with symbolic sizes, values and gradients: in ONNX Runtime, and at the sizes 0 and 1."""
 
 import re
 
@@ -10,7 +10,7 @@ import plait
 
 from . import oracle
 from .compositions import BATCH, Derivative, pick, pull
-from .subject import Subject, mismatch, to_plait
+from .subject import Subject, mismatch, to_plait, to_torch
 from .table import N
 from .test_table import each_row, seed  # noqa: F401  A fixture.
 
@@ -47,7 +47,11 @@ def export(function, inputs, path, dynamic_shapes=None):
 @each_row(lambda row: not (row.error or row.reads_data))
 def test_export(row, tmp_path):
     subject, path = Subject(row), tmp_path / "row.onnx"
-    if is_complex(subject) or re.fullmatch(r"fft\.\w*fft[2n]?", row.name) or row.name in ("linalg.eig", "linalg.eigvals"):
+    if (
+        is_complex(subject)
+        or re.fullmatch(r"fft\.\w*fft[2n]?", row.name)
+        or row.name in ("linalg.eig", "linalg.eigvals")
+    ):
         with pytest.raises(plait.NotImplementedError, match="complex numbers"):
             export(subject.ours, subject.draw(torch.float64), path)
         return
@@ -71,3 +75,24 @@ def test_export(row, tmp_path):
         expected = oracle.loop(theirs, batches, [0] * len(batches))
         check(model(*batches), expected)
     check(model(*(x[:0] for x in batches)), tuple(y[:0] for y in expected))
+
+
+@each_row(lambda row: not (row.error or row.reads_data or row.static or row.brief) and Subject(row).samples)
+def test_shapes_at_zero_and_one(row):
+    """A symbolic trace gives, at the sizes 0 and 1, what a run at those sizes does, and raises what it does."""
+    subject = Subject(row)
+    ours = plait.vmap(values_and_gradients(subject, torch.float64)[0])
+    symbols = [{0: "batch"} | {i + 1: N for i, size in enumerate(s.shape) if size == N} for s in subject.samples]
+    compiled = plait.compile(ours, dynamic_shapes=symbols)
+    batches = subject.draw_batch(2, torch.float64)
+    compiled(*(to_plait(x[:0]) for x in batches))
+    for size, n in (1, 1), (2, 0):
+        keys = [(slice(size), *(slice(n if extent == N else None) for extent in s.shape)) for s in subject.samples]
+        inputs = [to_plait(x[key].contiguous()) for x, key in zip(batches, keys, strict=True)]
+        try:
+            expected = ours(*inputs)
+        except plait.Error as error:
+            with pytest.raises(type(error)):
+                compiled(*inputs)
+        else:
+            check(tuple(map(to_torch, compiled(*inputs))), tuple(map(to_torch, expected)))
