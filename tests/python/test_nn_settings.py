@@ -141,3 +141,11 @@ def test_backward_operators_work_without_grad_mode():
     backward = torch.no_grad(lambda g, x: torch.ops.aten.gelu_backward(g, x))
     cotangents, xs = torch.randn(2, 3, 4)
     torch.testing.assert_close(func.vmap(backward)(cotangents, xs), backward(cotangents, xs))
+
+
+def test_chunked_linear_cross_entropy_has_a_tangent():
+    x, tangent, weight, target = torch.randn(4, 3), torch.randn(4, 3), torch.randn(5, 3), torch.arange(4)
+    options = torch.nn.LinearCrossEntropyOptions()
+    chunked = lambda x: F.linear_cross_entropy(x, weight, target, reduction="none", options=options)
+    plain = lambda x: F.cross_entropy(x @ weight.T, target, reduction="none")
+    torch.testing.assert_close(func.jvp(chunked, (x,), (tangent,)), torch.autograd.functional.jvp(plain, x, tangent))

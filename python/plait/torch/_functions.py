@@ -61,6 +61,12 @@ def fall_through(function: Function, args: tuple[Any, ...], kwargs: dict[str, An
         return function(*args, **kwargs)
 
 
+@handles(torch.nn.functional.linear_cross_entropy)
+def _linear_cross_entropy(*args: Any, options: Any = None, **kwargs: Any) -> Any:
+    """The options ask for PyTorch's chunked kernel, which has only a first gradient. Tiles do that job here."""
+    return fall_through(torch.nn.functional.linear_cross_entropy, args, kwargs)
+
+
 def install() -> None:
     """Connects the function mode and the methods of `Traced` to the engine, once all handlers are known."""
     router = _core.Router(_resolve, fall_through)

@@ -99,16 +99,18 @@ Tensor sample(const Tensor& input, const Tensor& grid, Mode mode, Outside outsid
       taps = i == 0 ? own : combine(taps, own, size);
     }
 
-    const Shape shape = join({input.size(0), input.size(1)}, omit(points.shape(), {0, last}));
-    const auto for_each_channel = [&](const Value& x) { return spread(x, shape, {1}); };
+    // One gather reads all the taps, so that its gradient is one scatter.
+    const Shape counts = omit(points.shape(), {0, last});
+    const Shape shape = join({input.size(0), input.size(1), std::ssize(taps)}, counts);
+    const auto stacked = [&](Value Tap::* field) {
+      Values parts;
+      for (const Tap& tap : taps) parts.push_back(ir::reshape(tap.*field, join({shape[0], 1}, counts)));
+      return spread(ir::concat(parts, 1), shape, {1});
+    };
     const Value planes = ir::reshape(widened(input), {shape[0], shape[1], numel(nn::last_sizes(input.shape(), dims))});
-    Value result;
-    for (const Tap& tap : taps) {
-      const Value samples = ir::gather(planes, for_each_channel(tap.index), 2, ir::Unread::zero);
-      const Value term = ir::select(for_each_channel(tap.inside), samples, 0) * for_each_channel(tap.weight);
-      result = result ? result + term : term;
-    }
-    return ir::convert(result, input.dtype());
+    const Value samples = ir::gather(planes, stacked(&Tap::index), 2, ir::Unread::zero);
+    return ir::convert(ir::sum(ir::select(stacked(&Tap::inside), samples, 0) * stacked(&Tap::weight), {2}),
+                       input.dtype());
   });
 }
 
