@@ -42,6 +42,7 @@ bench:
 	cmake --build $(BUILD) --target call_overhead
 	$(BUILD)/bench/call_overhead
 	$(PYTHON) bench/run.py $(ARGS)
+	$(if $(ARGS),,$(PYTHON) bench/models.py)
 
 conformance:
 	$(call build_with,test)

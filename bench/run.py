@@ -28,12 +28,16 @@ SPECIAL_ENV = {("gaussian_likelihood_grad", "jax.jit"): {"NPROC": str(os.cpu_cou
 LEFT_OUT = {("pendulum_rollout", "torch.compile"), ("kalman_filter", "torch.compile")}
 
 
+def environment():
+    return {key: value for key, value in os.environ.items() if key not in SLOWER_BLAS}
+
+
 def measure(args, name, library, folder, extra_env):
     python = os.environ.get("JAX_PYTHON", sys.executable) if library == "jax.jit" else sys.executable
     script = Path(__file__).with_name("measure.py")
     words = [python, script, args.suite, name, library, args.scale, args.seed, args.seconds, folder / f"{library}.npz"]
     caches = {key: str(folder / library / key) for key in ("TORCHINDUCTOR_CACHE_DIR", "PLAIT_CACHE_DIR")}
-    env = {key: value for key, value in os.environ.items() if key not in SLOWER_BLAS} | caches | extra_env
+    env = environment() | caches | extra_env
     env |= SPECIAL_ENV.get((name, library), {})
     try:
         done = subprocess.run(list(map(str, words)), capture_output=True, text=True, env=env, timeout=TIMEOUT_SECONDS)

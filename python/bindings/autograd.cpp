@@ -135,6 +135,7 @@ void bind_autograd(nb::module_& module) {
       },
       WithoutGil());
   module.def("random_key", [] { return with_nones({flat::random_key()})[0]; });
+  module.def("host_results", &flat::host_results);
   module.def("recorded", [](const Tensors& inputs, const Tensors& outputs) {
     return FlatFunction{flat::recorded(inputs, outputs)};
   });

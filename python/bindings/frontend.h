@@ -106,5 +106,6 @@ void bind_watch(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_onnx(nb::module_& module);
 void bind_torch(nb::module_& module);
+void bind_handover(nb::module_& module);
 
 }  // namespace plait::python

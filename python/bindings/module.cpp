@@ -89,4 +89,5 @@ NB_MODULE(_core, module) {
   bind_compile(module);
   bind_onnx(module);
   bind_torch(module);
+  bind_handover(module);
 }

@@ -4,9 +4,11 @@
 #include <array>
 
 #include "callback.h"
+#include "core/axes.h"
 #include "core/require.h"
 #include "core/symbols.h"
 #include "dlpack.h"
+#include "func/handover.h"
 #include "plait/ops/conversion.h"
 #include "plait/tensor/symbolic.h"
 
@@ -72,10 +74,17 @@ bool has_lazy_bit(nb::handle tensor, const nb::dlpack::dltensor& description) {
   return is_true(TorchApi::get().is_neg(tensor)) || (is_complex && is_true(TorchApi::get().is_conj(tensor)));
 }
 
-bool requires_grad(nb::handle tensor) {
-  PyObject* const getter = TorchApi::get().requires_grad.ptr();
-  return is_true(checked(Py_TYPE(getter)->tp_descr_get(getter, tensor.ptr(), nullptr)));
+bool has_property(nb::handle tensor, nb::handle property) {
+  return is_true(checked(Py_TYPE(property.ptr())->tp_descr_get(property.ptr(), tensor.ptr(), nullptr)));
 }
+
+bool requires_grad(nb::handle tensor) { return has_property(tensor, TorchApi::get().requires_grad); }
+bool is_on_cpu(nb::handle tensor) { return has_property(tensor, TorchApi::get().is_cpu); }
+
+/// Whether it has elements, but on another device. The engine knows such a tensor as a meta tensor.
+bool is_elsewhere(nb::handle tensor) { return !is_on_cpu(tensor) && !is_true(tensor.attr("is_meta")); }
+
+int64_t device_code(nb::handle tensor) { return nb::hash(nb::str(nb::getattr(tensor, "device"))); }
 
 Array share_memory(nb::handle tensor, const nb::dlpack::dltensor& description) {
   // The storage is held, not the tensor: an assignment to `.data` gives a tensor other memory.
@@ -116,8 +125,7 @@ nb::object export_meta(Tensor tensor) {
 }
 
 Tensor import_plain(nb::handle tensor) {
-  static const nb::handle is_meta = nb::str("is_meta").release();
-  if (is_true(tensor.attr(is_meta))) return import_meta(tensor);
+  if (!is_on_cpu(tensor)) return import_meta(tensor);
   const nb::dlpack::dltensor description = describe(tensor);
   if (!has_lazy_bit(tensor, description)) return Tensor(share_memory(tensor, description));
   static const nb::handle resolve = imported("plait.torch._traced", "resolve_lazy_bits");
@@ -178,6 +186,13 @@ std::optional<Tensor> TorchFrontend::to_tensor(nb::handle object) const {
 }
 
 void TorchFrontend::borrow_memory(nb::handle tensor, Array& array) const {
+  if (is_elsewhere(tensor)) {
+    // Its type selects the trace, which PyTorch runs.
+    const Tensor type = import_meta(tensor);
+    const Ints shape = to_ints(type.shape());
+    array = {nullptr, type.dtype(), shape, contiguous_strides(shape)};
+    return;
+  }
   if (!tensor.type().is(TorchApi::get().traced_type)) {
     const nb::dlpack::dltensor description = describe(tensor);
     if (!has_lazy_bit(tensor, description)) return from_dlpack(description, nullptr, array);
@@ -214,11 +229,20 @@ void TorchFrontend::add_circumstances(const Objects& arguments, Ints& facts) con
   facts.insert(facts.end(), {is_true(api.is_grad_enabled()), code(api.get_default_dtype()),
                              is_true(api.is_any_autocast_enabled()) ? code(api.get_autocast_dtype("cpu")) : 0,
                              nb::cast<int64_t>(api.forward_ad.attr("_current_level"))});
-  for (const nb::object& argument : arguments) facts.push_back(requires_grad(argument));
+  for (const nb::object& argument : arguments) {
+    facts.push_back(requires_grad(argument));
+    if (!is_on_cpu(argument)) facts.push_back(device_code(argument));
+  }
 }
 
 void TorchFrontend::add_fingerprint(const Objects& captured, Ints& facts) const {
   for (const nb::object& tensor : captured) {
+    if (!is_on_cpu(tensor)) {
+      const Tensor type = import_meta(tensor);
+      facts.insert(facts.end(), {device_code(tensor), static_cast<int64_t>(type.dtype()), requires_grad(tensor)});
+      for (const Size size : type.shape()) facts.push_back(size.value());
+      continue;
+    }
     const nb::dlpack::dltensor description = describe(tensor);
     facts.insert(facts.end(), {reinterpret_cast<int64_t>(description.data), description.dtype.code,
                                description.dtype.bits, description.ndim, requires_grad(tensor)});
@@ -266,7 +290,7 @@ void Captures::close() {
 const Tensor& Captures::add(nb::handle plain) {
   if (const auto found = positions_.find(plain.ptr()); found != positions_.end()) return tensors_[found->second];
   const WithoutTorchFunction guard;
-  tensors_.push_back(import_plain(plain));
+  tensors_.push_back(is_elsewhere(plain) ? flat::stand_in(import_meta(plain)) : import_plain(plain));
   objects_.push_back(nb::borrow(plain));
   positions_.emplace(plain.ptr(), tensors_.size() - 1);
   return tensors_.back();

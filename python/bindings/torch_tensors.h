@@ -20,6 +20,7 @@ struct TorchApi {
   nb::handle is_neg = nb::getattr(tensor_type, "is_neg").release();
   nb::handle is_conj = nb::getattr(tensor_type, "is_conj").release();
   nb::handle requires_grad = nb::getattr(tensor_type, "requires_grad").release();
+  nb::handle is_cpu = nb::getattr(tensor_type, "is_cpu").release();
   nb::handle is_grad_enabled = imported("torch", "is_grad_enabled");
   nb::handle is_any_autocast_enabled = imported("torch._C", "_is_any_autocast_enabled");
   nb::handle get_autocast_dtype = imported("torch", "get_autocast_dtype");

@@ -1,3 +1,4 @@
+#include "func/host_results.h"
 #include "func/levels.h"
 #include "plait/func/custom.h"
 #include "primitives/elementwise.h"
@@ -56,7 +57,10 @@ ir::Values with_hooks(const ir::Values& roots, int64_t first_id, ir::Values* tra
     const bool is_hook = recording.hook_calls.contains(node->id());
     ir::Values inputs;
     for (const ir::Value& input : node->inputs()) inputs.push_back(look_up(input, !is_hook));
-    const ir::Values outputs = inputs == node->inputs() ? node->outputs() : ir::reapply(*node, std::move(inputs));
+    ir::Values outputs = node->outputs();
+    if (inputs != node->inputs()) {
+      outputs = calls_host(*node) ? recall(*node, std::move(inputs), outputs) : ir::reapply(*node, std::move(inputs));
+    }
     if (is_hook) recording.hook_calls[outputs[0].id()] = true;
     for (int64_t i = 0; i < std::ssize(outputs); ++i) {
       rebuilt[node->id() + i] = outputs[i];

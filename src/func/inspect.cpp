@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/program.h"
+#include "func/host_results.h"
 #include "func/levels.h"
 #include "func/signature.h"
 #include "plait/tensor/grad_mode.h"
@@ -52,7 +53,7 @@ Value sample_of_parameter(const Value& parameter) {
     if (batch && level->size() > 0) return sample_of(ir::reshape(ir::slice_axis(batch, 0, 0, 1), parameter.shape()));
   }
   for (const auto& [owner, root] : Recording::current()->roots()) {
-    if (root.initial != parameter) continue;
+    if (root.initial != parameter || !owner->memory) continue;
     to_ints(parameter.shape());
     return ir::reshape(ir::capture(*owner->memory), parameter.shape());
   }
@@ -63,6 +64,28 @@ Value sample_of(const Value& value) {
   return ir::call(ir::Graph({}, {value}), {}, [](const ir::Node& node, Values inputs) {
     return node.is(ir::kParameter) ? Values{sample_of_parameter(node.output())} : ir::reapply(node, std::move(inputs));
   })[0];
+}
+
+/// The graph from `sources` to `results`. A host callback whose results are among the sources does not run in it.
+ir::Graph without_repeated_callbacks(const Values& sources, const Values& results) {
+  Values parameters = sources;
+  Values leaves;
+  ir::ValueMap<Value> given;
+  for (Value& source : parameters) {
+    if (calls_host(source.node())) {
+      source = given[source.id()] = ir::parameter(source.type());
+    } else {
+      leaves.push_back(source);
+    }
+  }
+  if (given.empty()) return {sources, results};
+  const auto rule = [&](const ir::Node& node, Values inputs) {
+    if (!given.contains(node.id())) return ir::reapply(node, std::move(inputs));
+    Values kept;
+    for (const Value& output : node.outputs()) kept.push_back(given.at(output.id()));
+    return recall(node, std::move(inputs), kept);
+  };
+  return {parameters, ir::call(ir::Graph(leaves, results), leaves, rule)};
 }
 
 }  // namespace
@@ -84,11 +107,20 @@ bool is_readable(const Tensor& tensor) {
 
 bool was_written(const Tensor& tensor) {
   Recording* recording = Recording::current();
-  const std::optional<Array>& memory = tensor.impl().base().memory;
-  if (recording == nullptr || !memory) return false;
-  recording->read(tensor.impl().base());  // An argument that stands for it may hold the write.
+  if (recording == nullptr) return false;
+  Tensor::Impl& base = tensor.impl().base();
+  recording->read(base);  // An argument that stands for it may hold the write.
+  const std::optional<Array>& memory = base.memory;
+  if (!memory) return recording->roots().contains(&base) && base.contents.written_at > 0;
   return std::ranges::any_of(recording->written_roots(),
                              [&](const Recording::Root* root) { return may_overlap(*root->owner->memory, *memory); });
+}
+
+Value initial_value(const Tensor& tensor) {
+  const Value present = value_of(tensor);
+  const auto& roots = running("initial_value").roots();
+  const auto root = roots.find(&tensor.impl());
+  return root == roots.end() ? present : root->second.initial;
 }
 
 bool draws_differ() {
@@ -164,17 +196,26 @@ Tensor random_key() {
   return key ? Tensor(make_base(key)) : Tensor();
 }
 
+Tensors host_results(const Tensors& outputs) {
+  running("host_results");
+  const Values roots = values_of(outputs);
+  Tensors results;
+  for (const ir::Node* node : ir::nodes_behind(roots)) {
+    if (!calls_host(*node)) continue;
+    for (const Value& result : node->outputs()) results.emplace_back(make_base(result));
+  }
+  return results;
+}
+
 Function recorded(const Tensors& inputs, const Tensors& outputs) {
   Recording& recording = running("recorded");
-  Values sources = values_of(inputs);
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].impl().memory) sources[i] = recording.roots().at(&inputs[i].impl()).initial;
-  }
-  // The hooks' rebuilding would record the host calls a second time.
+  Values sources;
+  for (const Tensor& input : inputs) sources.push_back(initial_value(input));
+  // Rebuilding would record the checks a second time.
   const ir::EffectScope discarded;
   const Values results = with_hooks(values_of(outputs), 0, &sources);
 
-  return [graph = std::make_shared<const ir::Graph>(sources, results),
+  return [graph = std::make_shared<const ir::Graph>(without_repeated_callbacks(sources, results)),
           has_user_rules = recording.has_user_rules](const Tensors& arguments) {
     const ir::Types types = ir::types_of(graph->parameters());
     // A derivative that is compiled for the same symbols keeps them.

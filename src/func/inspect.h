@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ir/value.h"
 #include "plait/func/flat.h"
 
 // What a front end asks of the running transforms, in order to imitate a tape-based autograd and to join one.
@@ -14,6 +15,8 @@ bool is_batched(const Tensor& tensor);
 bool is_readable(const Tensor& tensor);
 /// Whether the memory of `tensor`, which comes from outside the transforms, will be written to.
 bool was_written(const Tensor& tensor);
+/// What a tensor from outside, or an input of `compile`, held before any write. For others, what they hold now.
+ir::Value initial_value(const Tensor& tensor);
 /// Whether a random operator would give each example its own numbers. Throws where it would throw.
 bool draws_differ();
 
@@ -34,6 +37,9 @@ Tensors gradients(const Tensors& outputs, const Tensors& inputs, const Tensors& 
 
 /// The 0-d key that all draws of the outermost transform derive from; undefined if it has drawn nothing.
 Tensor random_key();
+
+/// The results of the host callbacks that `outputs` need. List them among the inputs of `recorded`, and it runs none.
+Tensors host_results(const Tensors& outputs);
 
 /// The pure function from `inputs` to `outputs` that has been recorded, with its hooks and custom rules. It may be
 /// called after the transform has ended, under other transforms too, and at other sizes where they were symbolic.

@@ -40,10 +40,8 @@ Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShape
     parameters.push_back(ir::parameter(types[i], std::string(kInputRole)));
     const ImplRef argument = make_base(parameters.back());
     argument->strides = inputs[i].is_contiguous() ? row_major_strides(types[i].shape) : inputs[i].strides();
-    if (inputs[i].impl().base().memory) {
-      argument->memory = memory_of(inputs[i].impl());
-      recording.bind(*argument, parameters.back());
-    }
+    if (inputs[i].impl().base().memory) argument->memory = memory_of(inputs[i].impl());
+    recording.bind(*argument, parameters.back());
     arguments.emplace_back(argument);
   }
   results = values_of(function(arguments));
@@ -63,7 +61,9 @@ Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShape
     results.push_back(value_of(arguments[i]));
   }
   if (!written.empty()) {
-    for (const auto& [owner, root] : recording.roots()) places.push_back(place_of(root));
+    for (const auto& [owner, root] : recording.roots()) {
+      if (owner->memory) places.push_back(place_of(root));
+    }
   }
   depends_on_layout = recording.mark() > 0;
   for (const Array& captured : recording.inspected()) assumptions.push_back({captured, contiguous_copy(captured)});

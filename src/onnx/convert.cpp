@@ -28,15 +28,6 @@ ir::Graph without_effects(const ir::Graph& graph) {
   return {rebuilt.parameters(), rebuilt.results()};
 }
 
-ir::Graph optimized(const ir::Graph& graph) {
-  const auto rewritten = [](const ir::Graph& each, int64_t /*steps*/ = 1) {
-    const auto fold = [](const ir::Values& values) { return cpu::evaluate(values, {}, cpu::Fusion::never); };
-    // With no steps to pay for it, no factorization is unrolled into scalars: here each node has a cost.
-    return rewrite::optimize(each, fold, /*steps=*/0);
-  };
-  return ir::rewrite_bodies(rewritten(ir::prune_control_flow(graph)), rewritten);
-}
-
 void require_real(const ir::Graph& graph) {
   const auto is_complex_value = [](const ir::Type& type) { return is_complex(type.dtype); };
   const ir::Node* culprit = nullptr;
@@ -51,6 +42,15 @@ void require_real(const ir::Graph& graph) {
 }
 
 }  // namespace
+
+ir::Graph optimized(const ir::Graph& graph) {
+  const auto rewritten = [](const ir::Graph& each, int64_t /*steps*/ = 1) {
+    const auto fold = [](const ir::Values& values) { return cpu::evaluate(values, {}, cpu::Fusion::never); };
+    // With no steps to pay for it, no factorization is unrolled into scalars: here each node has a cost.
+    return rewrite::optimize(each, fold, /*steps=*/0);
+  };
+  return ir::rewrite_bodies(rewritten(ir::prune_control_flow(graph)), rewritten);
+}
 
 Model convert(const ir::Graph& graph, const std::vector<Parameter>& parameters, const Names& output_names) {
   for (size_t i = 0; i < parameters.size(); ++i) {

@@ -14,6 +14,9 @@ struct Parameter {
   std::optional<Array> value = {};
 };
 
+/// `graph`, which has no custom calls, rewritten for a runtime that runs it node by node.
+ir::Graph optimized(const ir::Graph& graph);
+
 /// `graph`, optimized and without its checks, in standard operators. Throws `NotImplementedError` for what ONNX cannot
 /// express. `output_names` may have numbers appended too.
 Model convert(const ir::Graph& graph, const std::vector<Parameter>& parameters, const Names& output_names);

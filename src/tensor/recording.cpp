@@ -124,6 +124,8 @@ void Recording::collect_writes(Tensor::Impl& base) {
 }
 
 void Recording::write(Tensor::Impl& base, ir::Value value) {
+  // A meta tensor may stand for memory on another device, which is owed the write.
+  if (!base.memory && is_meta_value(base.contents.value)) bind(base, base.contents.value);
   remember(base);
   Contents& contents = contents_of(base);
   contents.value = std::move(value);

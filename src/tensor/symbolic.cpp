@@ -10,7 +10,7 @@
 namespace plait {
 namespace {
 
-constexpr std::string_view kMetaRole = "is a meta tensor, or is computed from one";
+constexpr std::string_view kMetaRole = "is a meta tensor or on another device, or is computed from such a tensor";
 
 /// Such a tensor belongs to no recording, so it may be kept and shared.
 ImplRef free_standing(ir::Value value) {

@@ -7,6 +7,7 @@ from plait.torch._modules import functional_call, replace_all_batch_norm_modules
 from plait.torch._onnx import export_onnx
 from plait.torch._rearrange import rearrange
 from plait.torch._shapes import eval_shape, meta
+from plait.torch._to_fx import to_fx
 from plait.torch._transforms import (
     checkpoint,
     cond,
@@ -50,6 +51,7 @@ __all__ = [
     "replace_all_batch_norm_modules_",
     "scan",
     "stack_module_state",
+    "to_fx",
     "trace",
     "vjp",
     "vmap",

@@ -12,6 +12,7 @@ from plait import _core
 from plait._core import Tensor, flatten
 from plait._grad_mode import grad_mode
 from plait._transforms import Function
+from plait.torch._devices import Handover
 from plait.torch._modes import running_user_code
 from plait.torch._session import Session
 from plait.torch._traced import PLAIN, to_native, to_traced
@@ -57,19 +58,25 @@ def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         return to_traced(call())
 
     def record(_: list[Tensor]) -> list[Tensor]:
-        nonlocal link, structure, inputs
+        nonlocal link, structure, inputs, handover
         outputs, structure = flatten(call())
         link = Link(session, outputs, TorchFunction)
         inputs = link.before(session.sources)
-        return outputs + link.extra_outputs(session)
+        outputs += link.extra_outputs(session)
+        if session.device() is None:
+            return outputs
+        handover = Handover(session, outputs)
+        return []
 
     link: Any = None
+    handover: Handover | None = None
     structure: Any = None
     inputs: list[torch.Tensor] = []
     with Session() as session:
         results = _core.functionalize(record, [], False)
     structure.unbox_arrays()
-    return structure.unflatten(link.after(session.sources, inputs, [PLAIN.from_tensor(each) for each in results]))
+    values = handover(session.sources) if handover else [PLAIN.from_tensor(each) for each in results]
+    return structure.unflatten(link.after(session.sources, inputs, values))
 
 
 class Link:
@@ -98,9 +105,12 @@ class Link:
             for position, output in enumerate(outputs)
             if position >= self.count or _core.depends_on(output, tracked)
         ]
-        self.has_key = bool(self.differentiable) and _core.random_key() is not None
         if self.differentiable:
-            replay = _core.recorded(tensors + self.key(), [outputs[position] for position in self.differentiable])
+            outputs = [outputs[position] for position in self.differentiable]
+            # The derivatives compute the values again, but for those that might then differ.
+            key = _core.random_key()
+            self.saved = ([] if key is None else [key]) + _core.host_results(outputs)
+            replay = _core.recorded(tensors + self.saved, outputs)
             self.pull_back = prepare(functools.partial(_pull_back, replay))
             self.push_forward = prepare(functools.partial(_push_forward, replay))
 
@@ -108,15 +118,12 @@ class Link:
     def is_needed(self) -> bool:
         return bool(self.written or self.differentiable)
 
-    def key(self) -> list[Tensor]:
-        key = _core.random_key()
-        return [key] if key is not None and self.has_key else []
-
     def extra_outputs(self, session: Session) -> list[Tensor]:
         """What the call has to compute for `after`, besides its own outputs."""
         if not self.differentiable:
             return []
-        return [session.tensors[position].clone() for position in self.rewritten] + self.key()
+        saved, self.saved = self.saved, []
+        return [session.tensors[position].clone() for position in self.rewritten] + saved
 
     def before(self, sources: list[torch.Tensor]) -> list[torch.Tensor]:
         """The sources as the derivatives will need them. Call it before the writes are made."""
@@ -131,9 +138,12 @@ class Link:
                 torch.autograd.graph.increment_version(sources[position])
         if not self.differentiable:
             return results
-        key = [results.pop()] if self.has_key else []
+        end = self.count + len(self.rewritten)
+        results, saved = results[:end], results[end:]
         values = [results[position] for position in self.differentiable]
-        for position, value in zip(self.differentiable, PlaitTransform.apply(self, values, *inputs, *key), strict=True):
+        for position, value in zip(
+            self.differentiable, PlaitTransform.apply(self, values, *inputs, *saved), strict=True
+        ):
             results[position] = value
         for position, value in zip(self.rewritten, results[self.count :], strict=True):
             sources[position].copy_(value)

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+import plait
 from plait import _compile, _core, _reach, errors
 from plait._compile import Arguments, FlatCall, Keywords, Trace
 from plait._core import Program, Tensor, flatten
@@ -12,6 +13,7 @@ from plait._grad_mode import grad_mode
 from plait._shapes import SymbolicDims
 from plait._transforms import Function
 from plait.torch._border import Link, TorchFunction, as_native
+from plait.torch._devices import Handover
 from plait.torch._session import Session
 from plait.torch._traced import NATIVE, PLAIN
 
@@ -34,31 +36,42 @@ class Compiled(_compile.Compiled):
         call = FlatCall(as_native(self.func), *_core.convert((args, kwargs), PLAIN, NATIVE), self.dynamic_shapes)
         watch = call.watch()
         links: list[Link] = []
+        handover: Handover | None = None
 
         def record(inputs: list[Tensor]) -> Any:
+            nonlocal handover
             session.argument_tensors = inputs
             with grad_mode(torch.is_grad_enabled()):
                 result = call(inputs)
             links[:] = [Link(session, flatten(result)[0], lambda native: compile(TorchFunction(native)))]
-            return (result, links[0].extra_outputs(session)) if links[0].is_needed else result
+            if session.device() is None:
+                return (result, links[0].extra_outputs(session)) if links[0].is_needed else result
+            outputs, structure = flatten((result, links[0].extra_outputs(session)))
+            handover = Handover(session, outputs)
+            # The program is left with the guards, and the structure of the result.
+            return structure.unflatten([plait.zeros(())] * len(outputs))
 
         with Session(_core.objects((args, kwargs), PLAIN), watch) as session:
             program = call.program(record, varying)
         captured = session.captures.objects
         _reject_rebinding(watch.drop_changed(), captured)
-        return program, watch, captured, _Runner(program, links[0], captured) if links[0].is_needed else None
+        needs_runner = handover or links[0].is_needed
+        return program, watch, captured, _Runner(program, links[0], captured, handover) if needs_runner else None
 
 
 class _Runner:
-    """Runs a program that PyTorch's autograd has to know of."""
+    """Runs a program that PyTorch's autograd has to know of, or that PyTorch computes."""
 
-    def __init__(self, program: Program, link: Link, captured: list[torch.Tensor]) -> None:
-        self.program, self.link, self.captured = program, link, captured
+    def __init__(self, program: Program, link: Link, captured: list[torch.Tensor], handover: Handover | None) -> None:
+        self.program, self.link, self.captured, self.handover = program, link, captured, handover
 
     def __call__(self, arguments: list[torch.Tensor]) -> Any:
         sources = arguments + self.captured
         inputs = self.link.before(sources)
-        results = [PLAIN.from_tensor(result) for result in self.program(flatten(arguments, PLAIN)[0])]
+        if self.handover:
+            results = self.handover(sources)
+        else:
+            results = [PLAIN.from_tensor(result) for result in self.program(flatten(arguments, PLAIN)[0])]
         extras = [None] * (len(results) - self.link.count)
         return self.program.outputs.unflatten(self.link.after(sources, inputs, results) + extras)[0]
 

@@ -14,6 +14,7 @@ from plait.torch._modes import DISPATCH_MODE, call_on_values, intercepting, plai
 from plait.torch._names import route_for_aten
 from plait.torch._random import draw, is_drawn_by_pytorch
 from plait.torch._respellings import RESPELLINGS
+from plait.torch._session import Session
 from plait.torch._traced import SIZE_QUERIES, TRACED, Traced, to_native, to_traced
 
 Decomposition = Callable[..., Any]
@@ -150,7 +151,11 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
         return query(args[0]._value)
     device = kwargs.get("device")
     if device is not None and device.type != "cpu":
-        raise errors.NotImplementedError(f"{operator}: plait.torch computes on the CPU, but got device='{device}'")
+        if device.type == "meta":
+            raise errors.NotImplementedError(f"{operator}: inside a transform, no tensor can be put on device='meta'")
+        # What is recorded has no device. All of it runs on the session's.
+        Session.current().named_devices.add(device)
+        kwargs = kwargs | {"device": torch.device("cpu")}
 
     if operator.namespace == "profiler":
         with plain_pytorch():

@@ -28,6 +28,8 @@ class Session:
         self.arguments = list(arguments)
         self.argument_tensors: list[Tensor] = []
         self.tracks_gradients = torch.is_grad_enabled()
+        # Besides the CPU, those that an operator was asked for.
+        self.named_devices: set[torch.device] = set()
 
     def __enter__(self) -> Self:
         self.outer, _running.session = _running.session, self
@@ -51,6 +53,13 @@ class Session:
     @property
     def tensors(self) -> list[Tensor]:
         return self.argument_tensors + self.captures.tensors
+
+    def device(self) -> torch.device | None:
+        """Where PyTorch has to run what is recorded. None if the engine does."""
+        devices = {source.device for source in self.sources if not source.is_cpu} or self.named_devices
+        if len(devices) > 1:
+            raise errors.ValueError(f"expected one device besides the CPU, but got {sorted(map(str, devices))}")
+        return next((device for device in devices if device.type != "meta"), None)
 
     def requiring_grad(self) -> list[Tensor]:
         with torch._C.DisableTorchFunction():

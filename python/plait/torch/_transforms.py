@@ -79,14 +79,14 @@ def _linear_map(transform: Function, func: Function, primals: tuple[Any, ...], *
     def without_map(*primals: Any) -> Any:
         values, _, *aux = transform(replay.record, *primals, **options)
         replay.copy_sources()
-        return values, *aux
+        return values, replay.host_results, *aux
 
     def apply(sources: list[Tensor], inputs: list[Tensor], /, *args: Any, **kwargs: Any) -> Any:
         return transform(functools.partial(replay, sources), *replay.inputs.unflatten(inputs))[1](*args, **kwargs)
 
-    values, *aux = call_native(without_map, *primals)
+    values, host_results, *aux = call_native(without_map, *primals)
     inputs = [replay.copies.get(id(tensor), tensor) for tensor in _core.objects(primals, PLAIN)]
-    return values, functools.partial(call_native, apply, list(replay.copies.values()), inputs), *aux
+    return values, functools.partial(call_native, apply, [*host_results, *replay.copies.values()], inputs), *aux
 
 
 class _Replay:
@@ -100,7 +100,9 @@ class _Replay:
         variables = list(map(_core.present_value, variables))  # The function may write to its arguments.
         result = self.function(*args)
         values, self.outputs = flatten(result[0] if self.has_aux and isinstance(result, tuple) else result)
-        self.graph = _core.recorded(variables + Session.current().tensors, values)
+        host_results = _core.host_results(values)
+        self.graph = _core.recorded(variables + host_results + Session.current().tensors, values)
+        self.host_results = [each.detach() for each in host_results]
         return result
 
     def copy_sources(self) -> None:
