@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -49,7 +50,7 @@ def normal(*shape):
 
 
 def layers(*widths):
-    return [(normal(q, p) / p**0.5, normal(q) / 10) for p, q in zip(widths, widths[1:], strict=False)]
+    return [(normal(q, p) / p**0.5, normal(q) / 10) for p, q in pairwise(widths)]
 
 
 def mlp(params, x, activation=torch.tanh):
@@ -88,7 +89,7 @@ def norms(gradients):
 
 def assert_factored(build):
     done = check(build, layers(*WIDTHS), normal(EXAMPLES, WIDTHS[0]))
-    weights = sum(p * q + q for p, q in zip(WIDTHS, WIDTHS[1:], strict=False))
+    weights = sum(p * q + q for p, q in pairwise(WIDTHS))
     assert done.largest <= weights
     assert done.multiply_adds <= 4.5 * EXAMPLES * weights
 

@@ -16,9 +16,12 @@ struct Scaled {
   Indexed factor;
 };
 
+/// The result keeps the order of axes of the node that it is for.
 Indexed combine(const Primitive& primitive, const Indexed& a, const Indexed& b) {
   const auto [left, right] = aligned(a, b);
-  return {apply(primitive, {left.value, right.value}), left.labels};
+  Ints labels = left.labels;
+  std::ranges::sort(labels);
+  return {apply(primitive, {arranged(left, labels), arranged(right, labels)}), labels};
 }
 
 class Collection {

@@ -42,6 +42,16 @@ Ints axes_of(const Demand& demand) {
   return axes;
 }
 
+/// Two axes of its input that `node` reads only at equal indices, as `x[i, i]` does, if there are any.
+Ints tied_axes(const Node& node) {
+  if (node.is(kDiagonal)) return node[attr::axes];
+  if (!node.is(kSlice)) return {};
+  Ints points = sliced_axes(node);
+  std::erase_if(points, [&](int64_t axis) { return !provably_equal(node[attr::shape][axis], 1); });
+  auto agree = [&](const Shape& items) { return provably_equal(items[points[0]], items[points[1]]); };
+  return points.size() == 2 && agree(node[attr::starts]) && agree(node.input(0).shape()) ? points : Ints{};
+}
+
 class Narrowing {
  public:
   Narrowing(Editor& editor, Kind kind) : editor_(editor), nodes_(editor.graph().nodes()), kind_(kind) {}
@@ -62,7 +72,13 @@ class Narrowing {
         Wanted& wanted = wanted_.at(node->id());
         for (const Demand& demand : wanted.demands) wanted.values.push_back(compute(*node, demand));
       } else if (const Demand own = demand_of(*node); !own.empty() && is_narrowed(node->input(0))) {
-        edits.push_back({node->output(), reshape(read(node->input(0), own), node->types()[0].shape)});
+        Value part = read(node->input(0), own);
+        if (kind_ == Kind::diagonal && node->is(kSlice)) {
+          Shape starts = (*node)[attr::starts];
+          starts[own[1].axis] = 0;
+          part = slice(part, starts, (*node)[attr::shape], (*node)[attr::steps]);
+        }
+        edits.push_back({node->output(), reshape(part, node->types()[0].shape)});
       }
     }
     editor_.offer(edits, 0);
@@ -85,8 +101,7 @@ class Narrowing {
   /// What `node` itself takes of its input.
   Demand demand_of(const Node& node) const {
     Demand demand;
-    if (kind_ == Kind::diagonal && node.is(kDiagonal)) {
-      const Ints& axes = node[attr::axes];
+    if (const Ints axes = kind_ == Kind::diagonal ? tied_axes(node) : Ints{}; !axes.empty()) {
       demand = {{axes[0], node.input(0).shape()[axes[0]]}, {axes[1], 1}};
     } else if (kind_ == Kind::slice && node.is(kSlice)) {
       for (int64_t axis : sliced_axes(node)) {
