@@ -28,13 +28,14 @@ bool run(Editor& editor, std::initializer_list<Pass> passes) {
   return has_changed;
 }
 
-/// Whether `nodes` may hold a second derivative through a matrix product: it reads the matrix four times.
+/// Whether `nodes` may hold a second derivative through a matrix product, which reads the matrix four times. Every
+/// derivative asks this, so it has to be quick.
 bool may_hold_hessian(const Nodes& nodes) {
+  if (std::ranges::none_of(nodes, [](const Node* node) { return node->is(kVariable); })) return false;
   ValueMap<int> reads;
+  auto is_fourth_read = [&](const Value& x) { return ++reads[x.id()] == 4; };
   return std::ranges::any_of(nodes, [&](const Node* node) {
-    return node->is(kDiagonal) || (node->is(kContract) && std::ranges::any_of(node->inputs(), [&](const Value& x) {
-                                     return ++reads[x.id()] == 4;
-                                   }));
+    return node->is(kDiagonal) || (node->is(kContract) && std::ranges::any_of(node->inputs(), is_fourth_read));
   });
 }
 
@@ -47,7 +48,6 @@ Graph optimize(const Graph& graph, const Folder& fold, int64_t steps) {
   run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products});
   run(editor, {merge_products, split_concatenations, keep_factored, sum_early, narrow_to_diagonals, narrow_to_slices,
                collect_factors});
-  run(editor, {gather_windows});
 
   Graph current = editor.graph();
   auto adopt = [&](const std::optional<Graph>& changed) {

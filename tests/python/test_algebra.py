@@ -335,3 +335,16 @@ def test_a_laplacian_collapses_through(spelling):
         return field(transforms, lambda t, f, x: t.hessian(f)(x).trace(), spelling)
 
     assert check(build, *network()).multiply_adds <= 1.1 * FORWARD_LAPLACIAN
+
+
+def test_a_collapsed_laplacian_serves_any_number_of_points():
+    def build(transforms):
+        laplacians = field(transforms, lambda t, f, x: t.hessian(f)(x).trace())
+        return transforms.grad(lambda params, xs: laplacians(params, xs).square().sum())
+
+    params, xs = network()
+    compiled = func.compile(build(func), dynamic_shapes=(None, {0: "n"}))
+    for count in (POINTS, 5):
+        torch.testing.assert_close(
+            compiled(params, xs[:count]), build(torch.func)(params, xs[:count]), rtol=1e-4, atol=1e-4
+        )

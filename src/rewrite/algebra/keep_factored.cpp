@@ -143,6 +143,11 @@ class Factoring {
       propose(sum_into(node, open(x), x, without(x.labels, node[attr::axes])));
       return;
     }
+    // Another order can pay only if it avoids a large operand.
+    auto is_large = [&](const Value& x) {
+      return is_compact(x) || (source_of(x) != 0 && core_elements(x) > 2 * elements(node.types()[0].shape));
+    };
+    if (std::ranges::none_of(node.inputs(), is_large)) return;
     auto [a, b] = factors_of(node);
     if (core_elements(a.value) < core_elements(b.value)) std::swap(a, b);
     // Two sums are multiplied out only if both are compact. Otherwise the larger one is opened alone.

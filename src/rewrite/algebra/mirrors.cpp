@@ -21,7 +21,8 @@ class Expansion {
   Form operator()(const Indexed& x) {
     const Indexed core = peel(x);
     const Node& node = core.value.node();
-    const bool is_polynomial = is_any(node, {&kNeg, &kAdd, &kSub, &kMul}) || is_sum(node);
+    const std::optional<Scalar> divisor = node.is(kDiv) ? uniform_value(node.input(1)) : std::nullopt;
+    const bool is_polynomial = is_any(node, {&kNeg, &kAdd, &kSub, &kMul}) || is_sum(node) || divisor;
     if (is_leaf_(core.value) || !is_polynomial || ++steps_ > kMostSteps) return Form::of(core);
     const Ints axes = range(node.input(0).rank());
     auto input = [&](int64_t i) { return (*this)(in_order(node.input(i))); };
@@ -30,7 +31,13 @@ class Expansion {
       form = summed(std::move(form), node[attr::axes], pick(node.input(0).shape(), node[attr::axes]), x.value.dtype());
       return relabelled(std::move(form), without(axes, node[attr::axes]), core.labels);
     }
-    form = node.is(kNeg) ? -form : node.is(kMul) ? form * input(1) : form + (node.is(kSub) ? -input(1) : input(1));
+    if (divisor) {
+      for (Term& term : form.terms) term.coefficient /= divisor->to_double();
+    } else if (node.is(kNeg)) {
+      form = -form;
+    } else {
+      form = node.is(kMul) ? form * input(1) : form + (node.is(kSub) ? -input(1) : input(1));
+    }
     return form.terms.size() > kMostTerms ? Form::of(core) : relabelled(std::move(form), axes, core.labels);
   }
 
@@ -56,7 +63,8 @@ Value Mirrors::recognize(const Value& x, const Value& matrix) const {
 
   std::unordered_set<int64_t> leaves;
   const Form own = Expansion([&](const Value& y) {
-    if (editor_.uses(y.node()) > 0) leaves.insert(y.id());
+    // A negation may have moved to another factor on the other side.
+    if (editor_.uses(y.node()) > 0 && !y.is(kNeg)) leaves.insert(y.id());
     return leaves.contains(y.id());
   })(core);
   for (const Value& partner : partners_.at(matrix.id())) {

@@ -31,7 +31,4 @@ void merge_products(Editor& editor);
 /// tangents.
 void collect_factors(Editor& editor);
 
-/// Computes a transposed convolution as a convolution, instead of expanding its windows and adding them up.
-void gather_windows(Editor& editor);
-
 }  // namespace plait::rewrite

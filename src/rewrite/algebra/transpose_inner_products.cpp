@@ -4,7 +4,6 @@
 #include "rewrite/algebra/form.h"
 #include "rewrite/algebra/mirrors.h"
 #include "rewrite/algebra/passes.h"
-#include "rewrite/cost.h"
 #include "rewrite/patterns.h"
 
 // This is reverse mode on one operand of an inner product: the other operand, as an adjoint, travels back through the
@@ -87,12 +86,12 @@ class Sweep {
     return parts[0];
   }
 
-  /// The inputs in which to take `node` as linear: for a product, the larger or else the later factor first.
+  /// The inputs in which to take `node` as linear: for a product, the factor that does not repeat, or else the later.
   static std::vector<Ints> choices(const Node& node) {
     std::vector<Ints> sets = linear_inputs(node);
     auto rank = [&](int i) {
       const Value core = peel(in_order(node.input(i))).value;
-      return std::pair(elements(core.shape()), core.id());
+      return std::pair(core.rank() == node.output().rank(), core.id());
     };
     if (sets.size() == 2 && rank(0) < rank(1)) std::swap(sets[0], sets[1]);
     return sets;

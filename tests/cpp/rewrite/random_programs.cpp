@@ -66,16 +66,6 @@ class Generator {
     }));
   }
 
-  Values convolution_gradients() {
-    const Value x = variable(input({pick_int(1, 3), 16, pick_int(6, 9), 8}));
-    const Shape margin = {0, 0, pick_int(0, 3), pick_int(0, 1)};
-    const Shape window = {pick_int(1, 3), 3};
-    const Value patches =
-        windows(pad(x, margin, margin, 0), {2, 3}, window, {chance(5) ? 2 : 1, 1}, {1, pick_int(1, 2)});
-    const Value y = contract(patches, range(6), input(join({6, 16}, window)), {6, 1, 4, 5}, {0, 6, 2, 3});
-    return vjp({x}, {y}, {input(y.shape())});
-  }
-
   Values parameters;
   std::vector<Array> arguments;
 
@@ -291,7 +281,7 @@ using Pass = void (*)(rewrite::Editor&);
 constexpr std::array kPasses = {
     rewrite::narrow_to_diagonals, rewrite::narrow_to_slices, rewrite::transpose_inner_products,
     rewrite::merge_products,      rewrite::sum_early,        rewrite::split_concatenations,
-    rewrite::keep_factored,       rewrite::collect_factors,  rewrite::gather_windows};
+    rewrite::keep_factored,       rewrite::collect_factors};
 
 /// Compares the simplifier, each pass after it, and the whole pipeline with running a program as it is. Each of
 /// `expected` has to change some of the programs.
@@ -334,8 +324,6 @@ TEST(RandomPrograms, OfAnyPrimitives) {
 TEST(RandomPrograms, OfPerExampleGradients) { fuzz(&Generator::per_example_gradients, 150, {rewrite::keep_factored}); }
 
 TEST(RandomPrograms, OfRecurrentGradients) { fuzz(&Generator::recurrent_gradients, 30, {rewrite::merge_products}); }
-
-TEST(RandomPrograms, OfConvolutionGradients) { fuzz(&Generator::convolution_gradients, 40, {rewrite::gather_windows}); }
 
 TEST(RandomPrograms, OfSecondDerivatives) {
   fuzz(&Generator::second_derivatives, 60,
