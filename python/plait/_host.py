@@ -50,9 +50,9 @@ def export(tensor: Tensor) -> Any:
     return tensor._export(_core.in_transform())
 
 
-def same_elements(a: Tensor, b: Tensor) -> bool:
+def same_elements(a: Any, b: Any) -> bool:
     """As `equal`, but NaN is itself."""
-    return bool(((a == b) | ((a != a) & (b != b))).all())  # type: ignore[operator]
+    return bool(((a == b) | ((a != a) & (b != b))).all())
 
 
 def host_callback(function: Callable[..., Any], like: Any, *args: Any) -> Any:

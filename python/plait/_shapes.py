@@ -100,7 +100,7 @@ def symbolic_dims(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any],
         return []
     names = [*positional_names(func, len(args)), *kwargs]
     if _is_for_one_tensor(dynamic_shapes) and isinstance(dynamic_shapes, dict):
-        prefixes = [dynamic_shapes] * len(args)
+        prefixes: list[Any] = [dynamic_shapes] * len(args)
     elif isinstance(dynamic_shapes, dict) and set(dynamic_shapes) <= set(names):
         prefixes = [dynamic_shapes.get(name) for name in names]
     elif isinstance(dynamic_shapes, tuple | list) and len(dynamic_shapes) in (len(args), len(names)):

@@ -225,6 +225,14 @@ Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2)
   return view::diagonal(input, offset, axes[0], axes[1]);
 }
 
+Tensor as_strided(const Tensor& input, const Ints& size, const Ints& stride, std::optional<int64_t> storage_offset) {
+  const ErrorContext context("as_strided");
+  require<ValueError>(size.size() == stride.size(), "the sizes {} and the strides {} differ in number", size, stride);
+  require<ValueError>(std::ranges::none_of(join(size, stride), [](int64_t each) { return each < 0; }),
+                      "expected no negative size or stride, but got sizes {} and strides {}", size, stride);
+  return view::strided(input, size, stride, storage_offset ? *storage_offset : input.storage_offset().value());
+}
+
 Tensor unfold(const Tensor& input, int64_t dimension, Size size, int64_t step) {
   const ErrorContext context("unfold");
   const int64_t axis = wrap_dim(dimension, input.dim());
@@ -339,6 +347,7 @@ const registry::Family kViews(
                  {"slice(input, dim=0, start=None, end=None, step=1)", &slice},
                  {"diagonal(input, offset=0, dim1=0, dim2=1)", &diagonal},
                  {"linalg.diagonal(A, *, offset=0, dim1=-2, dim2=-1)", &diagonal},
+                 {"as_strided(input, size, stride, storage_offset=None)", &as_strided},
                  {"unfold(input, dimension, size, step)", &unfold},
                  {"split(input, split_size, dim=0)", &split},
                  {"split|split_with_sizes(input, split_sizes, dim=0)", &split_with_sizes},

@@ -1,5 +1,7 @@
 #include "tensor/views.h"
 
+#include <algorithm>
+
 #include "plait/tensor/grad_mode.h"
 #include "primitives/builder.h"
 #include "tensor/contents.h"
@@ -61,6 +63,12 @@ Tensor derive(const Tensor& x, Layout layout, const Describe& describe) {
   if (!tracing || is_grad_enabled() || !is_inexact(x.dtype())) return chain(x, std::move(layout), describe());
   const auto write = [](const Value& parent, const Value& part) { return keep_gradient(parent, part); };
   return chain(chain(x, layout_of(x), {detachment, &ir::stop_reverse, write}), std::move(layout), describe());
+}
+
+Ints by_falling_stride(const Ints& strides) {
+  Ints axes = range(std::ssize(strides));
+  std::ranges::stable_sort(axes, std::greater(), [&](int64_t axis) { return strides[axis]; });
+  return axes;
 }
 
 Value update_axis(const Value& parent, const Value& part, int64_t axis, Size start, int64_t step = 1) {
@@ -208,6 +216,42 @@ Tensor windows(const Tensor& x, int64_t axis, Size size, int64_t step) {
   layout.strides[axis] *= step;
   return derive(x, std::move(layout), [&] {
     return View{repetition, [=](const Value& parent) { return ir::windows(parent, {axis}, {size}, {step}, {1}); }};
+  });
+}
+
+Tensor strided(const Tensor& x, const Ints& shape, const Ints& strides, int64_t offset) {
+  // Going past a detachment would bring back the derivatives that it hides.
+  ImplRef root = x.impl().shared_from_this();
+  while (root->view && (root->view->kind == movement || root->view->kind == repetition)) root = root->view->parent;
+  const Tensor whole(root);
+  const Tensor in_order = transpose(whole, by_falling_stride(to_ints(whole.strides())));
+  const int64_t count = whole.numel().value();
+  require<ValueError>(in_order.is_contiguous(), "expected a view of a dense tensor, but its base has strides {}",
+                      whole.strides());
+
+  const int64_t first = offset - whole.storage_offset().value();
+  Size span = 1;
+  bool may_overlap = false;
+  const Ints axes = by_falling_stride(strides);
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
+    may_overlap |= shape[*axis] > 1 && strides[*axis] < span;
+    span += Size(shape[*axis] - 1) * strides[*axis];
+  }
+  require<IndexError>(contains(shape, 0) || (first >= 0 && span + first <= count),
+                      "sizes {}, strides {} and offset {} reach beyond the {} elements of the base", shape, strides,
+                      offset, count);
+
+  const auto positions = [=] {
+    Value sum = ir::full(to_shape(shape), first, int64);
+    for (int64_t axis = 0; axis < std::ssize(shape); ++axis) sum = sum + ir::iota(sum.shape(), axis) * strides[axis];
+    return sum;
+  };
+  return derive(*reshape(in_order, {count}), {x.dtype(), to_shape(shape), to_shape(strides), offset}, [&] {
+    const auto read = [=](const Value& parent) { return ir::gather(parent, positions(), 0); };
+    if (may_overlap) return View{repetition, read};
+    return View{movement, read, [=](const Value& parent, const Value& part) {
+                  return ir::scatter(parent, positions(), part, 0, ir::Combiner::replace);
+                }};
   });
 }
 

@@ -21,6 +21,9 @@ std::optional<Tensor> reshape(const Tensor& x, const Shape& shape);
 Tensor diagonal(const Tensor& x, int64_t offset, int64_t first, int64_t second);
 /// As `Tensor.unfold`.
 Tensor windows(const Tensor& x, int64_t axis, Size size, int64_t step);
+/// As `torch.as_strided`, on the elements of the tensor that `x` is a view of. Throws unless those are dense and hold
+/// every position.
+Tensor strided(const Tensor& x, const Ints& shape, const Ints& strides, int64_t offset);
 /// The parts of a complex tensor.
 Tensor real(const Tensor& z);
 Tensor imag(const Tensor& z);

@@ -52,6 +52,10 @@ Tensor slice(const Tensor& input, int64_t dim = 0, std::optional<Size> start = {
 Tensor diagonal(const Tensor& input, int64_t offset = 0, int64_t dim1 = 0, int64_t dim2 = 1);
 /// Windows of `size` entries, `step` apart. `dimension` counts them, and a new last dimension runs inside one.
 Tensor unfold(const Tensor& input, int64_t dimension, Size size, int64_t step);
+/// Any positions among the elements of the dense tensor that `input` is a view of. Under `vmap` those are one
+/// example's.
+Tensor as_strided(const Tensor& input, const Ints& size, const Ints& stride,
+                  std::optional<int64_t> storage_offset = {});
 
 /// Pieces of `split_size` entries; the last may be shorter.
 Tensors split(const Tensor& input, Size split_size, int64_t dim = 0);

@@ -89,17 +89,15 @@ def _register_hook(tensor: Tensor, hook: Callable[[Tensor], Tensor | None]) -> H
     return HookHandle(_core.register_hook(to_native(tensor), as_native(hook)))
 
 
-def _reject(function: Callable[..., Any], remedy: str) -> None:
+def _reject(*functions: Callable[..., Any], remedy: str) -> None:
+    @handles(*functions)
     def rejected(*args: Any, **kwargs: Any) -> None:
-        raise errors.TraceError(f"{function.__name__}() cannot be called inside a transform; {remedy}")
+        names = " and ".join(sorted({f"{function.__name__}()" for function in functions}))
+        raise errors.TraceError(f"{names} cannot be called inside a transform; {remedy}")
 
-    handles(function)(rejected)
 
-
-for _function in (Tensor.backward, torch.autograd.backward):
-    _reject(_function, "use grad or torch.autograd.grad, or call it on the transform's result")
-for _function in (Tensor.retain_grad, Tensor.register_post_accumulate_grad_hook):
-    _reject(_function, "no .grad is filled there, so use register_hook or torch.autograd.grad")
+_reject(Tensor.backward, torch.autograd.backward, remedy="use grad, or call it on the transform's result")
+_reject(Tensor.retain_grad, Tensor.register_post_accumulate_grad_hook, remedy="use register_hook or autograd.grad")
 
 
 def _cotangents(outputs: Sequence[Tensor], given: Any) -> list[Any]:

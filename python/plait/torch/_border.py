@@ -9,7 +9,7 @@ import torch
 
 import plait
 from plait import _core
-from plait._core import Tensor, flatten
+from plait._core import Tensor, Tree, flatten
 from plait._grad_mode import grad_mode
 from plait._transforms import Function
 from plait.torch._devices import Handover
@@ -57,6 +57,11 @@ def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     if _core.in_transform():
         return to_traced(call())
 
+    link: Link
+    structure: Tree
+    inputs: list[torch.Tensor]
+    handover: Handover | None = None
+
     def record(_: list[Tensor]) -> list[Tensor]:
         nonlocal link, structure, inputs, handover
         outputs, structure = flatten(call())
@@ -68,10 +73,6 @@ def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
         handover = Handover(session, outputs)
         return []
 
-    link: Any = None
-    handover: Handover | None = None
-    structure: Any = None
-    inputs: list[torch.Tensor] = []
     with Session() as session:
         results = _core.functionalize(record, [], False)
     structure.unbox_arrays()
@@ -200,5 +201,5 @@ class PlaitTransform(torch.autograd.Function):
         return ctx.link.push_forward([_primal(source) for source in ctx.saved_tensors], tangents)
 
 
-def _primal(tensor: torch.Tensor) -> torch.Tensor:
+def _primal(tensor: torch.Tensor) -> Any:
     return torch.autograd.forward_ad.unpack_dual(tensor).primal

@@ -33,7 +33,8 @@ def _reject_rebinding(changes: list[tuple[Any, Any]], captured: list[torch.Tenso
 
 class Compiled(_compile.Compiled):
     def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
-        call = FlatCall(as_native(self.func), *_core.convert((args, kwargs), PLAIN, NATIVE), self.dynamic_shapes)
+        native_args, native_kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
+        call = FlatCall(as_native(self.func), native_args, native_kwargs, self.dynamic_shapes)
         watch = call.watch()
         links: list[Link] = []
         handover: Handover | None = None

@@ -136,4 +136,4 @@ def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 # PyTorch offers a function mode only the functions that define `setup_context`, and rejects the others.
-Function.apply = classmethod(_apply)  # type: ignore[assignment,method-assign]
+Function.apply = classmethod(_apply)

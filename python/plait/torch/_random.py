@@ -45,6 +45,6 @@ def is_drawn_by_pytorch(operator: OpOverload, args: tuple[Any, ...]) -> bool:
         return False
     name = operator.overloadpacket.__name__
     if "dropout" in name:
-        return name != "native_dropout"  # PyTorch's definition draws only if it has to, and then comes back here.
+        return bool(name != "native_dropout")  # PyTorch's definition draws only if it has to, and then comes back here.
     parameters = args[1:] if name.endswith(("_", "_like")) else args
     return not _core.draws_differ() and all(map(_core.is_readable, _core.flatten(parameters, TRACED)[0]))

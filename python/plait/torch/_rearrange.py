@@ -27,7 +27,7 @@ def _parse(side: str, unnamed: list[str]) -> Side:
 
 
 def _axis_lengths(shape: Sequence[int], side: Side, known: dict[str, int]) -> dict[str, int]:
-    lengths = {}
+    lengths: dict[str, int] = {}
     for size, axes in zip(shape, side, strict=True):
         unknown = [axis for axis in axes if axis not in known]
         rest = math.prod(known[axis] for axis in axes if axis in known)

@@ -74,7 +74,9 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{f"sym_{name}": getattr(math, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "log2")},
     "bitwise_xor": operator.xor,
     "is_integer": lambda x: float(x).is_integer(),
-    "sym_float": lambda x: float(x) if isinstance(x, int | SymbolicBool) else _core.sym_float(x),
+    "sym_float": lambda x: (
+        float(x if isinstance(x, int) else bool(x)) if isinstance(x, int | SymbolicBool) else _core.sym_float(x)
+    ),
     "sym_sqrt": lambda x: x**0.5,
     "sym_not": lambda x: (not x) if isinstance(x, bool) else ~x,
     "sym_min": _extremum(_core.sym_min, min),

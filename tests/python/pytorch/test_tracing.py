@@ -47,6 +47,12 @@ def with_views_and_writes(x):
     return tail * x
 
 
+def with_a_strided_view(x):
+    matrix = torch.outer(x, x).T.contiguous()
+    matrix[1:].as_strided((3,), (4,), 0).sin_()
+    return matrix + matrix.detach().as_strided((3,), (1,))
+
+
 def with_changes_of_shape_in_place(x):
     y = x.clone().unsqueeze_(0)
     y.t_()
@@ -57,6 +63,7 @@ def with_changes_of_shape_in_place(x):
     "function",
     [
         with_views_and_writes,
+        with_a_strided_view,
         with_changes_of_shape_in_place,
         lambda x: 2 - x / 3 + 2**x + 1 / (x * x + 1),
         lambda x: x * torch.arange(3) / 7 + torch.ones(3, dtype=torch.long) / 3 + torch.eye(3)[0],
