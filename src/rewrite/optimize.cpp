@@ -56,7 +56,7 @@ Graph optimize(const Graph& graph, const Folder& fold, int64_t steps) {
   adopt(unroll_factorizations(current, steps));
   adopt(fold_constants(current, fold));
   adopt(use_reciprocals(current));
-  return current;
+  return orient_results(current);
 }
 
 Values optimize_for_differentiation(const Values& inputs, const Values& outputs) {

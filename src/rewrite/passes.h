@@ -17,4 +17,8 @@ std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph, int64_t s
 /// Multiplies by the reciprocal of a repeated divisor, where the last bit cannot matter.
 std::optional<ir::Graph> use_reciprocals(const ir::Graph& graph);
 
+/// Computes a result with its axes in its own order, where that saves a transposed copy. It comes last: the simplifier
+/// would undo it.
+ir::Graph orient_results(const ir::Graph& graph);
+
 }  // namespace plait::rewrite

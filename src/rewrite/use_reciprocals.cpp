@@ -21,13 +21,18 @@ bool has_reciprocal(const Value& divisor) {
 
 std::optional<Graph> use_reciprocals(const Graph& graph) {
   const std::unordered_set<int64_t> exact = needing_last_bit(graph);
+  ValueMap<int> quotients;
+  for (const Node* node : graph.nodes()) {
+    if (node->is(kDiv)) ++quotients[node->input(1).id()];
+  }
   std::unordered_set<int64_t> chosen;
   for (const Node* each : graph.nodes()) {
     const Node& node = *each;
     const DType dtype = node.types()[0].dtype;
     if (!node.is(kDiv) || exact.contains(node.id()) || (dtype != float32 && dtype != float64)) continue;
     const Value divisor = peel(in_order(node.input(1))).value;
-    if (divisor.rank() < node.output().rank() && has_reciprocal(divisor)) chosen.insert(node.id());
+    const bool repeats = divisor.rank() < node.output().rank() || quotients.at(node.input(1).id()) > 1;
+    if (repeats && has_reciprocal(divisor)) chosen.insert(node.id());
   }
   if (chosen.empty()) return std::nullopt;
   return rebuild(graph, [&](const Node& node, Values inputs) {

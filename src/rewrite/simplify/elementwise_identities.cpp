@@ -98,7 +98,7 @@ Value of_commutative(const Node& node, const Value& x, const Value& other) {
   if (is_any(node, {&kMul, &kAnd}) && !is_inexact(dtype) && is_uniform(other, 0)) return other;
   if (dtype == bool_ && is_any(node, {&kAnd, &kOr}) && is_uniform(other, true)) return node.is(kAnd) ? x : other;
   const Value negated = under(kNeg, other);
-  if (negated && node.is(kAdd)) return x - negated;
+  if (negated && node.is(kAdd)) return x == other ? -(negated + negated) : x - negated;
   // A negation moves to the smaller factor, or else outward, where a sum will absorb it.
   if (!negated || !node.is(kMul) || is_repeated(other)) return {};
   return is_repeated(x) ? -x * negated : -(x * negated);

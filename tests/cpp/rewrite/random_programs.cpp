@@ -242,7 +242,8 @@ class Generator {
     for (const Value& x : values) {
       for (int64_t uses = pick_int(1, 2); uses > 0; --uses) {
         const Value y = grow(x, pick_int(0, 2));
-        results.push_back(averaged(chance(2) ? y * y : y));
+        const Value z = averaged(chance(2) ? y * y : y);
+        results.push_back(z.rank() > 1 && chance(2) ? move_axis(z, 0, 1) : z);
       }
     }
     return results;

@@ -69,6 +69,19 @@ TEST(Simplifier, DividesExactlyBeforeRoundingDown) {
   EXPECT_EQ(count(optimized({{x}, {floor(x / 49)}}), kDiv), 1);
 }
 
+TEST(Simplifier, SharesTheReciprocalOfARoot) {
+  const Value x = matrix(3, 4);
+  const Value root = sqrt(x);
+  EXPECT_EQ(count(optimized({{x}, {1 / root, sin(x) / root / root}}), kDiv), 1);
+}
+
+TEST(Simplifier, ComputesAResultInItsOwnOrder) {
+  const Value a = matrix(20, 30);
+  const Value b = matrix(30, 20);
+  const Graph graph({a, b}, {transpose(matmul(a, b) + delta(20, float32), {1, 0})});
+  EXPECT_EQ(count(optimized(graph), kTranspose), 0);
+}
+
 TEST(Algebra, DoesNotTradeMultiplicationsForFewerSteps) {
   const Value a = matrix(4, 4, float64);
   const Value p = matrix(4, 4, float64);
