@@ -33,7 +33,7 @@ promotion and subgradients are those of PyTorch 2.14.
 |---|---|
 | `out=` | never resizes |
 | `view_as_real`, `view_as_complex`, `conj` and `mH` of a complex tensor | give copies |
-| reading at a 0-d tensor, as `x[i]` | gives a copy |
+| `x[i]` and `narrow` at a 0-d tensor, inside a transform | give a copy, so write `x[i] = y` or `x[i] += y` |
 | `where`, `masked_fill`, `tril`, `triu`, indexing | an element that is left out puts no NaN into a derivative |
 | `norm`, `std` and their kin, where the result is 0 | the gradient is 0, and the second derivative NaN |
 | `logsumexp` | a row that is all `-inf` has gradient 0 |

@@ -1,6 +1,7 @@
 #include "plait/ops/creation.h"
 
 #include <cmath>
+#include <limits>
 
 #include "ops/define.h"
 #include "ops/nested_list.h"
@@ -145,6 +146,25 @@ Tensor filled(std::string_view name, const Shape& size, const Tensor& fill_value
   return operation(name, [&] { return ir::broadcast(fill_value_as(fill_value, dtype), checked_shape(size), {}); });
 }
 
+/// The coordinates of the elements that lie from `lowest` to `highest` above the diagonal.
+Tensor band_indices(int64_t rows, int64_t columns, int64_t lowest, int64_t highest, DType dtype) {
+  checked_shape({rows, columns});
+  require<TypeError>(dtype == int32 || dtype == int64, "expected int32 or int64, but got {}", dtype);
+  auto first = [&](int64_t row) { return std::clamp(lowest, -row, columns - row) + row; };
+  auto end = [&](int64_t row) { return std::clamp(highest, -row - 1, columns - row - 1) + row + 1; };
+  Size count = 0;
+  for (int64_t row = 0; row < rows; ++row) count += end(row) - first(row);
+  const Array coordinates = Array::allocate(int64, {2, count.value()});
+  auto* next = coordinates.as<int64_t>();
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = first(row); column < end(row); ++column, ++next) {
+      next[0] = row;
+      next[count.value()] = column;
+    }
+  }
+  return to(Tensor(coordinates), dtype, /*copy=*/true);
+}
+
 }  // namespace
 
 Tensor tensor(const NestedList& data, std::optional<DType> dtype) {
@@ -222,6 +242,16 @@ Tensor eye(Size n, std::optional<Size> m, std::optional<DType> dtype) {
   });
 }
 
+Tensor tril_indices(int64_t row, int64_t col, int64_t offset, DType dtype) {
+  const ErrorContext context("tril_indices");
+  return band_indices(row, col, std::numeric_limits<int64_t>::min(), offset, dtype);
+}
+
+Tensor triu_indices(int64_t row, int64_t col, int64_t offset, DType dtype) {
+  const ErrorContext context("triu_indices");
+  return band_indices(row, col, offset, std::numeric_limits<int64_t>::max(), dtype);
+}
+
 namespace registry {
 
 bool Converter<NestedList>::accepts(const Argument& argument) {
@@ -262,6 +292,8 @@ const registry::Family kCreation("Creation",
                                       overload<Number, Number, Number, OptionalDType>(&arange)},
                                      {"linspace(start, end, steps, *, dtype=None)", &linspace},
                                      {"logspace(start, end, steps, base=10.0, *, dtype=None)", &logspace},
+                                     {"tril_indices(row, col, offset=0, *, dtype=int64)", &tril_indices},
+                                     {"triu_indices(row, col, offset=0, *, dtype=int64)", &triu_indices},
                                      {"eye(n, m=None, *, dtype=None)", &eye},
                                  });
 

@@ -4,6 +4,8 @@
 
 #include "ops/define.h"
 #include "ops/support.h"
+#include "plait/ops/arithmetic.h"
+#include "plait/ops/comparison.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/reduction.h"
@@ -59,6 +61,56 @@ Tensor middle(const Tensor& input, Missing missing) {
   return tensor_of(reduce(select(is_middle, x, ir::identity_of(Combiner::max, x.dtype())), {0}, Combiner::max));
 }
 
+/// The two ranks around a fractional `rank`, and how far it lies toward the second.
+struct Between {
+  Value lower, upper, part;
+
+  Between(const Value& rank, std::string_view interpolation) : lower(floor(rank)), upper(-floor(-rank)) {
+    if (interpolation == "linear") {
+      part = rank - lower;
+    } else if (interpolation == "midpoint") {
+      part = ir::full_like(rank, 0.5);
+    } else if (interpolation == "higher") {
+      lower = upper;
+    } else if (interpolation == "nearest") {
+      lower = round(rank);
+    } else {
+      require<ValueError>(
+          interpolation == "lower",
+          "expected interpolation to be 'linear', 'lower', 'higher', 'nearest' or 'midpoint', but got '{}'",
+          interpolation);
+    }
+  }
+};
+
+Tensor quantiles(const Tensor& input, const Tensor& q, std::optional<int64_t> dim, bool keepdim,
+                 std::string_view interpolation, Missing missing) {
+  require_floating(input);
+  require_rank(atleast_1d(q), "q", 1);
+  if (!bare_number(q)) require_same_dtype(input, "input", q, "q");
+  const Ints axes = reduced_axes(dim ? Ints{*dim} : Ints(), input.dim());
+  const Tensor lines = dim ? movedim(atleast_1d(input), wrap_dim(*dim, input.dim()), -1) : flatten(input);
+  const int64_t last = lines.dim() - 1;
+  const Value order = nonempty_order(lines, last);
+  const Value fractions = at_least_vector(widened(q, input.dtype()));
+  ir::check((fractions >= 0) & (fractions <= 1), ir::Failure::value, "expected q in [0, 1], but got {}", {fractions});
+
+  // NaN sorts last, so a line that it wins reads the last element.
+  const Value numbers = keep_dims(sum(convert(~is_nan(value_of(lines)), fractions.dtype()), {last}), {last});
+  const Value size = ir::size_value(lines.size(last), fractions.dtype());
+  Value rank = fractions * maximum(numbers - 1, 0);
+  if (missing == Missing::wins) rank = select(numbers < size, size - 1, rank);
+  const Between between(rank, interpolation);
+  auto at = [&](const Value& whole) {
+    return std::get<0>(elements_at(lines, gather(order, convert(whole, int64), last), last));
+  };
+  const Tensor values =
+      between.part ? lerp(at(between.lower), at(between.upper), tensor_of(convert(between.part, input.dtype())))
+                   : at(between.lower);
+  const Value result = keep_dims(move_axis(value_of(values), last, 0), shifted(axes, 1), keepdim);
+  return tensor_of(q.dim() == 0 ? reshape(result, omit(result.shape(), {0})) : result);
+}
+
 }  // namespace
 
 TensorPair sort(const Tensor& input, int64_t dim, bool descending) {
@@ -106,6 +158,17 @@ Tensor nanmedian(const Tensor& input) {
   return operation("nanmedian", [&] { return middle(input, Missing::is_skipped); });
 }
 
+Tensor quantile(const Tensor& input, const Tensor& q, std::optional<int64_t> dim, bool keepdim,
+                std::string_view interpolation) {
+  return operation("quantile", [&] { return quantiles(input, q, dim, keepdim, interpolation, Missing::wins); });
+}
+
+Tensor nanquantile(const Tensor& input, const Tensor& q, std::optional<int64_t> dim, bool keepdim,
+                   std::string_view interpolation) {
+  return operation("nanquantile",
+                   [&] { return quantiles(input, q, dim, keepdim, interpolation, Missing::is_skipped); });
+}
+
 TensorPair mode(const Tensor& input, int64_t dim, bool keepdim) {
   return operation("mode", [&] {
     const int64_t axis = wrap_dim(dim, input.dim());
@@ -138,9 +201,42 @@ Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& input, bool rig
     for (Size step : steps) {
       const Value further = count + ir::size_value(step);
       const Value probe = gather(sequence, further - 1, axis);
-      count = select((further <= ir::size_value(size)) & ~(right ? probe > x : probe >= x), further, count);
+      count =
+          select((further <= ir::size_value(size)) & (is_nan(x) | (right ? probe <= x : probe < x)), further, count);
     }
     return count;
+  });
+}
+
+Tensor isin(const Tensor& elements, const Tensor& test_elements) {
+  return operation("isin", [&] {
+    if (provably_equal(test_elements.numel(), 0)) return ir::full(elements.shape(), false, bool_);
+    const DType dtype = result_type({elements, test_elements});
+    const Tensor x = to(elements, dtype);
+    const Tensor sorted = std::get<0>(sort(flatten(to(test_elements, dtype))));
+    const Value place = value_of(searchsorted(sorted, x));
+    return (place < ir::size_value(sorted.numel())) & equal(gather(value_of(sorted), place, 0), value_of(x));
+  });
+}
+
+Tensor histc(const Tensor& input, Size bins, double min, double max) {
+  return operation("histc", [&] {
+    require_floating(input);
+    require<ValueError>(bins > 0, "expected a positive number of bins, but got {}", bins);
+    require<ValueError>(min <= max, "min={} exceeds max={}", min, max);
+    const Value x = detach(widened(flatten(input)));
+    const bool fits_data = min == max && input.numel() > 0;
+    const Value least = fits_data ? reduce(x, {0}, Combiner::min) : ir::literal(min, x.dtype());
+    const Value most = fits_data ? reduce(x, {0}, Combiner::max) : ir::literal(max, x.dtype());
+    ir::check(is_finite(least) & is_finite(most), ir::Failure::value, "the range [{}, {}] is not finite",
+              {least, most});
+    const Value margin = convert(equal(least, most), x.dtype());
+    const Value low = least - margin;
+    const Value high = most + margin;
+    // `scatter` clamps, which puts the maximum into the last bin.
+    const Value bin = convert((x - low) * ir::size_value(bins, x.dtype()) / (high - low), int64);
+    const Value counted = convert((x >= low) & (x <= high), int64);
+    return convert(scatter(ir::full({bins}, 0, int64), bin, counted, 0, Combiner::add), input.dtype());
   });
 }
 
@@ -195,6 +291,14 @@ const registry::Family kSorting(
         {"nanmedian(input)", overload<const Tensor&>(&nanmedian)},
         {"nanmedian(input, dim, keepdim=False) -> (values, indices)",
          overload<const Tensor&, int64_t, bool>(&nanmedian)},
+        {"quantile(input, q, dim=None, keepdim=False, *, interpolation='linear')", &quantile},
+        {"nanquantile(input, q, dim=None, keepdim=False, *, interpolation='linear')", &nanquantile},
+        {"isin(elements, test_elements, *, assume_unique=False, invert=False)",
+         [](const Tensor& elements, const Tensor& test_elements, bool /*assume_unique*/, bool invert) {
+           const Tensor found = isin(elements, test_elements);
+           return invert ? ~found : found;
+         }},
+        {"histc(input, bins=100, min=0, max=0)", &histc},
         {"mode(input, dim=-1, keepdim=False) -> (values, indices)", &mode},
         {"searchsorted(sorted_sequence, input, *, out_int32=False, right=False, side=None, sorter=None)", &search},
         {"bucketize(input, boundaries, *, out_int32=False, right=False)", &bucketize},

@@ -8,6 +8,7 @@
 #include "ops/support.h"
 #include "plait/ops/math.h"
 #include "plait/ops/reduction.h"
+#include "transforms/control_flow.h"
 #include "transforms/custom_call.h"
 
 namespace plait {
@@ -130,6 +131,54 @@ Value log_gamma(const Value& x) {
                     [](const Value& at, const Value& /*y*/) { return polygamma_of(0, at); });
 }
 
+/// x^a exp(-x) / Γ(a).
+Value gamma_kernel(const Value& a, const Value& x) { return exp(a * log(x) - x - log_gamma(a)); }
+
+enum class Tail : uint8_t { lower, upper };
+
+/// Each tail by the expansion that converges there: the power series of P below a + 1, and Legendre's continued
+/// fraction for 1 - P above. Both take some sqrt(a) terms.
+Value incomplete_gamma_approximation(const Value& a, const Value& x, Tail tail) {
+  constexpr double kPrecision = 1e-15;
+  const Value is_lower = x < a + 1;
+  const Value is_regular = is_finite(a) & is_finite(x) & (a > 0) & (x > 0);
+  // The fraction 1 / (b + a1 / (b1 + ...)) is summed as the differences of its convergents, which is Steed's method.
+  const Value first = 1 / select(is_lower, a, x + 1 - a);
+  auto is_open = [&](const Values& state) {
+    return reduce(is_regular & (abs(state[1]) > kPrecision * abs(state[2])), range(x.rank()), ir::Combiner::max);
+  };
+  auto step = [&](const Values& state) {
+    const Value k = state[0] + 1;
+    const Value numerator = k * (a - k) * state[3];
+    const Value ratio = 1 / (x + 1 - a + 2 * k + numerator);
+    const Value term = state[1] * select(is_lower, x / (a + k), -numerator * ratio);
+    return Values{k, term, state[2] + term, ratio};
+  };
+  const Value total = ir::while_loop(is_open, step, {ir::literal(0, float64), first, first, first})[2];
+  const Value near_tail = select(is_regular, total * gamma_kernel(a, x), 0);
+  const Value is_near = equal(is_lower & (a > 0), tail == Tail::lower);
+  const Value is_defined = (a >= 0) & (x >= 0) & ((a > 0) | (x > 0)) & (is_finite(a) | is_finite(x));
+  return select(is_defined, select(is_near, near_tail, 1 - near_tail), kNaN);
+}
+
+Tensor incomplete_gamma(std::string_view name, const Tensor& input, const Tensor& other, Tail tail) {
+  return operation(name, [&] {
+    require_real(input);
+    require_real(other, "other");
+    auto body = [tail](const Values& in) { return Values{incomplete_gamma_approximation(in[0], in[1], tail)}; };
+    auto jvp = [tail](const Values& in, const Values& /*out*/, const Values& t) {
+      require<NotImplementedError>(!t[0], "the incomplete gamma function has no derivative by its first argument");
+      const Value density = where(in[1] > 0, gamma_kernel(in[0], in[1]) / in[1], pow(in[1], in[0] - 1));
+      return Values{t[1] * (tail == Tail::lower ? density : -density)};
+    };
+    const Shape shape = broadcast_shapes(input.shape(), other.shape());
+    const Values arguments{broadcast_to(value_as(input, float64), shape),
+                           broadcast_to(value_as(other, float64), shape)};
+    return convert(ir::custom_call(body, arguments, {.name = "igamma", .jvp = jvp})[0],
+                   inexact_dtype(result_type({input, other})));
+  });
+}
+
 // The error function's family.
 
 /// The x with erf(x) = `inside` and erfc(x) = `outside`, both in [0, 1]: the smaller of the two has the digits.
@@ -203,6 +252,13 @@ Tensor erfinv(const Tensor& input) {
   });
 }
 
+Tensor igamma(const Tensor& input, const Tensor& other) {
+  return incomplete_gamma("igamma", input, other, Tail::lower);
+}
+Tensor igammac(const Tensor& input, const Tensor& other) {
+  return incomplete_gamma("igammac", input, other, Tail::upper);
+}
+
 Tensor i0(const Tensor& input) {
   return in_double_precision("i0", input, [](const Value& x) { return modified_bessel(x, 0, Scaling::none); });
 }
@@ -270,12 +326,14 @@ const registry::Family kSpecial("Special functions",
                                      [](const Tensor& input, int64_t n) { return polygamma(n, input); }},
                                     {"erfinv(input)", &erfinv, kInPlace},
                                     {"i0(input)", &i0, kInPlace},
+                                    {"igamma|special.gammainc(input, other)", &igamma},
+                                    {"igammac|special.gammaincc(input, other)", &igammac},
                                     {"special.erfcx(input)", &special::erfcx},
                                     {"special.ndtr(input)", &special::ndtr},
                                     {"special.log_ndtr(input)", &special::log_ndtr},
                                     {"special.ndtri(input)", &special::ndtri},
                                     {"special.entr(input)", &special::entr},
-                                    {"special.i1(input)", &special::i1},
+                                    {"special.i1|special.modified_bessel_i1(input)", &special::i1},
                                     {"special.i0e(input)", &special::i0e},
                                     {"special.i1e(input)", &special::i1e},
                                     {"special.gammaln(input)", &lgamma},
@@ -284,7 +342,7 @@ const registry::Family kSpecial("Special functions",
                                     {"special.erfc(input)", &erfc},
                                     {"special.erfinv(input)", &erfinv},
                                     {"special.expit(input)", &sigmoid},
-                                    {"special.i0(input)", &i0},
+                                    {"special.i0|special.modified_bessel_i0(input)", &i0},
                                     {"special.logit(input, eps=None)", &logit},
                                     {"special.logsumexp(input, dim, keepdim=False)", &logsumexp},
                                     {"special.xlogy(input, other)", &xlogy},

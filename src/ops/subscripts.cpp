@@ -21,6 +21,12 @@ int64_t dims_named(const Index& item) {
   return std::holds_alternative<Size>(item.value) || std::holds_alternative<Slice>(item.value) ? 1 : 0;
 }
 
+std::optional<Size> entry_of(const Index& item) {
+  if (const auto* entry = std::get_if<Size>(&item.value)) return *entry;
+  const auto* tensor = std::get_if<Tensor>(&item.value);
+  return tensor && !is_mask(*tensor) ? fixed_integer(*tensor) : std::nullopt;
+}
+
 /// A tensor between the brackets, and the first axis that it indexes.
 struct Picker {
   Tensor tensor;
@@ -38,7 +44,7 @@ struct Subscript {
     require<IndexError>(unnamed >= 0, "{} indices are too many for the shape {}", input.dim() - unnamed, input.shape());
     int64_t axis = 0;
     for (const Index& item : indices) {
-      if (const auto* entry = std::get_if<Size>(&item.value)) {
+      if (const std::optional<Size> entry = entry_of(item)) {
         base = select(base, axis, *entry);
       } else if (const auto* span = std::get_if<Slice>(&item.value)) {
         if (span->start || span->stop || span->step != 1) base = slice(base, axis, span->start, span->stop, span->step);
@@ -150,16 +156,6 @@ Value written_values(const Tensor& values, DType dtype) {
   return reshape(value_as(values, dtype), Shape(std::ranges::find_if_not(shape, ir::is_one), shape.end()));
 }
 
-/// 0-d integer tensors as numbers, so that an eager write through them touches only what they select.
-Indices with_entries_read(Indices indices) {
-  for (Index& item : indices) {
-    const auto* tensor = std::get_if<Tensor>(&item.value);
-    if (tensor && tensor->dim() == 0 && !is_mask(*tensor) && is_integer(tensor->dtype()))
-      item = tensor->item<int64_t>();
-  }
-  return indices;
-}
-
 Value written(const Subscript& subscript, const Tensor& values, bool accumulate) {
   const Value base = value_of(subscript.base);
   const Value update = written_values(values, base.dtype());
@@ -192,7 +188,7 @@ Tensor index(const Tensor& input, const Indices& indices) {
 
 Tensor index_put_(const Tensor& input, const Indices& indices, const Tensor& values, bool accumulate) {
   return operation("index_put_", [&] {
-    const Subscript subscript(input, is_tracing() ? indices : with_entries_read(indices));
+    const Subscript subscript(input, indices);
     view::write(subscript.base, written(subscript, values, accumulate));
     return input;
   });

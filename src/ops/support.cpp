@@ -230,6 +230,12 @@ Value checked_index(const Tensor& index, Size size, Negative negative) {
   return position;
 }
 
+std::optional<Size> fixed_integer(const Tensor& tensor) {
+  if (tensor.dim() > 0 || !is_integer(tensor.dtype())) return std::nullopt;
+  if (is_tracing() && !value_of(tensor).node().is_constant()) return std::nullopt;
+  return tensor.item<int64_t>();
+}
+
 Size wrap_index(Size index, Size size) {
   const Size position = index < 0 ? index + size : index;
   require<IndexError>(position >= 0 && position < size, "index {} is out of range for size {}", index, size);

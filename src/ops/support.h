@@ -98,6 +98,8 @@ enum class Negative : uint8_t { invalid, wraps };
 
 /// The integer `index` as int64 in [0, size), with a run-time check that throws `IndexError`.
 ir::Value checked_index(const Tensor& index, Size size, Negative negative = Negative::invalid);
+/// The element of a 0-d integer tensor, if reading it ties no trace to data. It can then name a view.
+std::optional<Size> fixed_integer(const Tensor& tensor);
 /// `index` in [0, size), counting from the end if it is negative, or `IndexError`.
 Size wrap_index(Size index, Size size);
 /// The elements of `input` at `positions` along `axis`, where a 0-d input counts as a vector, and those positions.

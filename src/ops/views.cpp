@@ -300,6 +300,23 @@ Tensor reverse_dims(const Tensor& input) {
   return view::transpose(input, order);
 }
 
+/// A start that a transform computes gives a copy.
+Tensor narrow_from(const Tensor& input, int64_t dim, const StrictTensor& start, Size length) {
+  if (const std::optional<Size> fixed = fixed_integer(start)) return narrow(input, dim, *fixed, length);
+  return operation("narrow", [&] {
+    require_rank(start, "start", 0);
+    const int64_t axis = existing_axis(input, dim);
+    const Size size = input.size(axis);
+    require<ShapeError>(length >= 0 && length <= size, "length={} does not fit size {}", length, size);
+    require<TypeError>(is_integer(start.dtype()), "expected an integer start, but got {}", start.dtype());
+    const ir::Value given = value_as(start, int64);
+    const ir::Value first = select(given < 0, given + ir::size_value(size), given);
+    ir::check((first >= 0) & (first <= ir::size_value(size - length)), ir::Failure::index,
+              "length={} from start={} does not fit size {}", {ir::size_value(length), given, ir::size_value(size)});
+    return tensor_of(move_axis(gather(move_axis(value_of(input), axis, 0), first + ir::iota(length), 0), 0, axis));
+  });
+}
+
 Tensors split_at(const Tensor& input, const Shape& indices, int64_t dim) {
   Tensors views;
   std::optional<Size> start;
@@ -343,6 +360,7 @@ const registry::Family kViews(
                     return meshgrid(tensors, indexing.value_or("ij"));
                   }},
                  {"select(input, dim, index)", &select},
+                 {"narrow(input, dim, start, length)", &narrow_from},
                  {"narrow(input, dim, start, length)", &narrow},
                  {"slice(input, dim=0, start=None, end=None, step=1)", &slice},
                  {"diagonal(input, offset=0, dim1=0, dim2=1)", &diagonal},
@@ -354,6 +372,12 @@ const registry::Family kViews(
                  {"chunk(input, chunks, dim=0)", &chunk},
                  {"tensor_split(input, sections, dim=0)", &tensor_split},
                  {"tensor_split(input, indices, dim=0)", &split_at},
+                 {"tensor_split(input, tensor_indices_or_sections, dim=0)",
+                  [](const Tensor& input, const StrictTensor& indices, int64_t dim) {
+                    require_rank(indices, "the indices", 1);
+                    require_dtype(indices, "the indices", int64);
+                    return split_at(input, to_shape(indices.to_vector<int64_t>()), dim);
+                  }},
                  {"unbind(input, dim=0)", &unbind},
              });
 

@@ -59,5 +59,8 @@ Tensor linspace(const Tensor& start, const Tensor& end, Size steps, std::optiona
 Tensor logspace(const Tensor& start, const Tensor& end, Size steps, double base = 10, std::optional<DType> dtype = {});
 /// The `n` by `m` matrix with ones on its diagonal; square by default.
 Tensor eye(Size n, std::optional<Size> m = {}, std::optional<DType> dtype = {});
+/// The rows and the columns, [2, count], of the elements that `tril` or `triu` keeps of a `row` by `col` matrix.
+Tensor tril_indices(int64_t row, int64_t col, int64_t offset = 0, DType dtype = int64);
+Tensor triu_indices(int64_t row, int64_t col, int64_t offset = 0, DType dtype = int64);
 
 }  // namespace plait

@@ -26,7 +26,8 @@ struct Index {
 using Indices = std::vector<Index>;
 
 /// `x[0, 1:3, ..., None, rows]` is `index(x, {0, Slice{1, 3}, ellipsis, new_axis, rows})`. It is a view unless an item
-/// is a tensor. A mask sets the result's shape, so it is read: it cannot be batched, or an input of `compile`.
+/// is a tensor; outside a transform a 0-d one counts as its integer.
+/// A mask sets the result's shape, so it is read: it cannot be batched, or an input of `compile`.
 Tensor index(const Tensor& input, const Indices& indices);
 /// `input[indices] = values`, or `+=` with every repeated position counted under `accumulate`. One mask with a single
 /// value is not read, so that works under every transform.

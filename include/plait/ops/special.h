@@ -15,6 +15,10 @@ Tensor digamma(const Tensor& input);
 Tensor polygamma(int64_t n, const Tensor& input);
 /// The inverse of `erf`.
 Tensor erfinv(const Tensor& input);
+/// The regularized lower incomplete gamma function P(input, other). It has derivatives by `other` only.
+Tensor igamma(const Tensor& input, const Tensor& other);
+/// 1 - P(input, other).
+Tensor igammac(const Tensor& input, const Tensor& other);
 /// The modified Bessel function of the first kind and order 0.
 Tensor i0(const Tensor& input);
 

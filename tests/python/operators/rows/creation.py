@@ -49,6 +49,7 @@ ROWS = [
     op("linspace", 0, 10, 4, dtype=torch.int64),
     op("linspace", 0, 1j, 3),
     op("logspace", -1, 2, 4, 2.0, dtype=torch.float64),
+    *(op(name, 3, 4, offset) for name in ("tril_indices", "triu_indices") for offset in (-5, 1)),
     op("eye", 3),
     op("eye", 2, 4, dtype=torch.bool),
     invalid("to", t(2), "float32", error="TypeError: no overload"),

@@ -63,6 +63,17 @@ ROWS = [
     op("logcumsumexp", t(2, 5), 1, dtypes=FLOATS),
     op("logcumsumexp", given([-1000.0, -999.0, 1000.0, 0.0]), 0, brief=True),
     op("logcumsumexp", t(N), 0, brief=True),
+    op("quantile", t(N, 4), given([0.1, 0.55]), 1, True),
+    *(
+        op("quantile", t(N, 2), 0.35, interpolation=how, brief=True)
+        for how in ("lower", "higher", "nearest", "midpoint")
+    ),
+    op("quantile", WITH_NAN.constant(), 0.5, 1, brief=True),
+    op("nanquantile", WITH_NAN, 0.3, 1),
+    op("isin", t(N, 3).to(torch.int64), t(4).to(torch.int64), invert=True),
+    op("isin", given([1.0, 2.0, math.nan]), given([math.nan, math.nan, 1.0]), brief=True),
+    op("histc", t(N, 4).constant(), 3),
+    op("histc", t(N, 4).constant(), 4, -1, 1, brief=True),
     op("mode", given([[3.0, 1.0, 3.0, 1.0, 2.0], [0.0, 5.0, 5.0, 4.0, 5.0]]), kink=True),
     op("searchsorted", t(2, N).map(lambda x: x.sort().values), t(2, 6), dtypes=[torch.int64]),
     op("searchsorted", given([3.0, 1.0]), given([1.0, math.nan]), side="right", sorter=given([1, 0]), brief=True),
@@ -126,6 +137,9 @@ ROWS = [
     invalid("searchsorted", t(3), t(3), side="up", error="ValueError: side"),
     invalid("bucketize", t(3), t(2, 2), error="ShapeError: 1-d"),
     invalid("bincount", given([2, -1]), error="IndexError: index -1", reads_data="the largest element sets the shape"),
+    invalid("quantile", t(3), 1.5, error="ValueError: q in"),
+    invalid("quantile", t(3), 0.5, interpolation="cubic", error="ValueError: 'cubic'"),
+    invalid("histc", t(3), 0, error="ValueError: bins"),
     invalid("trace", t(3), error="ShapeError: 2-d"),
     invalid("diff", t(3), -1, error="ValueError: order"),
     invalid("topk", t(3), 4, error="ValueError: k=4"),

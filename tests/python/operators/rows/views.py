@@ -1,6 +1,6 @@
 import torch
 
-from ..table import ALL, COMPLEX, N, given, invalid, op, t
+from ..table import ALL, COMPLEX, N, given, index, invalid, op, t
 
 
 def written_through(view):
@@ -41,6 +41,8 @@ ROWS = [
     *(op("meshgrid", t(N), t(2), t(), indexing=indexing, brief=True) for indexing in ("ij", "xy")),
     op("select", t(N, 2), 0, -1),
     op("narrow", t(N, 4), 1, -3, 2),
+    op("narrow", t(N, 4), 1, index(3), 2),
+    op("tensor_split", t(5), given([1, 3]), reads_data="the indices set the shapes", brief=True),
     op("slice", t(N, 5), 1, -4, 100, 2),
     op("slice", t(N), 0, 2, 1, brief=True),
     op("diagonal", t(N, 2, N), 1, 2, 0),
@@ -106,6 +108,7 @@ ROWS = [
     invalid("select", t(2), 0, 2, error="IndexError: index 2"),
     invalid("select", t(), 0, 0, error="IndexError: 0-d"),
     invalid("narrow", t(3), 0, 2, 2, error="ShapeError: does not fit"),
+    invalid("narrow", t(3), 0, given(-4), 2, error="IndexError: start=-4"),
     invalid("slice", t(3), 0, 0, 3, -1, error="ValueError: positive step"),
     invalid("diagonal", t(2, 2), 0, 1, -1, error="ValueError: more than once"),
     invalid("as_strided", t(3), (2, 2), (2, 1), error="IndexError: beyond"),
