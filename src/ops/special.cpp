@@ -85,6 +85,12 @@ Coefficients cotangent_derivative(int64_t n) {
   return current;
 }
 
+/// At 0 the sign of the zero picks the side. Below it, as in PyTorch, `digamma` has no value.
+Value pole(int64_t n, const Value& x) {
+  const Value infinity = integer_power(-1 / x, n + 1);
+  return select(equal(x, 0), infinity, n == 0 ? kNaN : n % 2 == 0 ? -kInfinity : kInfinity);
+}
+
 Value polygamma_approximation(int64_t n, const Value& x) {
   const Value reflects = x < 0.5;
   const Value z = select(reflects, 1 - x, x);
@@ -97,11 +103,10 @@ Value polygamma_approximation(int64_t n, const Value& x) {
   const Value magnitude =
       leading + near * factorial + integer_power(r, n + 2) * polynomial(r * r, stirling_series(n + 1));
 
-  // Subtracting the nearest integer is exact, but loses the sign of a zero.
-  const Value offset = select(equal(x, 0), x, x - round(x));
+  const Value offset = x - round(x);  // It is exact, but loses the sign of a zero.
   const Value reflected = -magnitude - polynomial(1 / tan(pi * offset), cotangent_derivative(n));
   const Value y = select(reflects, reflected, n % 2 == 0 ? -magnitude : magnitude);
-  return n == 0 ? select((x < 0) & equal(offset, 0), kNaN, y) : y;
+  return select(equal(offset, 0) & reflects, pole(n, x), y);
 }
 
 Value polygamma_of(int64_t n, const Value& x) {

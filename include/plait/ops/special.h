@@ -16,6 +16,7 @@ Tensor polygamma(int64_t n, const Tensor& input);
 /// The inverse of `erf`.
 Tensor erfinv(const Tensor& input);
 /// The regularized lower incomplete gamma function P(input, other). It has derivatives by `other` only.
+/// Its error grows in proportion to `input`, and its time with the root of that.
 Tensor igamma(const Tensor& input, const Tensor& other);
 /// 1 - P(input, other).
 Tensor igammac(const Tensor& input, const Tensor& other);
