@@ -3,7 +3,9 @@
 import argparse
 import contextlib
 import io
+import multiprocessing
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -12,6 +14,7 @@ import libraries
 import numpy as np
 import onnxruntime
 import torch
+import torch.onnx._internal.exporter._compat  # Imported once, not by each process.
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map, tree_structure
 from workloads import WORKLOADS
@@ -73,10 +76,10 @@ def export_by_pytorch(name, args, path, *, through_fx):
         torch.onnx.export(module.eval(), leaves, path, dynamic_shapes=None if through_fx else (tuple(dims),))
 
 
-def measure(export, name, batches, threads):
-    """The milliseconds of a run on the last of `batches`, or what went wrong."""
+def measure(export, name, batches):
+    """The milliseconds of processor time for a run on the last of `batches`, or what went wrong."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
     with tempfile.TemporaryDirectory() as folder:
         stage = "no export"
         try:
@@ -88,38 +91,42 @@ def measure(export, name, batches, threads):
                 results = [torch.from_numpy(each) for each in session.run(None, feed)]
                 if not agrees(results, tree_leaves(function_for(name, "torch.func")(*args))):
                     return "wrong"
-        except Exception:
+        except Exception as error:
+            print(f"{name}: {stage}: {' '.join(str(error.__cause__ or error).split())[:200]}", file=sys.stderr)
             return stage
     times = []
     while len(times) < 5 or sum(times) < 0.5:
-        start = time.perf_counter()
+        start = time.process_time()
         session.run(None, feed)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return f"{1000 * statistics.median(times):.3g}"
 
 
-def compare(name, threads):
+def cell(name, column):
     full = build(name, "torch.func", 1)[1]
     batches = [arguments(name, 3), full]
-    function = function_for(name, "plait.torch")
-    yield measure(
-        lambda path: plait.torch.export_onnx(function, full, path, dynamic_dims(name, BATCH)), name, batches, threads
-    )
+    if column == "plait":
+        function = function_for(name, "plait.torch")
+        return measure(
+            lambda path: plait.torch.export_onnx(function, full, path, dynamic_dims(name, BATCH)), name, batches
+        )
     if name in LOOPS:
-        yield from ["not tried"] * 2
-        return
-    yield measure(lambda path: export_by_pytorch(name, full, path, through_fx=False), name, batches, threads)
-    yield measure(lambda path: export_by_pytorch(name, full, path, through_fx=True), name, [full], threads)
+        return "not tried"
+    through_fx = column == "make_fx"
+    return measure(lambda path: export_by_pytorch(name, full, path, through_fx=through_fx), name, batches[through_fx:])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
-    parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
+    torch.set_num_threads(1)
     print("| Workload | plait | `torch.onnx.export` | After `make_fx`, fixed batch |\n|---|--:|--:|--:|")
-    for name in options.workloads:
-        print("|", " | ".join([f"`{name}`", *compare(name, options.threads)]), "|", flush=True)
+    # A failed export can leave PyTorch in a broken state, so each gets a process of its own.
+    with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+        for name in options.workloads:
+            cells = [pool.apply(cell, (name, column)) for column in ("plait", "torch", "make_fx")]
+            print("|", " | ".join([f"`{name}`", *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":

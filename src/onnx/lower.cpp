@@ -152,12 +152,15 @@ class Lowering {
     if (x.size() == 3 && dtype == bool_) {
       return graph_.op("Or", {graph_.op("And", {x[0], x[1]}), graph_.op("And", {graph_.op("Not", {x[0]}), x[2]})});
     }
-    if (x.size() == 3 && dtype == float64 && ir::uniform_value(node.input(2))) {
-      // `Where` keeps the sign of a zero in its last operand only, and would take a `Not` as a reason to swap them
-      // back.
-      return graph_.op("Where", {graph_.op("Xor", {x[0], number(true, bool_)}), x[2], x[1]});
-    }
+    if (x.size() == 3 && dtype == float64 && !ir::uniform_value(node.input(1))) return choose_exactly(x);
     return graph_.op(elementwise_operator(node.primitive(), dtype), x);
+  }
+
+  /// ONNX Runtime's `Where` keeps the sign of a zero in its last operand only. It would undo a swap made by `Not`.
+  Name choose_exactly(const Names& x) {
+    const Name one = number(1, float64);
+    const Name otherwise = graph_.op("Xor", {x[0], number(true, bool_)});
+    return graph_.op("Mul", {graph_.op("Where", {otherwise, one, x[1]}), graph_.op("Where", {x[0], one, x[2]})});
   }
 
   Name convert(Name x, DType from, DType to) {
