@@ -35,13 +35,19 @@ Ints layout_signature(const Trace& trace, std::span<const Array> inputs) {
   return signature;
 }
 
+cpu::Program program_of(const Trace& trace) {
+  // Rebuilding a node checks its shapes again, which may hold only under the trace's guards.
+  const GuardScope scope(trace.bindings);
+  return {trace.parameters, trace.results, trace.effects, cpu::Fusion::always};
+}
+
 }  // namespace
 
 struct Compiled::State {
   State(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes)
       : trace(function, inputs, dynamic_shapes),
         layout(trace.depends_on_layout ? layout_signature(trace, ArgumentArrays(inputs).arrays()) : Ints{}),
-        program(trace.parameters, trace.results, trace.effects, cpu::Fusion::always) {}
+        program(program_of(trace)) {}
 
   /// Whether the types and the guards on sizes hold, which is what memory safety rests on.
   bool fits(std::span<const Array> inputs, Bindings& bindings) const {

@@ -5,7 +5,6 @@
 #include "core/axes.h"
 #include "core/require.h"
 #include "core/size_expression.h"
-#include "func/shapes.h"
 #include "func/trace.h"
 #include "onnx/convert.h"
 #include "tensor/recording.h"
@@ -130,12 +129,10 @@ void export_onnx(const Function& function, const Tensors& inputs, const std::str
 
   const ErrorContext context("export_onnx");
   require<ValueError>(!trace.results.empty(), "the function neither returns nor writes to a tensor");
-  Bindings bindings;
-  symbolic_types(inputs, dynamic_shapes, bindings);
-  require_implied(trace.guards, bindings);
-  const GuardScope conversion(bindings);
+  require_implied(trace.guards, trace.bindings);
+  const GuardScope conversion(trace.bindings);
   const onnx::Model model = Interface(trace, chosen).model_of(trace);
-  require_implied(conversion.guards(), bindings);
+  require_implied(conversion.guards(), trace.bindings);
   onnx::save(model, path, chosen.external_data);
 }
 

@@ -28,10 +28,9 @@ Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShape
   for (const Tensor& input : inputs) {
     if (!is_tracing() && !is_meta(input)) input.array();
   }
-  Bindings bindings;
   types = symbolic_types(inputs, dynamic_shapes, bindings);
   if (const GuardScope* outer = GuardScope::current()) bindings = join(std::move(bindings), outer->bindings());
-  const GuardScope guard_scope(std::move(bindings));
+  const GuardScope guard_scope(bindings);
   Recording recording(Recording::Purpose::compile);
   const Level level;
 

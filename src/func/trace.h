@@ -29,6 +29,8 @@ struct Trace {
   Trace(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes);
 
   ir::Types types;
+  /// The sizes that the symbols had while it was made.
+  Bindings bindings;
   /// The inputs, then the random key if `key_source` is set.
   ir::Values parameters;
   /// The outputs, then what to write to each of `written`.
