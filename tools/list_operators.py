@@ -31,9 +31,10 @@ promotion and subgradients are those of PyTorch 2.14.
 
 | Operator | In plait |
 |---|---|
-| `out=` | never resizes |
-| `view_as_real`, `view_as_complex`, `conj` and `mH` of a complex tensor | give copies |
-| `x[i]` and `narrow` at a 0-d tensor, inside a transform | give a copy, so write `x[i] = y` or `x[i] += y` |
+| `out=` | resizes only in `plait.torch`, and only a tensor made inside the transform |
+| `conj` and `mH` of a complex tensor | are views inside a transform, and copies outside |
+| `narrow` at a 0-d tensor, inside a transform | gives a copy |
+| the strides of a computed result | are row-major; inside a transform `view` takes it in any order of axes |
 | `where`, `masked_fill`, `tril`, `triu`, indexing | an element that is left out puts no NaN into a derivative |
 | `norm`, `std` and their kin, where the result is 0 | the gradient is 0, and the second derivative NaN |
 | `logsumexp` | a row that is all `-inf` has gradient 0 |

@@ -28,6 +28,9 @@ struct Route {
       return call(args, kwargs);
     } catch (const TypeError&) {
       return {};
+    } catch (const ShapeError&) {
+      if (kwargs.get("out", nb::none()).is_none()) throw;
+      return {};  // PyTorch resizes an `out`.
     }
   }
 

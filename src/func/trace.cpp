@@ -39,7 +39,8 @@ Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShape
     parameters.push_back(ir::parameter(types[i], std::string(kInputRole)));
     const ImplRef argument = make_base(parameters.back());
     argument->strides = inputs[i].is_contiguous() ? row_major_strides(types[i].shape) : inputs[i].strides();
-    if (inputs[i].impl().base().memory) argument->memory = memory_of(inputs[i].impl());
+    if (inputs[i].impl().base().memory && inputs[i].impl().is_addressable())
+      argument->memory = memory_of(inputs[i].impl());
     recording.bind(*argument, parameters.back());
     arguments.emplace_back(argument);
   }

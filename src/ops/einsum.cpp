@@ -2,6 +2,7 @@
 #include "ops/define.h"
 #include "ops/support.h"
 #include "plait/ops/products.h"
+#include "tensor/views.h"
 
 namespace plait {
 namespace {
@@ -11,13 +12,16 @@ using ir::Value;
 /// A letter's label is its code. Those of the dimensions under "..." follow, counted from the last.
 constexpr int64_t kFirstEllipsisLabel = 128;
 
+void require_equal_sizes(const Shape& shape, int64_t first, int64_t second) {
+  require<ShapeError>(shape[first] == shape[second],
+                      "dimensions {} and {} of shape {} share a subscript, but not a size", first, second, shape);
+}
+
 void take_diagonals(Factor& factor) {
   for (int64_t axis = std::ssize(factor.labels) - 1; axis > 0; --axis) {
     const int64_t first = position(factor.labels, factor.labels[axis]);
     if (first == axis) continue;
-    const Shape& shape = factor.value.shape();
-    require<ShapeError>(shape[first] == shape[axis],
-                        "dimensions {} and {} of shape {} share a subscript, but not a size", first, axis, shape);
+    require_equal_sizes(factor.value.shape(), first, axis);
     factor = {diagonal(factor.value, first, axis), omit(factor.labels, {axis})};
   }
 }
@@ -105,6 +109,22 @@ Term implicit_result(const Ints& letters) {
   return result;
 }
 
+/// What is left of `einsum` if nothing is multiplied or summed: a view.
+Tensor rearranged(Tensor x, Ints labels, const Ints& result) {
+  for (const int64_t label : result) {
+    while (std::ranges::count(labels, label) > 1) {
+      const int64_t first = position(labels, label);
+      const int64_t second = position(omit(labels, {first}), label) + 1;
+      require_equal_sizes(x.shape(), first, second);
+      x = view::diagonal(x, 0, first, second);
+      labels = join(omit(labels, {first, second}), {label});
+    }
+  }
+  Ints order;
+  for (const int64_t label : result) order.push_back(position(labels, label));
+  return view::transpose(x, order);
+}
+
 }  // namespace
 
 Value sum_of_products(std::vector<Factor> factors, const Ints& result) {
@@ -156,7 +176,12 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
       require<ValueError>(std::ranges::count(result.letters, letter) == 1,
                           "the result of '{}' repeats the subscript {}", equation, static_cast<char>(letter));
     }
-    return convert(sum_of_products(std::move(factors), result.labels(most_hidden)), dtype);
+    const Ints kept = result.labels(most_hidden);
+    const auto is_kept = [&](int64_t label) { return contains(kept, label); };
+    if (factors.size() == 1 && std::ranges::all_of(factors[0].labels, is_kept)) {
+      return rearranged(operands[0], factors[0].labels, kept);
+    }
+    return tensor_of(convert(sum_of_products(std::move(factors), kept), dtype));
   });
 }
 

@@ -85,6 +85,10 @@ Tensor from_parts(std::string_view name, const Tensor& first, const Tensor& seco
   });
 }
 
+Tensor conj_physical(const Tensor& input) {
+  return is_complex(input.dtype()) ? fractional("conj_physical", input, ir::conj) : input;
+}
+
 }  // namespace
 
 Tensor sqrt(const Tensor& input) { return fractional("sqrt", input, ir::sqrt); }
@@ -218,7 +222,9 @@ Tensor imag(const Tensor& input) {
   return view::imag(input);
 }
 
-Tensor conj(const Tensor& input) { return is_complex(input.dtype()) ? fractional("conj", input, ir::conj) : input; }
+Tensor conj(const Tensor& input) {
+  return is_complex(input.dtype()) && is_tracing() ? view::conj(input) : conj_physical(input);
+}
 
 Tensor angle(const Tensor& input) {
   return operation("angle", [&] {
@@ -238,23 +244,18 @@ Tensor polar(const Tensor& abs, const Tensor& angle) {
 }
 
 Tensor view_as_real(const Tensor& input) {
-  return operation("view_as_real", [&] {
-    require<TypeError>(is_complex(input.dtype()), "expected input to be complex, but it is {}", input.dtype());
-    const Value z = keep_dims(value_of(input), {input.dim()});
-    return ir::concat({real(z), imag(z)}, input.dim());
-  });
+  const ErrorContext context("view_as_real");
+  require<TypeError>(is_complex(input.dtype()), "expected input to be complex, but it is {}", input.dtype());
+  return view::as_real(input);
 }
 
 Tensor view_as_complex(const Tensor& input) {
-  return operation("view_as_complex", [&] {
-    require_floating(input);
-    require<ShapeError>(input.dim() > 0 && input.size(-1) == 2,
-                        "expected a last dimension of size 2, but the shape is {}", input.shape());
-    const int64_t last = input.dim() - 1;
-    const Value pairs = value_of(input);
-    const Value re = slice_axis(pairs, last, 0, 1);
-    return reshape(complex(re, slice_axis(pairs, last, 1, 1)), omit(input.shape(), {last}));
-  });
+  const ErrorContext context("view_as_complex");
+  require_floating(input);
+  require<ShapeError>(input.dim() > 0 && input.size(-1) == 2,
+                      "expected a last dimension of size 2, but the shape is {}", input.shape());
+  if (std::optional<Tensor> viewed = view::as_complex(input)) return *std::move(viewed);
+  return *view::as_complex(to(input, compute_dtype(input.dtype()), /*copy=*/true));
 }
 
 namespace {
@@ -312,7 +313,7 @@ const registry::Family kMath("Mathematical functions", {
                                                            {"real(input)", &real},
                                                            {"imag(input)", &imag},
                                                            {"conj(input)", &conj},
-                                                           {"conj_physical(input)", &conj, kInPlace},
+                                                           {"conj_physical(input)", &conj_physical, kInPlace},
                                                            {"angle(input)", &angle},
                                                            {"complex(real, imag)", &complex},
                                                            {"polar(abs, angle)", &polar},

@@ -6,6 +6,7 @@
 
 #include "ops/define.h"
 #include "ops/support.h"
+#include "plait/ops/conversion.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/views.h"
 #include "tensor/random.h"
@@ -155,7 +156,7 @@ Tensor drop_channels(const Tensor& input, double p, bool training) {
 void manual_seed(uint64_t seed) { seed_keys(seed); }
 
 Tensor rand(const Shape& size, std::optional<DType> dtype) {
-  return operation("rand", [&] { return uniform_between(size, dtype.value_or(float32), 0, 1); });
+  return operation("rand", [&] { return uniform_between(size, dtype.value_or(default_dtype()), 0, 1); });
 }
 
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype) {
@@ -164,7 +165,7 @@ Tensor rand_like(const Tensor& input, std::optional<DType> dtype) {
 
 Tensor randn(const Shape& size, std::optional<DType> dtype) {
   return operation("randn", [&] {
-    const DType wanted = require_inexact_draw(dtype.value_or(float32));
+    const DType wanted = require_inexact_draw(dtype.value_or(default_dtype()));
     return ir::convert(standard_normal(size, wanted), wanted);
   });
 }

@@ -114,6 +114,7 @@ class Rows {
     layout_.insert(layout_.begin() + common.value_or(0), own.begin(), own.end());
   }
 
+  const Ints& axes() const { return axes_; }
   Shape result_shape() const { return pick(join(index_.shape(), omit(shape_, axes_)), layout_); }
 
   Value read(const Value& base) const { return transpose(gather(table(base), index_, 0), layout_); }
@@ -183,6 +184,16 @@ Tensor index(const Tensor& input, const Indices& indices) {
   const ErrorContext context("index");
   const Subscript subscript(input, indices);
   if (subscript.pickers.empty()) return subscript.base;
+  const auto picks_one = [](const auto& picker) {
+    const auto& [tensor, axis] = picker;
+    return tensor.dim() == 0 && !is_mask(tensor);
+  };
+  if (is_tracing() && std::ranges::all_of(subscript.pickers, picks_one)) {
+    const Rows rows(subscript);
+    return view::entry(
+        subscript.base, rows.axes(), [rows](const Value& base) { return rows.read(base); },
+        [rows](const Value& base, const Value& part) { return rows.written(base, part, Combiner::replace); });
+  }
   return operation("index", [&] { return Rows(subscript).read(value_of(subscript.base)); });
 }
 

@@ -63,7 +63,9 @@ Tensor reshape(const Tensor& input, const Shape& shape) {
 
 Tensor reshape_view(const Tensor& input, const Shape& size) {
   const ErrorContext context("view");
-  std::optional<Tensor> viewed = view::reshape(input, inferred(size, input.numel()));
+  const Shape sizes = inferred(size, input.numel());
+  std::optional<Tensor> viewed = view::reshape(input, sizes);
+  if (!viewed) viewed = view::reshape_computed(input, sizes);
   if (!viewed) {
     fail<ShapeError>("a tensor of shape {} and strides {} cannot be viewed as {}; use reshape", input.shape(),
                      input.strides(), size);

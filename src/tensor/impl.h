@@ -45,7 +45,11 @@ struct View {
   std::function<ir::Value(const ir::Value& parent)> read;
   /// `parent`, with the elements that the view shows replaced by `part`.
   std::function<ir::Value(const ir::Value& parent, const ir::Value& part)> write;
+  /// False if its layout is nominal: no strides find its elements among the parent's.
+  bool is_strided = true;
 
+  /// Whether it is strided, and so is every view between it and the base.
+  bool is_addressable = true;
   ImplRef parent;
   ImplRef base;
   /// The view's elements while the base's contents have the id `cached_for`.
@@ -85,6 +89,8 @@ struct Tensor::Impl : std::enable_shared_from_this<Impl> {
   int64_t made_at = 0;
 
   Impl& base() { return view ? *view->base : *this; }
+  /// Whether its layout finds its elements in the base's memory.
+  bool is_addressable() const { return !view || view->is_addressable; }
   /// Gives `elements`, which are row-major, to a base that had only a value.
   void adopt(Array elements);
 };
@@ -94,7 +100,7 @@ Shape row_major_strides(const Shape& shape);
 /// A base that holds `value`, whatever the grad mode is.
 ImplRef make_base(ir::Value value);
 
-/// The memory of a tensor whose base has memory.
+/// The memory of an addressable tensor whose base has memory.
 Array memory_of(Tensor::Impl& tensor);
 
 /// Makes later reads of `tensor`, up to its next write, give `value`, which has the same elements.

@@ -34,6 +34,17 @@ bool has_symbolic_size(const ir::Node* node) {
          });
 }
 
+/// Makes bases of the views among `tensors` that could not share their base's memory.
+void copy_unaddressable(std::vector<ImplRef> tensors) {
+  std::erase_if(tensors, [](const ImplRef& tensor) { return tensor->is_addressable(); });
+  for (const ImplRef& tensor : tensors) tensor->contents.value = value_of(Tensor(tensor));
+  for (const ImplRef& tensor : tensors) {
+    tensor->view.reset();
+    tensor->strides.clear();
+    tensor->offset = 0;
+  }
+}
+
 }  // namespace
 
 ir::Values at_present_sizes(const ir::Values& values) {
@@ -58,7 +69,7 @@ Recording::Pause::~Pause() { current_recording = hidden_; }
 void Recording::add(Tensor::Impl& tensor) {
   tensor.recording = id_;
   tensor.made_at = clock_;
-  if (is_tracing() && !tensor.view) made_.push_back(tensor.weak_from_this());
+  if (is_tracing() && (!tensor.view || !tensor.is_addressable())) made_.push_back(tensor.weak_from_this());
 }
 
 void Recording::bind(Tensor::Impl& base, ir::Value value) {
@@ -233,6 +244,8 @@ void Recording::finish(const Tensors& results) {
   for (const auto& weak : std::exchange(escapees_, {})) {
     if (const std::shared_ptr<Escapee> escapee = weak.lock()) escapee->escape();
   }
+
+  copy_unaddressable(survivors());
 
   std::vector<ImplRef> bases;
   ir::Values values;

@@ -96,8 +96,10 @@ Array Tensor::array() const {
   }
   Impl& base = self.base();
   if (Recording* recording = Recording::current()) {
-    return recording->is_in_memory(base) ? memory_of(self) : recording->evaluate(value_of(*this));
+    return self.is_addressable() && recording->is_in_memory(base) ? memory_of(self)
+                                                                  : recording->evaluate(value_of(*this));
   }
+  if (!self.is_addressable()) return Recording().evaluate(value_of(*this));
   if (!base.memory) base.adopt(Recording().evaluate(base.contents.value));
   return memory_of(self);
 }

@@ -6,6 +6,7 @@
 #include "primitives/builder.h"
 #include "tensor/contents.h"
 #include "tensor/operation.h"
+#include "tensor/overlap.h"
 #include "tensor/recording.h"
 #include "transforms/custom_call.h"
 
@@ -37,6 +38,7 @@ ImplRef make_impl(Layout layout) {
 Tensor chain(const Tensor& x, Layout layout, View view) {
   view.parent = x.impl().number ? make_base(value_of(x)) : x.impl().shared_from_this();
   view.base = view.parent->base().shared_from_this();
+  view.is_addressable = view.is_strided && view.parent->is_addressable();
   const ImplRef impl = make_impl(std::move(layout));
   impl->view = std::make_unique<View>(std::move(view));
   if (Recording* recording = Recording::current()) recording->add(*impl);
@@ -50,7 +52,7 @@ Tensor derive(const Tensor& x, Layout layout, const Describe& describe) {
                       kMaxRank, layout.shape.size());
   const Tensor::Impl& base = x.impl().base();
   const bool tracing = is_tracing();
-  if (!tracing && base.memory) {
+  if (!tracing && base.memory && x.impl().is_addressable()) {
     const Size bytes = layout.offset * itemsize(layout.dtype) - base.offset * itemsize(base.type.dtype);
     Array memory{{base.memory->data, base.memory->data.get() + bytes.value()},
                  layout.dtype,
@@ -83,6 +85,19 @@ View reshaping(const Shape& shape) {
   return {movement, [shape](const Value& parent) { return ir::reshape(parent, shape); },
           [](const Value& parent, const Value& part) { return ir::reshape(part, parent.shape()); }};
 }
+
+Value split_parts(const Value& z) {
+  const Value column = ir::reshape(z, join(z.shape(), {1}));
+  return ir::concat({ir::real(column), ir::imag(column)}, z.rank());
+}
+
+/// One of the two entries along the last axis.
+Value entry_of(const Value& pairs, int64_t which) {
+  const int64_t last = pairs.rank() - 1;
+  return ir::reshape(ir::slice_axis(pairs, last, which, 1), omit(pairs.shape(), {last}));
+}
+
+Value join_parts(const Value& pairs) { return ir::complex(entry_of(pairs, 0), entry_of(pairs, 1)); }
 
 /// The strides under which `shape` reads the elements of `x` in row-major order, if there are any.
 std::optional<Shape> strides_for(const Tensor& x, const Shape& shape) {
@@ -222,7 +237,10 @@ Tensor windows(const Tensor& x, int64_t axis, Size size, int64_t step) {
 Tensor strided(const Tensor& x, const Ints& shape, const Ints& strides, int64_t offset) {
   // Going past a detachment would bring back the derivatives that it hides.
   ImplRef root = x.impl().shared_from_this();
-  while (root->view && (root->view->kind == movement || root->view->kind == repetition)) root = root->view->parent;
+  while (root->view && root->view->is_strided && root->type.dtype == root->view->parent->type.dtype &&
+         (root->view->kind == movement || root->view->kind == repetition)) {
+    root = root->view->parent;
+  }
   const Tensor whole(root);
   const Tensor in_order = transpose(whole, by_falling_stride(to_ints(whole.strides())));
   const int64_t count = whole.numel().value();
@@ -257,6 +275,60 @@ Tensor strided(const Tensor& x, const Ints& shape, const Ints& strides, int64_t 
 
 Tensor real(const Tensor& z) { return part_of(z, false); }
 Tensor imag(const Tensor& z) { return part_of(z, true); }
+
+// A movement also carries the bool mask of what was written.
+
+Tensor as_real(const Tensor& z) {
+  Layout layout{real_dtype(z.dtype()), join(z.shape(), {2}), z.strides(), z.storage_offset() * 2};
+  for (Size& stride : layout.strides) stride *= 2;
+  layout.strides.emplace_back(1);
+  return derive(z, std::move(layout), [] {
+    return View{movement, &split_parts, [](const Value&, const Value& part) {
+                  return part.dtype() == bool_ ? entry_of(part, 0) | entry_of(part, 1) : join_parts(part);
+                }};
+  });
+}
+
+std::optional<Tensor> as_complex(const Tensor& pairs) {
+  const int64_t last = pairs.dim() - 1;
+  const Shape strides = pairs.strides();
+  Layout layout{complex_dtype(pairs.dtype()), omit(pairs.shape(), {last}), {}, pairs.storage_offset() / 2};
+  if (real_dtype(layout.dtype) != pairs.dtype() || strides[last] != 1 || layout.offset * 2 != pairs.storage_offset())
+    return std::nullopt;
+  for (int64_t axis = 0; axis < last; ++axis) {
+    layout.strides.push_back(strides[axis] / 2);
+    if (layout.strides[axis] * 2 != strides[axis] && layout.shape[axis] != 1) return std::nullopt;
+  }
+  return derive(pairs, std::move(layout), [&] {
+    return View{movement, &join_parts, [last](const Value& parent, const Value& part) {
+                  return part.dtype() == bool_ ? ir::broadcast(part, parent.shape(), range(last)) : split_parts(part);
+                }};
+  });
+}
+
+Tensor conj(const Tensor& z) {
+  return derive(z, layout_of(z), [] {
+    return View{elementwise, [](const Value& parent) { return ir::conj(parent); },
+                [](const Value&, const Value& part) { return ir::conj(part); }, /*is_strided=*/false};
+  });
+}
+
+Tensor entry(const Tensor& x, const Ints& axes, Reader read, Writer write) {
+  return derive(x, {x.dtype(), omit(x.shape(), axes), omit(x.strides(), axes), x.storage_offset()},
+                [&] { return View{movement, std::move(read), std::move(write), /*is_strided=*/false}; });
+}
+
+std::optional<Tensor> reshape_computed(const Tensor& x, const Shape& shape) {
+  const Tensor::Impl& base = x.impl().base();
+  const bool is_computed = is_tracing() && base.recording == Recording::current()->id() && !base.memory && !base.link &&
+                           base.strides.empty() && !base.contents.value.node().is(ir::kParameter);
+  if (!is_computed || may_repeat(x.shape(), x.strides())) return std::nullopt;
+  return derive(x, {x.dtype(), shape, row_major_strides(shape), x.storage_offset()}, [&] {
+    View view = reshaping(shape);
+    view.is_strided = false;
+    return view;
+  });
+}
 
 Tensor detach(const Tensor& x) {
   return derive(x, layout_of(x), [] { return View{detachment, &ir::detach, &keep_derivatives}; });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "ir/value.h"
@@ -27,8 +28,24 @@ Tensor strided(const Tensor& x, const Ints& shape, const Ints& strides, int64_t 
 /// The parts of a complex tensor.
 Tensor real(const Tensor& z);
 Tensor imag(const Tensor& z);
+/// Both parts, along a new last axis.
+Tensor as_real(const Tensor& z);
+/// The inverse of `as_real`. Nothing if the pairs do not lie as complex numbers do.
+std::optional<Tensor> as_complex(const Tensor& pairs);
 /// The same elements, without their derivatives.
 Tensor detach(const Tensor& x);
+
+// No strides describe the next three, so they exist only inside a transform. One that leaves it becomes a copy.
+
+using Reader = std::function<ir::Value(const ir::Value& parent)>;
+using Writer = std::function<ir::Value(const ir::Value& parent, const ir::Value& part)>;
+
+Tensor conj(const Tensor& z);
+/// One entry along each of `axes`, at a computed position that `read` and `write` know.
+Tensor entry(const Tensor& x, const Ints& axes, Reader read, Writer write);
+/// As `reshape`, whatever the strides, for elements that this transform computed: those are row-major here, where
+/// PyTorch's often follow their inputs. Nothing for other tensors.
+std::optional<Tensor> reshape_computed(const Tensor& x, const Shape& shape);
 
 /// Replaces the elements of `target` with `value`, of the same type; every alias sees it. Call it inside an
 /// `operation`. Throws if several of `target`'s elements share one location.

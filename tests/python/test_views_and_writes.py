@@ -145,3 +145,84 @@ def test_grad(seed):
 
     buffer = case.buffers[0]
     torch.testing.assert_close(func.grad(loss)(buffer), torch.autograd.functional.jacobian(loss, buffer))
+
+
+def through_complex_pairs(x):
+    z = torch.view_as_complex(x)
+    z[0] *= 1j
+    torch.view_as_real(z * 1)[0] = 5
+    torch.view_as_real(z.expand(2, 2))[1, 1, 0] = 3
+    return z.imag
+
+
+def through_einsum(x):
+    torch.einsum("ii->i", x).mul_(3)
+    torch.einsum("ij->ji", x)[0] += x[1].sin()
+    return x * 1
+
+
+def into_an_empty_out(x):
+    total, values, indices = torch.empty(0), torch.empty(0), torch.empty(0, dtype=torch.long)
+    torch.add(x, 1, out=total)
+    torch.max(x, 0, out=(values, indices))
+    return total * values + indices
+
+
+def through_the_layout_of_a_result(x):
+    y = x.T * 2
+    y.T.view(-1)[1:].relu_()
+    return y
+
+
+def through_a_conjugate(x):
+    z = torch.complex(x, x.T)
+    conjugate = z.conj()
+    conjugate[0] += 1j
+    z[1] *= 2j
+    return z + 2 * conjugate
+
+
+def at_a_computed_index(x):
+    i = x[0].abs().argmax()
+    row = x[i]
+    x[i][0] = 7
+    x[:, 1 - i] += 1
+    return row * 1
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        through_complex_pairs,
+        through_einsum,
+        into_an_empty_out,
+        through_the_layout_of_a_result,
+        through_a_conjugate,
+        at_a_computed_index,
+    ],
+)
+def test_rarer_views_and_targets_behave_as_in_pytorch(write):
+    xs = torch.arange(-5.0, 7).view(3, 2, 2)
+    expected = xs.clone()
+    results = torch.stack([write(x) for x in expected])
+    for transformed in (func.vmap(write), func.compile(func.vmap(write))):
+        given = xs.clone()
+        torch.testing.assert_close((transformed(given), given), (results, expected))
+
+
+def test_a_view_without_strides_leaves_its_transform_as_a_copy():
+    z, kept = torch.tensor([[1j, 2], [3, 4j]]), []
+
+    def views(z, i):
+        kept.append(z.conj()[1])
+        return z.mH[1:], z[i][1:], (z.T * 2).T.view(-1)[1:]
+
+    got = func.functionalize(views)(z, torch.tensor(1))
+    torch.testing.assert_close(got, views(z, torch.tensor(1)))
+    torch.testing.assert_close(kept[0] + 0, kept[1])
+
+
+def test_a_write_to_a_conjugated_argument_is_refused():
+    z = torch.full((2, 2), 1 + 2j)
+    with pytest.raises(plait.NotImplementedError, match="conjugated"):
+        func.vmap(torch.Tensor.zero_)(z.conj())

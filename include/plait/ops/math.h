@@ -80,9 +80,9 @@ Tensor angle(const Tensor& input);
 Tensor complex(const Tensor& real, const Tensor& imag);
 /// abs * exp(i angle).
 Tensor polar(const Tensor& abs, const Tensor& angle);
-/// A copy with a last dimension of size 2 that holds the real and the imaginary part.
+/// A view with a last dimension of size 2 that holds the real and the imaginary part.
 Tensor view_as_real(const Tensor& input);
-/// The inverse of `view_as_real`; a copy too.
+/// The inverse of `view_as_real`. A copy if the pairs do not lie as complex numbers do.
 Tensor view_as_complex(const Tensor& input);
 
 }  // namespace plait

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 import plait
-from plait import _core
+from plait import _core, errors
 from plait._core import Tensor, Tree, flatten
 from plait._grad_mode import grad_mode
 from plait._transforms import Function
@@ -80,6 +80,15 @@ def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     return structure.unflatten(link.after(session.sources, inputs, values))
 
 
+def _require_writable(sources: list[torch.Tensor]) -> None:
+    with torch._C.DisableTorchFunction():
+        if any(source.is_conj() or source.is_neg() for source in sources):
+            raise errors.NotImplementedError(
+                "a transform reads a conjugated or negated view through a copy, and cannot write to it; "
+                "call resolve_conj() and resolve_neg() first"
+            )
+
+
 class Link:
     """What PyTorch's autograd has to learn of one recorded call: its derivatives, and the tensors that it writes to.
 
@@ -89,6 +98,7 @@ class Link:
     def __init__(self, session: Session, outputs: list[Tensor], prepare: Callable[[Function], Function]) -> None:
         self.count = len(outputs)
         self.written = session.written()
+        _require_writable([session.sources[position] for position in self.written])
         self.differentiable: list[int] = []
         if not (tracked := session.tracked()):
             return

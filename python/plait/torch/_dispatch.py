@@ -170,6 +170,9 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
             result = route(args, kwargs)
         except errors.TypeError:
             pass  # PyTorch may take arguments that the registry does not. If not, it raises an error of its own.
+        except errors.ShapeError:
+            if _with_out(operator) is None:  # That one resizes its targets.
+                raise
         else:
             if len(operator._schema.returns) < 2 or isinstance(result, tuple):
                 return result if operator._schema.returns else None

@@ -259,3 +259,8 @@ def test_rearrange(pattern, lengths):
     for wrong in ("a b -> b a", "a b c -> a b", "a (b c -> a b c", "a (b c) d -> a b c d"):
         with pytest.raises(ValueError, match="rearrange"):
             func.rearrange(x, wrong)
+
+
+@pytest.mark.parametrize("draw", [torch.rand, torch.randn])
+def test_draws_have_the_default_dtype(draw, finish):
+    assert finish(func.vmap(lambda _: draw(2), randomness="different"))(torch.ones(3)).dtype == torch.float64
