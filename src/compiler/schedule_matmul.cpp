@@ -80,7 +80,8 @@ double kernel_cycles(const Matmul& matmul, int64_t lanes) {
   int64_t left = extent(matmul.columns);
   for (int64_t panel : matmul.panels) {
     const double setup = 12 + static_cast<double>(matmul.strip * (1 + ceil_div(panel, lanes)));
-    strip_cycles += static_cast<double>(left / panel) * (setup + depth * step_cycles(matmul.strip, panel, lanes));
+    const int64_t whole_panels = left / panel;
+    strip_cycles += static_cast<double>(whole_panels) * (setup + depth * step_cycles(matmul.strip, panel, lanes));
     left %= panel;
   }
   const auto strips = static_cast<double>(ceil_div(extent(matmul.rows), matmul.strip));

@@ -11,7 +11,7 @@ namespace plait {
 namespace {
 
 template <typename T>
-const T* intern(T item) {
+const T* intern(T item) {  // NOLINT(performance-unnecessary-value-param): it is moved into the table.
   static auto& table = *new std::unordered_map<Hash, T, Hash::Hasher>;
   std::scoped_lock lock(fork_safe_mutex<T>());
   Hash hash = item.hash;

@@ -13,7 +13,7 @@ namespace {
 using ir::Value;
 using NestedItems = std::vector<NestedList>;
 
-const Shape& checked_shape(const Shape& shape) {
+Shape checked_shape(Shape shape) {
   for (Size size : shape) require<ShapeError>(size >= 0, "the shape {} has a negative size", shape);
   return shape;
 }

@@ -35,8 +35,9 @@ std::string_view without_ends(std::string_view source) { return source.substr(1,
 
 template <typename T>
 bool parse_number(std::string_view source, T& number) {
-  const char* end = source.data() + source.size();
-  return std::from_chars(source.data(), end, number).ptr == end;
+  const char* begin = std::to_address(source.begin());
+  const char* end = std::to_address(source.end());
+  return std::from_chars(begin, end, number).ptr == end;
 }
 
 Argument parse_default(std::string_view source) {

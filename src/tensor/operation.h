@@ -52,7 +52,7 @@ class Transaction {
 
 namespace detail {
 inline Tensors tensors_in(const Tensor& tensor) { return {tensor}; }
-inline const Tensors& tensors_in(const Tensors& tensors) { return tensors; }
+inline Tensors tensors_in(const Tensors& tensors) { return tensors; }
 template <typename... Ts>
 Tensors tensors_in(const std::tuple<Ts...>& tensors) {
   return std::apply([](const auto&... each) { return Tensors{each...}; }, tensors);

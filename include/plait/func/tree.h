@@ -122,7 +122,7 @@ bool same_structure(const T& a, const T& b) {
 
 /// `tree` with each leaf replaced by the tree that `next` gives. A struct that cannot hold those becomes a tuple.
 template <typename T, typename Next>
-auto graft(T tree, const Next& next) {
+auto graft(T tree, const Next& next) {  // NOLINT(performance-unnecessary-value-param): some kinds of tree are changed.
   if constexpr (Leaf<T>) {
     return next();
   } else if constexpr (Constant<T>) {

@@ -63,12 +63,14 @@ void cumulate_as(const Array& input, const Array& output, int64_t axis, Combine 
       const T* from = input.as<T>() + item / blocks * length * inner + column;
       T* to = output.as<T>() + (from - input.as<T>());
       if (inner == 1) {
+        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
         auto running = static_cast<Running>(to[0] = from[0]);
         for (int64_t i = 1; i < length; ++i) to[i] = static_cast<T>(running = combine(running, Running(from[i])));
         continue;
       }
       const int64_t columns = std::min(kColumns, inner - column);
       std::array<Running, kColumns> running;
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse)
       for (int64_t j = 0; j < columns; ++j) running[j] = static_cast<Running>(to[j] = from[j]);
       for (int64_t row = inner; row < length * inner; row += inner) {
         for (int64_t j = 0; j < columns; ++j) {

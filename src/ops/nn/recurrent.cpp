@@ -249,7 +249,7 @@ template <Kind kind, typename State>
 Tensors packed(const Tensor& data, const Tensor& batch_sizes, const State& hx, const Tensors& params, bool has_biases,
                int64_t num_layers, double dropout, bool train, bool bidirectional) {
   return operation("recurrent layers", [&] {
-    const Tensors state{hx};
+    const Tensors state{hx};  // NOLINT(performance-unnecessary-copy-initialization): `hx` may be one tensor.
     require_rank(data, "data", 2);
     require<ValueError>(!state.empty(), "expected hx to hold two tensors, but got none");
     const nn::Packing packing(batch_sizes, state[0].size(1), data.size(0));

@@ -29,7 +29,8 @@ double Editor::count(Values values, int change) {
   while (!values.empty()) {
     const Value x = std::move(values.back());
     values.pop_back();
-    if ((uses_[x.node().id()] += change) != (change > 0 ? 1 : 0)) continue;
+    const auto uses = uses_[x.node().id()] += change;
+    if (uses != (change > 0 ? 1 : 0)) continue;
     if (const auto found = replacements_.find(x.id()); found != replacements_.end()) {
       values.push_back(found->second);
     } else {

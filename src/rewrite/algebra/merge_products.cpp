@@ -65,8 +65,10 @@ std::vector<Product> share_operands(const std::vector<Product>& products, int64_
   };
   for (Product product : products) {
     auto found = seen.find(key(product.a, product.b));
-    if (found == seen.end() && (found = seen.find(key(product.b, product.a))) != seen.end())
-      std::swap(product.a, product.b);
+    if (found == seen.end()) {
+      found = seen.find(key(product.b, product.a));
+      if (found != seen.end()) std::swap(product.a, product.b);
+    }
     if (found != seen.end()) {
       Product& earlier = merged[found->second.first];
       const Indexed& shared = found->second.second ? earlier.a : earlier.b;
