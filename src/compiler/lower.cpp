@@ -49,7 +49,11 @@ class Lowering {
         hoister_(hoister),
         uses_(ir::count_uses(graph)),
         layouts_(builder.options().specialize ? LayoutCosts(graph, result_costs, builder.machine()) : LayoutCosts()),
-        targets_(graph, uses_, targets, layouts_, builder) {}
+        targets_(graph, uses_, targets, layouts_, builder) {
+    for (const Node* node : graph.nodes()) {
+      if (node->is(ir::kUpdateSlice) || node->is(ir::kScatter)) updated_.insert(node->input(0).id());
+    }
+  }
 
   std::vector<View> run(const std::vector<View>& arguments, const std::vector<Target>& targets) {
     for (size_t i = 0; i < arguments.size(); ++i) define(graph_.parameters()[i], arguments[i]);
@@ -172,6 +176,7 @@ class Lowering {
     if (node.is(ir::kIota))
       return {{.source = View::Source::position, .dtype = int64, .shape = shape_of(result), .strides = {1}}};
     if (node.is(ir::kCapture)) return {builder_.constant(ir::captured_array(node))};
+    if (reads_little_of_an_updated_base(node)) return {set_aside(view(node, inputs[0]))};
     if (is_view(node)) return {view(node, inputs[0])};
     if (node.is(ir::kContract)) return {contract(node, inputs)};
     if (node.is(ir::kConcat)) return {concat(node, inputs)};
@@ -195,6 +200,21 @@ class Lowering {
     if (!unshaped) return *view_through(node, builder_.contiguous(input));
     builder_.copy({*unshaped}, input);
     return target->view;
+  }
+
+  /// As a view, such a slice would keep the update from being made in place.
+  bool reads_little_of_an_updated_base(const Node& node) const {
+    constexpr int64_t kLeastRatio = 16;
+    return node.is(ir::kSlice) && updated_.contains(node.input(0).id()) &&
+           kLeastRatio * product(shape_of(node.output())) <= product(shape_of(node.input(0)));
+  }
+
+  /// `part`, apart from the temporary that it lies in.
+  View set_aside(const View& part) {
+    if (part.source != View::Source::memory || builder_.buffer(part).kind != Buffer::Kind::temporary) return part;
+    const View aside = builder_.allocate(part.dtype, part.shape, memory_order({&part.strides}, std::ssize(part.shape)));
+    builder_.copy({aside}, part);
+    return aside;
   }
 
   View contract(const Node& node, const std::vector<View>& inputs) {
@@ -337,6 +357,8 @@ class Lowering {
   ir::ValueMap<View> views_;
   /// For each buffer, how many uses of the values in it have not been lowered yet.
   std::unordered_map<int, int> pending_reads_;
+  /// The values that an update or a scatter starts from.
+  std::unordered_set<int64_t> updated_;
 };
 
 }  // namespace

@@ -123,11 +123,12 @@ constinit const Primitive kUpdateSlice{
         [](const Node& node, const Tangents& ct, const Flags& linear) {
           const Shape& extent = node.input(1).shape();
           Tangents cotangents(2);
+          // The read comes first, so that the write can be made in place.
+          if (linear[1]) cotangents[1] = slice(ct[0], node[attr::starts], extent, node[attr::steps]);
           if (linear[0]) {
             cotangents[0] =
                 update_slice(ct[0], node.input(0).shape(), {}, extent, node[attr::starts], node[attr::steps]);
           }
-          if (linear[1]) cotangents[1] = slice(ct[0], node[attr::starts], extent, node[attr::steps]);
           return cotangents;
         },
     .batch = [](const Node& node, const Values& inputs, const Flags& batched, Size size) -> Values {

@@ -226,3 +226,19 @@ def test_a_write_to_a_conjugated_argument_is_refused():
     z = torch.full((2, 2), 1 + 2j)
     with pytest.raises(plait.NotImplementedError, match="conjugated"):
         func.vmap(torch.Tensor.zero_)(z.conj())
+
+
+@pytest.mark.parametrize("reads_earlier_writes", [False, True])
+def test_the_gradient_of_element_writes_makes_a_few_passes_over_the_tensor(reads_earlier_writes):
+    def fill(xp, x):
+        out = x.clone() if reads_earlier_writes else xp.zeros_like(x)
+        for i in range(1, 100):
+            out[i] = (out if reads_earlier_writes else x)[i - 1].clone().sin() + x[i]
+        return (out * out).sum()
+
+    x = torch.linspace(0, 1, 5000, dtype=torch.float64)
+    gradient = plait.compile(plait.grad(lambda x: fill(plait, x)))
+    assert plait.explain(gradient, x.numpy()).count("loop [5000]") < 15
+    torch.testing.assert_close(
+        torch.from_dlpack(gradient(x.numpy())), torch.autograd.grad(fill(torch, x.requires_grad_()), x)[0]
+    )

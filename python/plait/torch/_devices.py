@@ -8,7 +8,7 @@ import torch
 from plait import _core, errors
 from plait._core import Graph, Tensor
 from plait.torch._fx import to_module, with_inductor
-from plait.torch._modes import draw_key
+from plait.torch._modes import _C, draw_key
 from plait.torch._session import Session
 from plait.torch._traced import PLAIN
 
@@ -33,7 +33,7 @@ class Handover:
         self.require_separate(sources)
         key = [torch.tensor(draw_key())] if self.takes_key else []
         inputs = [x.detach().to(self.device) for x in (*sources, *map(PLAIN.from_tensor, self.constants), *key)]
-        with torch._C._DisableAutocast():
+        with _C._DisableAutocast():
             results = _module(self.graph, self.device, self.is_compiled)(*inputs)
         with torch.no_grad():
             for position, value in zip(self.written, results[self.count :], strict=True):
@@ -43,7 +43,7 @@ class Handover:
     def require_separate(self, sources: Sequence[torch.Tensor]) -> None:
         """The engine sees how tensors overlap only in the CPU's memory."""
         for target in (sources[position] for position in self.written):
-            if not target.is_cpu and sum(torch._C._is_alias_of(target, source) for source in sources) > 1:
+            if not target.is_cpu and sum(_C._is_alias_of(target, source) for source in sources) > 1:
                 raise errors.NotImplementedError(
                     f"the function writes to a tensor on {target.device} that shares its memory with another that it "
                     "uses; pass a copy of one"

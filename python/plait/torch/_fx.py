@@ -156,6 +156,6 @@ def with_inductor(module: fx.GraphModule) -> fx.GraphModule:
     for step in module.children():
         if isinstance(step, ControlFlow):
             with_inductor(step.body)
-        step.forward = torch.compiler.disable(step.forward)  # type: ignore[method-assign]
+        step.forward = torch.compiler.disable(step.forward)
     module.compile(dynamic=False)
     return module

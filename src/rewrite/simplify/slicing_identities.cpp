@@ -193,7 +193,9 @@ Value add_update(const Node& node, int term) {
   const Indexed padded = peel(in_order(node.input(term)));
   const Node& update = padded.value.node();
   const bool is_whole = padded.value.rank() == node.output().rank();
-  if (!is_whole || !update.is(kUpdateSlice) || !update.input(0).is(kZeros)) return {};
+  if (!is_whole || !update.is(kUpdateSlice)) return {};
+  // The liveness masks of those gradients are written into plain false.
+  if (!update.input(0).is(kZeros) && !(node.is(kOr) && is_uniform(update.input(0), false))) return {};
 
   const Value total = transpose(node.input(1 - term), padded.labels);
   const Region region = Region::of(update);
