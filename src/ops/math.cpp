@@ -6,6 +6,7 @@
 
 #include "ops/define.h"
 #include "ops/support.h"
+#include "plait/ops/conversion.h"
 #include "tensor/views.h"
 #include "transforms/custom_call.h"
 
@@ -84,6 +85,8 @@ Tensor from_parts(std::string_view name, const Tensor& first, const Tensor& seco
     return rule(a, value_of(second));
   });
 }
+
+Tensor resolve_conj(const Tensor& input) { return view::is_conjugated(input) ? clone(input) : input; }
 
 Tensor conj_physical(const Tensor& input) {
   return is_complex(input.dtype()) ? fractional("conj_physical", input, ir::conj) : input;
@@ -317,6 +320,7 @@ const registry::Family kMath("Mathematical functions", {
                                                            {"angle(input)", &angle},
                                                            {"complex(real, imag)", &complex},
                                                            {"polar(abs, angle)", &polar},
+                                                           {"resolve_conj(input)", &resolve_conj},
                                                            {"view_as_real(input)", &view_as_real},
                                                            {"view_as_complex(input)", &view_as_complex},
                                                        });

@@ -313,6 +313,14 @@ Tensor conj(const Tensor& z) {
   });
 }
 
+bool is_conjugated(const Tensor& x) {
+  bool conjugated = false;
+  for (const Tensor::Impl* link = &x.impl(); !link->is_addressable(); link = link->view->parent.get()) {
+    conjugated ^= link->view->kind == elementwise && !link->view->is_strided;
+  }
+  return conjugated && is_complex(x.dtype());
+}
+
 Tensor entry(const Tensor& x, const Ints& axes, Reader read, Writer write) {
   return derive(x, {x.dtype(), omit(x.shape(), axes), omit(x.strides(), axes), x.storage_offset()},
                 [&] { return View{movement, std::move(read), std::move(write), /*is_strided=*/false}; });

@@ -41,6 +41,8 @@ using Reader = std::function<ir::Value(const ir::Value& parent)>;
 using Writer = std::function<ir::Value(const ir::Value& parent, const ir::Value& part)>;
 
 Tensor conj(const Tensor& z);
+/// Whether `x` shows the conjugates of its base's elements.
+bool is_conjugated(const Tensor& x);
 /// One entry along each of `axes`, at a computed position that `read` and `write` know.
 Tensor entry(const Tensor& x, const Ints& axes, Reader read, Writer write);
 /// As `reshape`, whatever the strides, for elements that this transform computed: those are row-major here, where

@@ -179,6 +179,8 @@ def through_a_conjugate(x):
     conjugate = z.conj()
     conjugate[0] += 1j
     z[1] *= 2j
+    conjugate.resolve_conj().zero_()
+    z.resolve_conj().add_(1)
     return z + 2 * conjugate
 
 

@@ -75,6 +75,7 @@ ROWS = [
     op("angle", t(N), dtypes=EVERY_KIND),
     op("complex", t(N, 2), t(2), dtypes=[torch.float32]),
     op("polar", positive(N), t(N)),
+    op("resolve_conj", Z, brief=True),
     op("view_as_real", Z),
     op("view_as_complex", t(N, 2)),
     *(
