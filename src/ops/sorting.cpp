@@ -194,17 +194,17 @@ Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& input, bool rig
     const Value sequence = value_as(sorted_sequence, dtype);
     const Value x = value_as(input, dtype);
     const Size size = sequence.shape()[axis];
-    // A binary search for all at once, by steps that halve.
-    Shape steps = ir::doubling_shifts(size + 1);
-    std::ranges::reverse(steps);
-    Value count = ir::full(x.shape(), 0, int64);
-    for (Size step : steps) {
-      const Value further = count + ir::size_value(step);
-      const Value probe = gather(sequence, further - 1, axis);
-      count =
-          select((further <= ir::size_value(size)) & (is_nan(x) | (right ? probe <= x : probe < x)), further, count);
+    // All bisect at once, for as many rounds as the longest search takes.
+    Value low = ir::full(x.shape(), 0, int64);
+    Value high = broadcast_to(ir::size_value(size), x.shape());
+    for (size_t rounds = ir::doubling_shifts(size + 1).size(); rounds > 0; --rounds) {
+      const Value middle = shift_right(low + high, 1);
+      const Value probe = gather(sequence, middle, axis);
+      const Value lies_beyond = (middle < high) & (is_nan(x) | (right ? probe <= x : probe < x));
+      low = select(lies_beyond, middle + 1, low);
+      high = select(lies_beyond, high, middle);
     }
-    return count;
+    return low;
   });
 }
 
