@@ -35,7 +35,7 @@ class Reader {
     if (node_.is(kConcat) || node_.is(kUpdateSlice)) return runs + onward(value, axis);
     for (const Link& link : links_) {
       if (link.inputs[input] != axis) continue;
-      if (link.combiner) return runs + cost::kLaneFold / static_cast<double>(link.extent);
+      if (link.combiner) return node_.is(kReduce) ? runs + cost::kLaneFold / static_cast<double>(link.extent) : kNever;
       if (is_loopable(node_) || node_.is(kFold) || node_.is(kScatter)) return runs + onward(value, link.output);
     }
     return !is_loopable(node_) && !node_.is(kFold) && axis == value.rank() - 1 ? 0 : kNever;

@@ -293,7 +293,8 @@ class Lowering {
   }
 
   View scatter(const Node& node, const std::vector<View>& inputs) {
-    const View table = writable_base(node, inputs, inputs[0]);
+    const std::optional<Target> total = targets_.of(node.output());
+    const View table = total && total->accumulation ? total->view : writable_base(node, inputs, inputs[0]);
     const View& rows = inputs[2];
     const int64_t index_rank = node.input(1).rank();
     const Indexing indexing(table, index_rank, node[attr::axis], rows.shape);

@@ -5,6 +5,10 @@
 
 namespace plait::compiler {
 
+bool is_sum_of_rows(const ir::Node& node) {
+  return node.is(ir::kScatter) && node[ir::attr::combiner] == ir::Combiner::add && node.input(0).is(ir::kZeros);
+}
+
 Targets::Targets(const ir::Graph& graph, const ir::ValueMap<int>& uses, const std::vector<Target>& results,
                  const LayoutCosts& layouts, PlanBuilder& builder)
     : uses_(uses) {
@@ -49,7 +53,8 @@ std::optional<Target> Targets::of(const ir::Value& value) const {
 }
 
 bool Targets::can_accumulate(const ir::Value& value) const {
-  return uses_.at(value.id()) == 1 && (is_loopable(value.node()) || value.is(ir::kContract));
+  return uses_.at(value.id()) == 1 &&
+         (is_loopable(value.node()) || value.is(ir::kContract) || is_sum_of_rows(value.node()));
 }
 
 /// Looks through transposes and reshapes, whose views then come out as the target by themselves.

@@ -8,6 +8,9 @@
 
 namespace plait::compiler {
 
+/// Whether the node adds rows into zeros, as the gradient of a lookup does.
+bool is_sum_of_rows(const ir::Node& node);
+
 /// Works out which values can be computed straight into the memory that they end up in: a result, a slice of a
 /// concatenation, the base of an update, or an accumulator.
 class Targets {

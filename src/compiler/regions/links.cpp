@@ -1,5 +1,6 @@
 #include "compiler/regions/links.h"
 
+#include "compiler/targets.h"
 #include "primitives/builder.h"
 
 namespace plait::compiler {
@@ -82,6 +83,11 @@ std::vector<Link> links_of(const Node& node) {
       if (contains(node[attr::result], left[axis])) continue;
       const Ints inputs = {axis, position(node[attr::right], left[axis])};
       links.push_back({node.input(0).shape()[axis].value(), inputs, kWhole, Combiner::add});
+    }
+  }
+  if (is_sum_of_rows(node)) {
+    for (int64_t axis = node[attr::axis]; axis < node.input(1).rank(); ++axis) {
+      links.push_back({node.input(1).shape()[axis].value(), {kWhole, axis, axis}, kWhole, Combiner::add});
     }
   }
   std::erase_if(links, [](const Link& link) { return link.extent == 1; });

@@ -7,6 +7,7 @@
 #include "compiler/cost.h"
 #include "compiler/fuse.h"
 #include "compiler/view.h"
+#include "primitives/builder.h"
 
 namespace plait::compiler {
 namespace {
@@ -79,6 +80,7 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
       const Source source = source_of(flow, node.inputs()[i], link.inputs[i]);
       const int from = flow.producer(*source.value);
       const bool is_own = from != kOutside && cut.time(from) == cut.time(member);
+      if (source.value->is(ir::kZeros)) continue;
       if (is_own && (flow.vertices[from].group == group || cut.merges_sums(member))) continue;
       if (source.is_cut && reads.emplace(group, source.value->id()).second) step.bytes += source.bytes;
       if (is_own) {
@@ -91,7 +93,7 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
     }
     const double bytes = cost::bytes(node.types()[0]);
     if (link.combiner) {
-      if (!cut.merges_sums(member)) accumulator_bytes_ += bytes;
+      if (!cut.merges_sums(member)) (node.is(ir::kScatter) ? table_bytes_ : accumulator_bytes_) += bytes;
     } else if (cut.escapes(member)) {
       streamed_bytes_ += bytes;
       last_reader.emplace(member, group);
@@ -111,7 +113,7 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
 }
 
 double StageCost::whole() const {
-  const double fixed_bytes = shared_bytes_ + accumulator_bytes_;
+  const double fixed_bytes = shared_bytes_ + accumulator_bytes_ + table_bytes_;
   const double per_byte = cost::byte((std::max(live_bytes_, streamed_bytes_) + fixed_bytes) / cores_, machine_);
   double total = fixed_bytes * per_byte / cores_;
   for (const Step& step : steps_) {
@@ -132,7 +134,8 @@ double StageCost::in_tiles(int64_t tile_extent) const {
   for (const Step& step : steps_) tile += 2 * cost::kStep + (step.cycles + step.bytes * per_own_byte) * share;
 
   const double tiles = std::ceil(1 / share);
-  const double combining = 3 * accumulator_bytes_ * cost::byte(cores_ * accumulator_bytes_, machine_);
+  const double sum_bytes = accumulator_bytes_ + table_bytes_;
+  const double combining = 3 * sum_bytes * cost::byte(cores_ * sum_bytes, machine_);
   return std::ceil(tiles / cores_) * tile + combining + (cores_ > 1 ? cost::kBarrier : cost::kStep);
 }
 

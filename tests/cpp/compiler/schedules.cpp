@@ -54,6 +54,20 @@ TEST(Tiles, ThreadCountDoesNotChangeTheBits) {
   set_num_threads(before);
 }
 
+TEST(Tiles, RowsAreAddedIntoATableTileByTile) {
+  const Values parameters = {parameter({float64, {5001, 40}}), parameter({int64, {5001}})};
+  const Value rows = tanh(matmul(parameters[0], full({40, 90}, 0.1, float64)));
+  const Graph graph(parameters, {scatter(zeros({float64, {4, 90}}), parameters[1], rows, 0, Combiner::add)});
+  const std::vector<Array> arguments = random_arguments(graph);
+  const compiler::Plan plan = plan_for(graph, specialized(2));
+  EXPECT_LT(plan.workspace_bytes, 5001 * 90);
+
+  const std::vector<double> got = numbers(run(plan, graph, arguments)[0]);
+  const std::vector<double> expected =
+      numbers(run(plan_for(graph, {cpu::target().machine, false}), graph, arguments)[0]);
+  for (size_t i = 0; i < got.size(); ++i) ASSERT_NEAR(got[i], expected[i], 1e-10);
+}
+
 TEST(Lanes, StructuralZerosCostNothingAndDataZerosKeepNan) {
   const Value x = parameter({float64, {640, 3}});
   const Value spread = broadcast(sqrt(x), {640, 3, 3}, {0, 2});
