@@ -125,8 +125,9 @@ Tensor sum_to_size(const Tensor& input, const Shape& size) {
     expect(added >= 0);
     Ints axes = range(added);
     for (int64_t axis = added; axis < input.dim(); ++axis) {
-      if (size[axis - added] == input.size(axis)) continue;
-      expect(size[axis - added] == 1);
+      const Size wanted = size[axis - added];
+      if (ir::is_one(wanted) ? ir::is_one(input.size(axis)) : wanted == input.size(axis)) continue;
+      expect(wanted == 1);
       axes.push_back(axis);
     }
     return axes.empty() ? input : reshape(sum(input, axes), size);

@@ -100,7 +100,14 @@ Tensor squeeze(const Tensor& input, const IntOrInts& dim) {
   const ErrorContext context("squeeze");
   Ints axes = wrap_dims(dim, input.dim());
   std::erase_if(axes, [&](int64_t axis) { return input.dim() == 0 || input.size(axis) != 1; });
-  return reshape(input, omit(input.shape(), axes));
+  if (std::ranges::none_of(pick(input.shape(), axes), &Size::is_symbolic)) {
+    return reshape(input, omit(input.shape(), axes));
+  }
+  // A size that only a guard makes 1 cannot be reshaped away: the counts of elements would not provably agree.
+  std::ranges::sort(axes, std::greater());
+  Tensor result = input;
+  for (int64_t axis : axes) result = view::select(result, axis, 0);
+  return result;
 }
 
 Tensor unsqueeze(const Tensor& input, int64_t dim) {
