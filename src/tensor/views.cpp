@@ -330,7 +330,8 @@ std::optional<Tensor> reshape_computed(const Tensor& x, const Shape& shape) {
   const Tensor::Impl& base = x.impl().base();
   const bool is_computed = is_tracing() && base.recording == Recording::current()->id() && !base.memory && !base.link &&
                            base.strides.empty() && !base.contents.value.node().is(ir::kParameter);
-  if (!is_computed || may_repeat(x.shape(), x.strides())) return std::nullopt;
+  const bool shows_all = provably_equal(x.numel(), numel(base.type.shape)) && !may_repeat(x.shape(), x.strides());
+  if (!is_computed || !shows_all) return std::nullopt;
   return derive(x, {x.dtype(), shape, row_major_strides(shape), x.storage_offset()}, [&] {
     View view = reshaping(shape);
     view.is_strided = false;
