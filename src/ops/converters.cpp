@@ -121,7 +121,7 @@ Argument to_argument(const Tensors& tensors) {
 Argument to_argument(const Shape& shape) {
   Argument::List items;
   items.reserve(shape.size());
-  for (Size size : shape) items.push_back({size});
+  for (Size size : shape) items.emplace_back(size);
   return {std::move(items)};
 }
 

@@ -181,6 +181,9 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
     if (factors.size() == 1 && std::ranges::all_of(factors[0].labels, is_kept)) {
       return rearranged(operands[0], factors[0].labels, kept);
     }
+    if (factors.size() == 1 && !is_inexact(dtype)) {  // A plain sum, which is taken in int64.
+      return tensor_of(sum_of_products({{value_as(operands[0], int64), factors[0].labels}}, kept));
+    }
     return tensor_of(convert(sum_of_products(std::move(factors), kept), dtype));
   });
 }

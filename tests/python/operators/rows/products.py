@@ -2,7 +2,7 @@ import math
 
 import torch
 
-from ..table import COMPLEX, FLOATS, N, given, invalid, mask, op, t, uniform
+from ..table import COMPLEX, FLOATS, INTEGERS, N, given, invalid, mask, op, t, uniform
 
 KINDS = (*FLOATS, torch.int64, *COMPLEX)
 WITH_ZEROS = given([[0.0, 0.0], [0.0, -2.0]])
@@ -39,6 +39,7 @@ ROWS = [
     op("einsum", "...i, j... -> j", [t(2, 1, N), t(2, 4)], brief=True),
     op("einsum", "bA", t(N, 2), brief=True),
     op("einsum", "ii", t(N, N), brief=True),
+    op("einsum", "ij->j", t(N, 2), dtypes=INTEGERS, brief=True),
     op("einsum", "i,i,", t(N), t(1), t(), brief=True),
     op("linalg.vector_norm", t(N, 3), dim=1, dtypes=[*FLOATS, *COMPLEX]),
     *(op("linalg.vector_norm", uniform(-2, -0.5, N, 2, 2), p, (0, 2), True) for p in (1, 0.5, -1.5, math.inf)),
