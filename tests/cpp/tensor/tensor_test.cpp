@@ -25,8 +25,9 @@ TEST(Tensor, SharesAnArraysMemory) {
 }
 
 TEST(Tensor, ReportsPyTorchsLayout) {
-  both_ways([] {
-    const Tensor part = slice(transpose(counting({2, 3, 4}), 0, 2), 0, 1, 4, 2);
+  const Tensor whole = counting({2, 3, 4});  // In memory: `view` takes a computed tensor in any order of axes.
+  both_ways([&] {
+    const Tensor part = slice(transpose(whole, 0, 2), 0, 1, 4, 2);
     EXPECT_EQ(to_ints(part.shape()), (Ints{2, 3, 2}));
     EXPECT_EQ(to_ints(part.strides()), (Ints{2, 4, 12}));
     EXPECT_EQ(part.storage_offset().value(), 1);
