@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import importlib
 import io
 import multiprocessing
 import statistics
@@ -14,7 +15,6 @@ import libraries
 import numpy as np
 import onnxruntime
 import torch
-import torch.onnx._internal.exporter._compat  # Imported once, not by each process.
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._pytree import tree_leaves, tree_map, tree_structure
 from workloads import WORKLOADS
@@ -117,6 +117,7 @@ def cell(name, column):
 
 
 def main():
+    importlib.import_module("torch.onnx._internal.exporter._compat")  # Once, and not in each process.
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=WORKLOADS)
     options = parser.parse_args()
