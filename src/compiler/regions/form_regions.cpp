@@ -28,6 +28,7 @@ struct Setting {
   /// How many times for each call.
   int64_t runs = 1;
   bool lanes_only = false;
+  bool in_tile = false;
 };
 
 /// How one stage is to run.
@@ -82,7 +83,8 @@ Schedule schedule_stage(const Cut& cut, int stage, const Setting& setting) {
     consider(cost.in_tiles(extent) * (cut.extent() % extent == 0 ? 1 : kSecondBody), extent, {});
   }
 
-  const bool fills_lanes = cut.extent() >= machine.lanes(float64);
+  // Inside a tile a short axis is one of features, which layouts make the innermost without any unrolling.
+  const bool fills_lanes = cut.extent() >= (setting.in_tile ? 16 : 1) * machine.lanes(float64);
   auto is_small = [&](int member) { return can_scalarize(cut.flow().node(member), cut.extent()); };
   if (!fills_lanes || cost.short_vectors() == 0 || !std::all_of(members.begin(), members.end(), is_small)) return best;
   const double longest = cost.longest_program(whole - best.gain + cost.short_vectors());
@@ -128,8 +130,8 @@ std::optional<Candidate> best_candidate(const Dataflow& flow, const Setting& set
       };
       auto follow = [&](const std::function<bool(int, const Link&)>& allowed, bool in_lanes) {
         if (!allowed(static_cast<int>(seed), link)) return false;
-        Candidate candidate =
-            assess(Cut(flow, static_cast<int>(seed), link, allowed), {machine, setting.runs, in_lanes});
+        Candidate candidate = assess(Cut(flow, static_cast<int>(seed), link, allowed),
+                                     {machine, setting.runs, in_lanes, setting.in_tile});
         bool all_small = true;
         for (int node = 0; node < flow.size(); ++node) {
           followed.insert(candidate.cut.link(node));
@@ -208,7 +210,7 @@ class Rebuilder {
   ir::GraphRef with_lanes(const ir::Graph& body, int64_t runs) const {
     Machine core = machine_;
     core.cores = 1;
-    return std::make_shared<const ir::Graph>(form(body, {core, runs, /*lanes_only=*/true}));
+    return std::make_shared<const ir::Graph>(form(body, {core, runs, /*lanes_only=*/true, /*in_tile=*/true}));
   }
 
   const Cut& cut_;

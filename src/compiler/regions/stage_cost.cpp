@@ -49,11 +49,8 @@ double short_run_cycles(const ir::Node& node, const Link& link) {
   int64_t longest = 2;
   const int64_t cut = reduces ? link.inputs[0] : link.output;
   for (int64_t axis = 0; axis < std::ssize(type.shape); ++axis) {
-    // Layouts can make a short inner axis, such as that of channels, the innermost without any unrolling.
-    constexpr int64_t kLongestMovable = 128;
-    const int64_t extent = type.shape[axis].value();
-    const bool can_be_innermost = axis > 0 && (axis + 1 == std::ssize(type.shape) || extent <= kLongestMovable);
-    if (axis != cut || can_be_innermost) longest = std::max(longest, extent);
+    if (axis != cut || (axis > 0 && axis + 1 == std::ssize(type.shape)))
+      longest = std::max(longest, type.shape[axis].value());
   }
   return cost::elements(type) / static_cast<double>(longest) * kCyclesPerRun * (node.primitive().elementwise ? 1 : 2);
 }
