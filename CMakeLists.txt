@@ -33,7 +33,7 @@ target_link_options(plait PRIVATE LINKER:--no-as-needed)
 file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp src/cpu/library/scans.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
 # A butterfly has no use for the recovery of infinities that follows each complex product by default.
-set_source_files_properties(src/cpu/library/fft.cpp PROPERTIES COMPILE_OPTIONS -fcx-limited-range)
+set_source_files_properties(src/cpu/library/fft.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fcx-limited-range")
 
 include(cmake/install.cmake)
 
