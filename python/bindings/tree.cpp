@@ -210,7 +210,7 @@ void bind_trees(nb::module_& module) {
       .def("__len__", &Tree::tensor_count)
       .def("__repr__", [](const Tree& self) {
         const nb::str outline = nb::repr(self.fill(Objects(self.tensor_count(), nb::ellipsis())));
-        return outline.attr("replace")("Ellipsis", "*");
+        return outline.attr("replace")("Ellipsis", "Tensor");
       });
 
   module.def(

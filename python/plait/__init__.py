@@ -5,6 +5,10 @@ The operators have PyTorch's names and arguments; `plait.torch` applies the tran
 
 import sys
 import types
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
 from typing import TYPE_CHECKING, Any
 
 from plait import _compile, autograd, tree
@@ -119,8 +123,22 @@ def _namespace(path: str) -> dict[str, Any]:
     return vars(sys.modules[name])
 
 
+_DTYPE_ALIASES = {
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "cfloat": "complex64",
+    "cdouble": "complex128",
+}
+
+
 def _export_registry() -> None:
     globals().update(dtype.__members__)
+    # As in PyTorch, `plait.float` is a dtype and `x.float()` a conversion.
+    globals().update({alias: dtype[name] for alias, name in _DTYPE_ALIASES.items()})
     for name, operator in OPERATORS.items():
         path, _, last = name.rpartition(".")
         if not last.startswith("__"):

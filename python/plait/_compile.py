@@ -1,7 +1,6 @@
 """Tracing a function once: `compile`, `trace` and `explain`."""
 
 import contextlib
-import functools
 import inspect
 import types
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from typing import Any
 from plait import _core, _reach, errors
 from plait._core import Program, Tensor, Watch, flatten
 from plait._shapes import SymbolicDims, symbolic_dims
-from plait._transforms import Function
+from plait._transforms import Function, wraps
 
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
@@ -53,7 +52,7 @@ class Compiled(_core.CompiledFunction):
 
     def __init__(self, func: Function, dynamic_shapes: Any, frontend: _core.Frontend) -> None:
         super().__init__(frontend)
-        functools.update_wrapper(self, func, updated=())
+        wraps(func)(self)
         self.func, self.dynamic_shapes = func, dynamic_shapes
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

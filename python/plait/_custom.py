@@ -50,7 +50,10 @@ class VmapInfo(NamedTuple):
 
 
 class Context:
-    """Carries what `forward` knows to the derivative rules. Any attribute may be set on it."""
+    """Carries what `forward` knows to the derivative rules. Any attribute may be set on it.
+
+    The rules find what was saved in `saved_tensors`. `needs_input_grad` has a bool for each argument.
+    """
 
     saved_tensors: tuple[Any, ...] = ()
 
@@ -75,6 +78,7 @@ class Context:
         self._dirty = tensors
 
     def mark_non_differentiable(self, *tensors: Any) -> None:
+        """Names the outputs that have no derivative. Integer ones need no mention."""
         self._non_differentiable = tensors
 
     def set_materialize_grads(self, value: bool) -> None:

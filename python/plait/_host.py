@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from plait import _core, errors
 from plait._core import Tensor, flatten
+from plait.tree import matching
 
 Result = TypeVar("Result")
 
@@ -47,6 +48,11 @@ def export(tensor: Tensor) -> Any:
     """An array with the tensor's memory. Inside a transform it is read-only, since no write to it could be recorded."""
     if _state.attempts and _core.in_transform():
         raise errors.UnreadableError("a custom function's tensors have memory only when it runs on the host")
+    if _core.is_grad_enabled() and _core.requires_grad(tensor):
+        raise errors.TraceError(
+            "a tensor that is being differentiated cannot become an array, since its derivative would be lost; use "
+            "plait's operators or a plait.Function, or detach() it first"
+        )
     return tensor._export(_core.in_transform())
 
 
@@ -58,13 +64,14 @@ def same_elements(a: Any, b: Any) -> bool:
 def host_callback(function: Callable[..., Any], like: Any, *args: Any) -> Any:
     """Calls `function(*args)` on plain tensors when the computation runs: once per call and per example, in order.
 
-    It returns a tree of tensors or NumPy arrays with the structure, dtypes and shapes of `like`. It has no derivative
-    unless it is the `forward` of a `Function`.
+    It returns a tree of tensors or NumPy arrays with the structure, dtypes and shapes of `like`; with None for `like`,
+    its result is dropped. It has no derivative unless it is the `forward` of a `Function`.
     """
     inputs, structure = flatten(args)
     examples, result_structure = flatten(like)
 
     def run(tensors: Sequence[Tensor]) -> list[Tensor]:
-        return flatten(function(*structure.unflatten(tensors)))[0]
+        results = function(*structure.unflatten(tensors))
+        return matching(result_structure, results, "host_callback: `like` and the results") if examples else []
 
     return result_structure.unflatten(_core.host_callback(run, examples, inputs))

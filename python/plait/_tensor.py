@@ -1,5 +1,6 @@
 """Gives `Tensor` its Python protocols, and the registry's operators as methods."""
 
+import copyreg
 import inspect
 from collections import namedtuple
 from collections.abc import Callable, Iterator
@@ -51,6 +52,14 @@ def _load_operators() -> dict[str, Operator]:
 
 
 OPERATORS = _load_operators()
+
+
+def _operator_named(name: str) -> Operator:
+    return OPERATORS[name]
+
+
+# A model that holds an operator, as its activation say, can then be copied and pickled.
+copyreg.pickle(Operator, lambda operator: (_operator_named, (operator.name,)))
 
 
 def _index_items(key: Any) -> tuple[Any, ...]:
@@ -119,11 +128,14 @@ class _Protocols:
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return tensor, (self._widened().numpy(), self.dtype)
 
+    def __deepcopy__(self: Any, memo: dict[int, Any]) -> Any:
+        return self.clone()
+
     def _widened(self: Any) -> Any:
         return self.to(_core.dtype.float32) if self.dtype is _core.dtype.bfloat16 else self
 
     def numpy(self: Any) -> Any:
-        """A NumPy array that shares this tensor's memory."""
+        """A NumPy array that shares this tensor's memory. Inside a transform it is read-only."""
         if self.dtype is _core.dtype.bfloat16:
             raise errors.TypeError("NumPy has no bfloat16; convert with to(plait.float32) first")
         return np.asarray(export(self))
@@ -133,16 +145,25 @@ class _Protocols:
         return np.asarray(self._widened()._export(True)).tolist()
 
     def dim(self: Any) -> Any:
+        """The number of dimensions."""
         return self.ndim
 
     def size(self: Any, dim: int | None = None) -> Any:
+        """The shape, or the extent of one dimension."""
         return self.shape if dim is None else self._size(dim)
 
     def stride(self: Any, dim: int | None = None) -> Any:
-        return self._strides() if dim is None else self._strides()[dim]
+        """The strides in elements, or that of one dimension."""
+        strides = self._strides()
+        if dim is not None and not -len(strides) <= dim < len(strides):
+            raise errors.IndexError(f"stride: dimension {dim} is out of range for a tensor of shape {list(self.shape)}")
+        return strides if dim is None else strides[dim]
 
     def register_hook(self: Any, hook: Callable[[Tensor], Tensor | None]) -> HookHandle:
-        """Inside a transform, passes this tensor's whole gradient through `hook`, unless that returns None."""
+        """Inside a transform, passes this tensor's whole gradient through `hook`, unless that returns None.
+
+        The result's `remove()` takes the hook off again.
+        """
         return HookHandle(_core.register_hook(self, hook))
 
     def where(self: Any, condition: Any, other: Any) -> Any:

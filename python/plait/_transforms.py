@@ -16,11 +16,17 @@ _NATIVE = _core.Frontend()
 
 def wraps(func: Function) -> Callable[[Function], Function]:
     """Copies the name and the docstring, but not the attributes: `func` may be a module with its weights there."""
+    if not callable(func):
+        raise errors.TypeError(f"expected a function to transform, but got {type(func).__name__}")
     return functools.wraps(func, updated=())
 
 
+def _is_int64(number: Any) -> bool:
+    return isinstance(number, int) and number.bit_length() < 64
+
+
 def _is_dim(prefix: Any) -> bool:
-    return prefix is None or isinstance(prefix, int)
+    return prefix is None or _is_int64(prefix)
 
 
 def _input_dims(structure: Tree, in_dims: Any) -> list[int | None]:
@@ -78,14 +84,14 @@ def vmap(
 
 
 def _randomness(transform: str, randomness: str) -> Randomness:
-    if randomness not in Randomness.__members__:
+    if not isinstance(randomness, str) or randomness not in Randomness.__members__:
         raise errors.ValueError(f"{transform}: randomness must be 'error', 'same' or 'different', not {randomness!r}")
     return Randomness[randomness]
 
 
 def _check_chunk_size(transform: str, chunk_size: int | None) -> None:
-    if chunk_size is not None and chunk_size <= 0:
-        raise errors.ValueError(f"{transform}: chunk_size must be None or positive, not {chunk_size}")
+    if chunk_size is not None and not (_is_int64(chunk_size) and chunk_size > 0):
+        raise errors.ValueError(f"{transform}: chunk_size must be None or a positive int, not {chunk_size!r}")
 
 
 def _positions(transform: str, argnums: Argnums, count: int) -> list[int]:
@@ -190,7 +196,8 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
 
 def _by_all(transform: str, func: Function, primals: tuple[Any, ...], has_aux: bool) -> _Differentiated:
     if not isinstance(primals, tuple) or not primals:
-        raise errors.TypeError(f"{transform}: the primals must be a non-empty tuple, not {flatten(primals)[1]}")
+        kind = "()" if isinstance(primals, tuple) else f"a {type(primals).__name__}"
+        raise errors.TypeError(f"{transform}: the primals must be a non-empty tuple, as in (x,), not {kind}")
     return _Differentiated(transform, func, primals, {}, tuple(range(len(primals))), has_aux)
 
 
@@ -249,9 +256,10 @@ def jacrev(
     chunk_size: int | None = None,
     _preallocate_and_copy: bool = False,
 ) -> Function:
-    """The Jacobian of `func` by reverse mode, at most `chunk_size` rows at a time.
+    """The Jacobian of `func` by reverse mode, which suits few outputs; at most `chunk_size` rows at a time.
 
-    Each block has the shape of a result followed by that of an argument.
+    It is a tree like the results, with a tree like the arguments at `argnums` in the place of each tensor. Each block
+    has the shape of a result followed by that of an argument.
     """
     _check_chunk_size("jacrev", chunk_size)
 
@@ -265,7 +273,7 @@ def jacrev(
 
 
 def jacfwd(func: Function, argnums: Argnums = 0, has_aux: bool = False, *, randomness: str = "error") -> Function:
-    """The Jacobian of `func` by forward mode: see `jacrev`. `randomness` is as for `vmap`, over the columns."""
+    """As `jacrev`, by forward mode, which suits few inputs. `randomness` is as for `vmap`, over the columns."""
     draws = _randomness("jacfwd", randomness)
 
     @wraps(func)

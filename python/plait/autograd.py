@@ -1,10 +1,10 @@
 """Derivatives under the user's control: custom functions, gradients of recorded tensors, and a check."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from plait import _core, errors
-from plait._core import Tensor, flatten
+from plait._core import flatten
 from plait._custom import Call, Context, Library, Rules, bind_defaults
 from plait.tree import matching
 
@@ -22,6 +22,7 @@ class Function:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Calls the function."""
         if not hasattr(cls, "forward"):
             raise errors.NotImplementedError(f"{cls.__name__} has no forward")
         methods: list[Any] = [getattr(cls, name, None) for name in Rules._fields[1:]]
@@ -50,7 +51,7 @@ def grad(outputs: Any, inputs: Any, grad_outputs: Any = None) -> Any:
 
 def gradcheck(
     func: Callable[..., Any],
-    inputs: Sequence[Any],
+    inputs: Any,
     *,
     eps: float = 1e-6,
     atol: float = 1e-5,
@@ -63,7 +64,7 @@ def gradcheck(
 
     Returns True, or raises a `ValueError` that names the first entry that differs.
     """
-    tensors, structure = flatten((inputs,) if isinstance(inputs, Tensor) else tuple(inputs))
+    tensors, structure = flatten(tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,))
     _core.gradcheck(
         lambda given: flatten(func(*structure.unflatten(given)))[0], tensors, eps, atol, rtol, reverse, forward, order
     )

@@ -22,12 +22,12 @@ def _tolist(tensor: Tensor) -> Any:
 def _exported(tensor: Tensor, method: str) -> Any:
     if torch.is_grad_enabled() and requires_grad(to_native(tensor)):
         raise errors.TraceError(f"cannot call {method} on a tensor that requires grad; use detach() first")
-    return to_native(tensor)
+    return to_native(tensor).detach()
 
 
 @handles(Tensor.numpy)
 def _numpy(tensor: Tensor, *, force: bool = False) -> Any:
-    return (to_native(tensor) if force else _exported(tensor, "numpy()")).numpy()
+    return (to_native(tensor).detach() if force else _exported(tensor, "numpy()")).numpy()
 
 
 @handles(Tensor.__array__)

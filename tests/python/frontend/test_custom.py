@@ -102,4 +102,16 @@ def test_hooks_no_grad_and_gradients_of_recorded_tensors():
 
 def test_memory_is_read_only_inside_a_transform():
     with pytest.raises(ValueError, match="read-only"):
-        plait.grad(lambda x: x.numpy().fill(0))(XS)
+        plait.grad(lambda x: x.detach().numpy().fill(0))(XS)
+
+
+def test_a_host_callbacks_results_are_matched_by_key():
+    results = plait.host_callback(lambda x: {"b": 2 * x, "a": x}, {"a": XS, "b": XS}, XS)
+    assert_allclose(results["a"], XS)
+    assert_allclose(results["b"], 2 * XS)
+    with pytest.raises(plait.ValueError, match="same structure"):
+        plait.host_callback(lambda x: {"c": x}, {"a": XS}, XS)
+
+
+def test_gradcheck_takes_one_array():
+    assert plait.gradcheck(plait.sin, XS)

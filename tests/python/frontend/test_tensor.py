@@ -1,5 +1,6 @@
 """`plait.Tensor` as a Python object."""
 
+import copy
 import gc
 import pickle
 import threading
@@ -122,3 +123,30 @@ def test_threads_trace_and_run_independently():
     for thread in threads:
         thread.join()
     assert results == {n: [[3.0 * n * n + 2 * n] * n] * 10 for n in (1, 2, 3)}
+
+
+def test_pytorchs_names_for_dtypes():
+    assert plait.ones(1, dtype=plait.double).dtype is plait.float64
+    assert plait.ones(1).long().dtype is plait.long is plait.int64
+
+
+def test_a_model_that_holds_an_operator_can_be_copied_and_pickled():
+    model = {"activation": plait.relu, "solver": plait.linalg.solve, "weight": plait.ones(2)}
+    for other in (copy.deepcopy(model), pickle.loads(pickle.dumps(model))):
+        assert other["activation"] is plait.relu and other["solver"] is plait.linalg.solve
+        other["weight"] += 1
+        assert model["weight"].tolist() == [1, 1]
+
+
+def test_no_derivative_is_lost_on_the_way_to_numpy():
+    x = plait.tensor([1.0, 2.0])
+    for export in (plait.Tensor.numpy, np.asarray, np.from_dlpack):
+        with pytest.raises(plait.TraceError, match="detach"):
+            plait.grad(lambda x, export=export: plait.tensor(export(x)).sum())(x)
+    assert plait.grad(lambda x: (x * x.detach().numpy()).sum())(x).tolist() == [1, 2]
+    assert plait.grad(lambda x: copy.deepcopy(x).sum())(x).tolist() == [1, 1]
+
+
+def test_a_stride_out_of_range():
+    with pytest.raises(plait.IndexError, match=r"stride: dimension 2 .* \[2, 3\]"):
+        plait.ones(2, 3).stride(2)

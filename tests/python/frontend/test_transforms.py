@@ -128,3 +128,15 @@ def test_an_exception_leaves_no_transform_open_and_no_write_behind():
 def test_bad_input_raises_a_typed_error(call, error, message):
     with pytest.raises(error, match=message):
         call(plait.ones(3))
+
+
+@pytest.mark.parametrize("transform", [plait.grad, plait.vmap, plait.hessian, plait.compile, plait.checkpoint])
+def test_a_result_in_the_place_of_a_function_is_refused_at_once(transform):
+    with pytest.raises(plait.TypeError, match="expected a function to transform, but got Tensor"):
+        transform(plait.ones(3))
+
+
+@pytest.mark.parametrize("options", [{"chunk_size": 1.5}, {"chunk_size": "1"}, {"in_dims": 2**70}, {"randomness": []}])
+def test_an_option_of_the_wrong_kind_is_named(options):
+    with pytest.raises(plait.ValueError, match=f"vmap: {next(iter(options))}"):
+        plait.vmap(plait.sin, **options)(plait.ones(3))
