@@ -76,7 +76,8 @@ NB_MODULE(_core, module) {
 
   module.def("set_num_threads", &plait::set_num_threads, nb::arg("count"),
              "Sets how many threads a computation may use. Results do not depend on it.");
-  module.def("get_num_threads", &plait::get_num_threads);
+  module.def("get_num_threads", &plait::get_num_threads,
+             "How many threads a computation may use. At first, one for each processor that the process may run on.");
 
   bind_tensor(module);
   bind_symbolic(module);

@@ -4,6 +4,18 @@ import builtins
 
 import numpy as np
 
+__all__ = [
+    "Error",
+    "IndexError",
+    "LinAlgError",
+    "NotImplementedError",
+    "ShapeError",
+    "TraceError",
+    "TypeError",
+    "ValueError",
+    "ZeroDivisionError",
+]
+
 
 class Error(RuntimeError):
     """The base of everything plait raises."""

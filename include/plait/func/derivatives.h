@@ -212,6 +212,7 @@ auto jacfwd(F function, Aux /*aux*/ = {}, flat::VmapOptions options = {}) {
   };
 }
 
+/// The second derivatives, by forward mode over reverse mode.
 template <size_t... kArgnums, typename F>
 auto hessian(F function) {
   return jacfwd<kArgnums...>(jacrev<kArgnums...>(std::move(function)));

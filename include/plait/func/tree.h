@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "plait/core/error.h"
 #include "plait/tensor/tensor.h"
 
 /// Arguments and results are trees. A leaf is a `Tensor`; numbers, enumerations and strings are constants, which pass
@@ -30,6 +31,7 @@ concept Struct = requires(T node) { node.tie(); };
 template <typename T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 
+/// Whether `T` is an instance of `Template`.
 template <typename T, template <typename...> typename Template>
 inline constexpr bool kIs = false;
 template <typename... Ts, template <typename...> typename Template>
@@ -55,6 +57,7 @@ void for_each_child(T& node, const Visit& visit) {
   }
 }
 
+/// Calls `visit` on each tensor of `tree`, from left to right.
 template <typename T, typename Visit>
 void for_each_leaf(T& tree, const Visit& visit) {
   if constexpr (Leaf<std::remove_const_t<T>>) {
@@ -64,18 +67,12 @@ void for_each_leaf(T& tree, const Visit& visit) {
   }
 }
 
+/// The tensors of `tree`, from left to right.
 template <typename T>
 Tensors leaves(const T& tree) {
   Tensors found;
   for_each_leaf(tree, [&](const Tensor& leaf) { found.push_back(leaf); });
   return found;
-}
-
-/// `tree` with each leaf replaced by what `function` makes of it.
-template <typename T, typename Function>
-T map(T tree, const Function& function) {
-  for_each_leaf(tree, [&](Tensor& leaf) { leaf = function(leaf); });
-  return tree;
 }
 
 /// `tree` with its leaves replaced by the first of `leaves`, in order.
@@ -111,6 +108,7 @@ void encode(const T& tree, bool constants, std::string& bytes) {
   }
 }
 
+/// Whether the two have the same lengths, keys and present optionals, whatever their tensors and constants are.
 template <typename T>
 bool same_structure(const T& a, const T& b) {
   std::string first;
@@ -118,6 +116,19 @@ bool same_structure(const T& a, const T& b) {
   encode(a, false, first);
   encode(b, false, second);
   return first == second;
+}
+
+/// `tree` with each leaf replaced by `function` of it and of what stands in its place in each of `others`.
+template <typename T, typename Function, std::same_as<T>... Others>
+T map(T tree, const Function& function, const Others&... others) {
+  if ((!same_structure(tree, others) || ...)) throw ValueError("tree::map: the trees differ in their lengths or keys");
+  const std::tuple<decltype(leaves(others))...> columns{leaves(others)...};
+  size_t next = 0;
+  for_each_leaf(tree, [&](Tensor& leaf) {
+    leaf = std::apply([&](const auto&... column) { return function(leaf, column[next]...); }, columns);
+    ++next;
+  });
+  return tree;
 }
 
 /// `tree` with each leaf replaced by the tree that `next` gives. A struct that cannot hold those becomes a tuple.

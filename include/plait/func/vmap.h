@@ -45,7 +45,8 @@ class BatchDims {
   std::vector<BatchDims> children_;
 };
 
-/// Maps `function`, written for one example, over a dimension of its arguments, without a loop.
+/// Maps `function`, written for one example, over a dimension of its arguments, without a loop. `in_dims` follows the
+/// arguments and `out_dims` the result. Tensors that the function captures are shared by all examples.
 template <typename F>
 auto vmap(F function, BatchDims in_dims = 0, BatchDims out_dims = 0, VmapOptions options = {}) {
   return [=](const auto&... args) {

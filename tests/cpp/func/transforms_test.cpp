@@ -22,6 +22,15 @@ TEST(Transforms, ComposeOnPlainLambdas) {
   for (int i = 0; i < 6; ++i) EXPECT_NEAR(g[i], std::sin(i) + i * std::cos(i), 1e-12);
 }
 
+TEST(Trees, AreMappedSideBySide) {
+  const std::vector<Line> lines{{doubles({1, 2}), doubles({3}), 5}};
+  const std::vector<Line> squares = tree::map(lines, times, lines);
+  EXPECT_THAT(squares[0].slope, Equals(doubles({1, 4})));
+  EXPECT_THAT(squares[0].intercept, Equals(doubles({9})));
+  EXPECT_EQ(squares[0].power, 5);
+  EXPECT_THAT([&] { tree::map(lines, times, std::vector<Line>()); }, Fails<ValueError>("tree::map"));
+}
+
 TEST(Vmap, MovesTheBatchDimension) {
   const Tensor matrix = doubles({{1, 2, 3}, {4, 5, 6}});
   EXPECT_THAT(vmap(times, {-1, none})(matrix, doubles({1, 10})), Equals(doubles({{1, 40}, {2, 50}, {3, 60}})));

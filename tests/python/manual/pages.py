@@ -37,7 +37,9 @@ def blocks(page):
 
 
 def snippets(page, language):
-    """The blocks that are to be run."""
+    """The blocks that are to be run. The reference holds declarations instead."""
+    if page.parent.name == "api":
+        return []
     return [block for block in blocks(page) if block.language == language and not block.source]
 
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from manual.pages import PAGES, name, prose
+from manual.pages import PAGES, ROOT, name, prose
 
 
 def links(page):
@@ -24,3 +24,8 @@ def test_each_link_has_its_target(page):
     for file, anchor in links(page):
         assert file.exists()
         assert not anchor or anchor in anchors(file)
+
+
+def test_the_index_leads_to_every_page():
+    index = ROOT / "docs/README.md"
+    assert {page for page in PAGES if index.parent in page.parents} - {file for file, _ in links(index)} == {index}
