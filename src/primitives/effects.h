@@ -6,8 +6,8 @@
 
 namespace plait::ir {
 
-/// The exception that a failed check throws.
-enum class Failure : uint8_t { index, value, zero_division, linalg, other };
+/// The exception that a failed check throws. That of a `shortcut` never reaches the user: see rewrite/shortcuts.h.
+enum class Failure : uint8_t { index, value, zero_division, linalg, other, shortcut };
 
 /// Requires every element of `ok` to hold when the graph runs. Otherwise the call throws, before any write-back,
 /// for the lowest failing position, with each "{}" in `message` replaced by that element of one of `details`
