@@ -2,7 +2,9 @@
 
 // All of plait: tensors, operators and the function transforms.
 
+#include "plait/core/debug.h"
 #include "plait/core/error.h"
+#include "plait/core/memory.h"
 #include "plait/core/threads.h"
 #include "plait/func/compile.h"
 #include "plait/func/control_flow.h"

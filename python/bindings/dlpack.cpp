@@ -2,7 +2,6 @@
 
 #include "core/require.h"
 #include "plait/func/flat.h"
-#include "plait/ops/conversion.h"
 #include "tensor/impl.h"
 
 namespace plait::python {
@@ -60,6 +59,7 @@ void from_dlpack(const nb::dlpack::dltensor& description, const std::shared_ptr<
                      "expected a tensor on the CPU, but got one on DLPack's device type {}; move it there first",
                      description.device.device_type);
   array.data = {owner, static_cast<std::byte*>(description.data) + description.byte_offset};
+  array.read_only = false;
   array.dtype = dtype_from_dlpack(description.dtype);
   array.shape.assign(description.shape, description.shape + description.ndim);
   if (description.strides) {
@@ -74,13 +74,17 @@ void from_dlpack(const nb::dlpack::dltensor& description, const std::shared_ptr<
 
 Tensor import_tensor(nb::handle object) {
   if (auto array = try_import<>(object)) return Tensor(*std::move(array));
-  if (auto array = try_import<nb::ro>(object)) return clone(Tensor(*std::move(array)));
+  if (auto array = try_import<nb::ro>(object)) {
+    array->read_only = true;
+    return Tensor(*std::move(array));
+  }
   fail<TypeError>("cannot share the memory of this {}; expected an array of numbers in the machine's byte order",
                   kind_of(object));
 }
 
 nb::object export_tensor(const Tensor& tensor, bool read_only) {
-  return read_only ? export_array<nb::ro>(evaluate(tensor)) : export_array<>(evaluate(tensor));
+  Array array = evaluate(tensor);
+  return read_only || array.read_only ? export_array<nb::ro>(std::move(array)) : export_array<>(std::move(array));
 }
 
 Array evaluate(const Tensor& tensor) {

@@ -3,8 +3,11 @@
 #include <unistd.h>
 
 #include "core/interrupt.h"
+#include "core/origin.h"
 #include "core/require.h"
 #include "frontend.h"
+#include "plait/core/debug.h"
+#include "plait/core/memory.h"
 #include "plait/core/threads.h"
 #include "tensor/recording.h"
 
@@ -18,6 +21,9 @@ const char* class_name(const Error& error) {
   if (dynamic_cast<const ValueError*>(&error)) return "ValueError";
   if (dynamic_cast<const ZeroDivisionError*>(&error)) return "ZeroDivisionError";
   if (dynamic_cast<const LinAlgError*>(&error)) return "LinAlgError";
+  if (dynamic_cast<const FloatingPointError*>(&error)) return "FloatingPointError";
+  if (dynamic_cast<const MemoryError*>(&error)) return "MemoryError";
+  if (dynamic_cast<const LimitError*>(&error)) return "LimitError";
   if (dynamic_cast<const UnreadableError*>(&error)) return "UnreadableError";
   if (dynamic_cast<const TraceError*>(&error)) return "TraceError";
   if (dynamic_cast<const NotImplementedError*>(&error)) return "NotImplementedError";
@@ -78,6 +84,10 @@ NB_MODULE(_core, module) {
              "Sets how many threads a computation may use. Results do not depend on it.");
   module.def("get_num_threads", &plait::get_num_threads,
              "How many threads a computation may use. At first, one for each processor that the process may run on.");
+  module.def("release_memory", &plait::release_memory,
+             "Returns to the system the freed buffers that plait keeps for reuse.");
+  module.def("is_debugging_nans", &plait::is_debugging_nans);
+  module.def("set_debugging_nans", &plait::set_debugging_nans, nb::arg("enabled"));
 
   bind_tensor(module);
   bind_symbolic(module);

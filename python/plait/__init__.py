@@ -25,8 +25,10 @@ from plait._core import (
     get_num_threads,
     is_grad_enabled,
     manual_seed,
+    release_memory,
     set_num_threads,
 )
+from plait._debug import debug_nans
 from plait._grad_mode import enable_grad, no_grad
 from plait._host import host_callback
 from plait._onnx import export_onnx
@@ -46,10 +48,12 @@ from plait._transforms import (
     vmap,
 )
 from plait.autograd import Function, gradcheck
-from plait.errors import Error, LinAlgError, ShapeError, TraceError
+from plait.errors import Error, LimitError, LinAlgError, ShapeError, TraceError
 
 # These would hide Python's own from `from plait import *`, so they stay out of `__all__`.
+from plait.errors import FloatingPointError as FloatingPointError
 from plait.errors import IndexError as IndexError
+from plait.errors import MemoryError as MemoryError
 from plait.errors import NotImplementedError as NotImplementedError
 from plait.errors import TypeError as TypeError
 from plait.errors import ValueError as ValueError
@@ -58,6 +62,7 @@ from plait.errors import ZeroDivisionError as ZeroDivisionError
 __all__ = [
     "Error",
     "Function",
+    "LimitError",
     "LinAlgError",
     "ShapeError",
     "Symbol",
@@ -71,6 +76,7 @@ __all__ = [
     "checkpoint",
     "compile",
     "cond",
+    "debug_nans",
     "dtype",
     "enable_grad",
     "eval_shape",
@@ -93,6 +99,7 @@ __all__ = [
     "manual_seed",
     "meta",
     "no_grad",
+    "release_memory",
     "scan",
     "set_num_threads",
     "tensor",

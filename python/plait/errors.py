@@ -45,6 +45,18 @@ class LinAlgError(Error, np.linalg.LinAlgError):
     """A singular, indefinite or non-converging matrix."""
 
 
+class FloatingPointError(Error, builtins.FloatingPointError):
+    """A NaN that `debug_nans` has traced to its operation."""
+
+
+class MemoryError(Error, builtins.MemoryError):
+    """An allocation that the system cannot make."""
+
+
+class LimitError(Error):
+    """Transforms that nest too deeply, or a graph that is too large."""
+
+
 class TraceError(Error):
     """A use of a traced tensor that its transform cannot honour, such as reading a batched value."""
 

@@ -6,11 +6,13 @@
 #include <deque>
 #include <map>
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "core/fork_safe_mutex.h"
 #include "core/require.h"
+#include "plait/core/memory.h"
 
 namespace plait {
 namespace {
@@ -69,8 +71,7 @@ class Pool {
   std::byte* acquire(int64_t bytes) {
     if (std::byte* block = take_idle(bytes)) return block;
     if (std::byte* block = obtain_from_system(bytes)) return block;
-    std::scoped_lock lock(mutex_);
-    shrink_to(0);
+    clear();
     return obtain_from_system(bytes);
   }
 
@@ -80,6 +81,11 @@ class Pool {
     shrink_to(limit_ - bytes);
     idle_[bytes].push_back({block, ++clock_});
     idle_bytes_ += bytes;
+  }
+
+  void clear() {
+    std::scoped_lock lock(mutex_);
+    shrink_to(0);
   }
 
  private:
@@ -127,12 +133,19 @@ std::shared_ptr<std::byte> allocate_tiny(int64_t bytes) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_buffer(int64_t bytes) {
-  require<ValueError>(bytes >= 0 && bytes < kImpossibleBytes, "cannot allocate {} bytes", bytes);
+  require<MemoryError>(bytes >= 0 && bytes < kImpossibleBytes, "cannot allocate {} bytes", bytes);
   if (bytes <= kTinyBytes) return allocate_tiny(bytes);
   int64_t capacity = size_class(bytes);
   std::byte* block = Pool::instance().acquire(capacity);
-  require<Error>(block != nullptr, "out of memory: cannot allocate {} bytes", bytes);
+  require<MemoryError>(block != nullptr, "out of memory: cannot allocate {} bytes", bytes);
   return {block, [capacity](std::byte* released) { Pool::instance().release(released, capacity); }};
+}
+
+void release_memory() {
+  Pool::instance().clear();
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace plait

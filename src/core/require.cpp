@@ -2,11 +2,15 @@
 
 #include <atomic>
 
+#include "core/call_site.h"
+#include "core/limits.h"
+#include "plait/core/debug.h"
+
 namespace plait {
 namespace {
 
 thread_local std::string_view context_name;
-std::atomic<std::string (*)()> source_locator{nullptr};
+std::atomic<std::string (*)()> source_locator{native_call_site};
 
 }  // namespace
 
@@ -18,6 +22,8 @@ ErrorContext::~ErrorContext() {
   if (outermost_) context_name = {};
 }
 
+std::string_view ErrorContext::name() { return context_name; }
+
 std::string ErrorContext::describe(std::string_view message) {
   return context_name.empty() ? std::string(message) : text("{}: {}", context_name, message);
 }
@@ -25,8 +31,7 @@ std::string ErrorContext::describe(std::string_view message) {
 void set_source_locator(std::string (*locate)()) { source_locator = locate; }
 
 std::string source_location() {
-  auto locate = source_locator.load();
-  return locate != nullptr ? locate() : std::string();
+  return Nesting::depth() > 0 || is_debugging_nans() ? source_locator.load()() : std::string();
 }
 
 }  // namespace plait

@@ -20,6 +20,8 @@ class ErrorContext {
   ErrorContext(const ErrorContext&) = delete;
   ErrorContext& operator=(const ErrorContext&) = delete;
 
+  /// The current name. Empty outside any scope.
+  static std::string_view name();
   /// `message`, after the current name and a colon if there is one.
   static std::string describe(std::string_view message);
 
@@ -27,9 +29,9 @@ class ErrorContext {
   bool outermost_;
 };
 
-/// Lets a front end say where the user's code is, as "file:line", for the errors that compiled code raises later.
+/// Lets a front end say where the user's code is, as "file:line". Without one, it is the `native_call_site`.
 void set_source_locator(std::string (*locate)());
-/// Empty if no front end knows.
+/// For the errors that compiled code raises later. Empty for an eager operator, which raises its own at once.
 std::string source_location();
 
 namespace detail {

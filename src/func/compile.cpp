@@ -6,12 +6,14 @@
 #include "func/shapes.h"
 #include "func/signature.h"
 #include "func/trace.h"
+#include "plait/core/debug.h"
 #include "plait/func/flat.h"
 #include "tensor/argument_arrays.h"
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
 #include "tensor/random.h"
 #include "tensor/recording.h"
+#include "tensor/watched.h"
 
 namespace plait::flat {
 namespace {
@@ -49,6 +51,12 @@ struct Compiled::State {
         layout(trace.depends_on_layout ? layout_signature(trace, ArgumentArrays(inputs).arrays()) : Ints{}),
         program(program_of(trace)) {}
 
+  std::vector<Array> run(std::span<const Array> arguments, const Bindings& bindings) const {
+    if (!is_watched) [[likely]]
+      return program.run(arguments, bindings);
+    return run_watched(ir::substitute(ir::Graph(trace.parameters, trace.results, trace.effects), bindings), arguments);
+  }
+
   /// Whether the types and the guards on sizes hold, which is what memory safety rests on.
   bool fits(std::span<const Array> inputs, Bindings& bindings) const {
     return match(trace.types, inputs, bindings) &&
@@ -68,6 +76,8 @@ struct Compiled::State {
   Trace trace;
   Ints layout;
   cpu::Program program;
+  bool is_watched = ir::any_watched(trace.results);
+  bool was_debugging_nans = is_debugging_nans();
 };
 
 Compiled::Compiled(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes)
@@ -78,7 +88,8 @@ bool Compiled::accepts(const Tensors& inputs) const { return accepts_arrays(Argu
 bool Compiled::accepts_arrays(std::span<const Array> inputs) const {
   const Trace& trace = state_->trace;
   Bindings bindings;
-  return state_->fits(inputs, bindings) && std::ranges::all_of(trace.assumptions, &Assumption::holds) &&
+  return state_->was_debugging_nans == is_debugging_nans() && state_->fits(inputs, bindings) &&
+         std::ranges::all_of(trace.assumptions, &Assumption::holds) &&
          (!trace.depends_on_layout || layout_signature(trace, inputs) == state_->layout);
 }
 
@@ -95,12 +106,13 @@ Tensors Compiled::operator()(const Tensors& inputs) const {
 std::vector<Array> Compiled::run(std::span<const Array> inputs) const {
   const Trace& trace = state_->trace;
   const Bindings bindings = state_->bind(inputs);
+  for (const Place& target : trace.written) require_writable(target.in(inputs));
   std::vector<Array> with_key;
   if (trace.key_source) {
     with_key.assign(inputs.begin(), inputs.end());
     with_key.push_back(draw_key(trace.key_source));
   }
-  std::vector<Array> arrays = state_->program.run(trace.key_source ? with_key : inputs, bindings);
+  std::vector<Array> arrays = state_->run(trace.key_source ? with_key : inputs, bindings);
 
   const size_t count = arrays.size() - trace.written.size();
   for (size_t i = 0; i < trace.written.size(); ++i) cpu::copy(trace.written[i].in(inputs), arrays[count + i]);

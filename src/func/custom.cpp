@@ -256,7 +256,10 @@ Tensors host_callback(flat::Function function, const std::vector<TensorType>& re
     }
   };
   Transaction transaction;
-  Tensors outputs = tensors_of(ir::host_call(std::move(host), values_of(inputs)));
+  const Tensors outputs = [&] {
+    const ErrorContext context("host_callback");
+    return tensors_of(ir::host_call(std::move(host), values_of(inputs)));
+  }();
   transaction.finish(outputs);
   return outputs;
 }

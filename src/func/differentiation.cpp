@@ -92,7 +92,8 @@ Differentiation::Differentiation(std::string_view name, const flat::Differentiab
   }
   const flat::Outputs outputs = function(arguments);
   values_ = with_hooks(values_of(outputs.values), level.variables()[0].id());
-  values_ = rewrite::optimize_for_differentiation(level.variables(), values_);
+  // A rewrite would lose the origins.
+  if (!ir::any_watched(values_)) values_ = rewrite::optimize_for_differentiation(level.variables(), values_);
   aux_ = values_of(outputs.aux);
   level.close();
   variables_ = level.variables();

@@ -57,6 +57,7 @@ ir::Values with_hooks(const ir::Values& roots, int64_t first_id, ir::Values* tra
     const bool is_hook = recording.hook_calls.contains(node->id());
     ir::Values inputs;
     for (const ir::Value& input : node->inputs()) inputs.push_back(look_up(input, !is_hook));
+    const OriginScope origin(node->origin());
     ir::Values outputs = node->outputs();
     if (inputs != node->inputs()) {
       outputs = calls_host(*node) ? recall(*node, std::move(inputs), outputs) : ir::reapply(*node, std::move(inputs));

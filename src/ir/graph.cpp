@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/axes.h"
+#include "core/limits.h"
 #include "core/require.h"
 #include "core/size_expression.h"
 #include "ir/value_table.h"
@@ -38,6 +39,10 @@ Nodes walk(const Values& roots, Follows follows) {
     nodes.push_back(node);
     reach(node->inputs());
   }
+  require<LimitError>(std::ssize(nodes) <= kMaxNodes,
+                      "a graph may have at most {} primitives, but this one has {}. Write a long loop with scan, and "
+                      "take fewer derivatives of derivatives",
+                      kMaxNodes, nodes.size());
   std::reverse(nodes.begin(), nodes.end());
   return nodes;
 }
@@ -179,6 +184,7 @@ Closure close_over(const Values& parameters, const Values& results, const Values
   // Every node is copied, changed or not, because only then do the new ids keep the program order.
   Values inner_effects;
   for (const Node* node : inside) {
+    const OriginScope origin(node->origin());
     auto copy = std::make_shared<const Node>(node->primitive(), replace_each(node->inputs(), move_inside),
                                              node->attributes(), node->types());
     for (int i = 0; i < std::ssize(node->types()); ++i) {
@@ -209,6 +215,7 @@ Values call(const Graph& graph, const Values& arguments, const NodeRule& rule) {
   auto look_up = [&](const Value& value) { return *values.find(value.id()); };
 
   for (const Node* node : graph.nodes()) {
+    const OriginScope origin(node->origin());
     Values outputs = rule(*node, replace_each(node->inputs(), look_up));
     require<Error>(outputs.size() == node->types().size(), "the rule for {} gave {} results instead of {}",
                    node->primitive().name, outputs.size(), node->types().size());

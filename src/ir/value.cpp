@@ -4,11 +4,15 @@
 #include <atomic>
 
 #include "core/axes.h"
+#include "core/interrupt.h"
 #include "core/require.h"
 #include "ir/graph.h"
 
 namespace plait::ir {
 namespace {
+
+/// Every pass makes nodes, so this is where a long one can be interrupted.
+constexpr int64_t kNodesPerPoll = 1024;
 
 std::atomic<int64_t> next_id{1};
 
@@ -32,6 +36,11 @@ struct CapturedArray : Opaque {
 };
 constexpr Key<OpaqueRef> kArray{"array"};
 
+bool holds_watched_graph(const Attribute& item) {
+  const auto* graph = std::get_if<GraphRef>(&item.value);
+  return graph != nullptr && *graph && any_watched((*graph)->results());
+}
+
 std::shared_ptr<const Node> make_node(const Primitive& primitive, Values inputs, Attributes attributes, Types types) {
   for (const Type& type : types) {
     require<ShapeError>(std::ssize(type.shape) <= kMaxRank,
@@ -39,6 +48,7 @@ std::shared_ptr<const Node> make_node(const Primitive& primitive, Values inputs,
                         kMaxRank, type.shape.size());
   }
   auto node = std::make_shared<const Node>(primitive, std::move(inputs), std::move(attributes), std::move(types));
+  if (node->id() % kNodesPerPoll == 0) poll_interrupt();
   if (has_effect(*node)) EffectScope::record(node->output());
   return node;
 }
@@ -72,9 +82,11 @@ Node::Node(const Primitive& primitive, Values inputs, Attributes attributes, Typ
       attributes_(std::move(attributes)),
       types_(std::move(types)),
       id_(next_id.fetch_add(std::ssize(types_), std::memory_order_relaxed)),
-      is_constant_(!is(kParameter) && !is(kCapture) && std::ranges::all_of(inputs_, [](const Value& input) {
-        return input.node().is_constant();
-      }) && !has_effect(*this)) {}
+      origin_(current_origin()),
+      is_constant_(!is(kParameter) && !is(kCapture) &&
+                   std::ranges::all_of(inputs_, [](const Value& input) { return input.node().is_constant(); }) &&
+                   !has_effect(*this)),
+      is_watched_(origin_ || any_watched(inputs_) || std::ranges::any_of(attributes_.items(), holds_watched_graph)) {}
 
 Node::~Node() {
   Release& state = release;
@@ -98,6 +110,10 @@ Values Node::outputs() const {
   values.reserve(types_.size());
   for (int i = 0; i < std::ssize(types_); ++i) values.push_back(output(i));
   return values;
+}
+
+bool any_watched(const Values& values) {
+  return std::ranges::any_of(values, [](const Value& value) { return value.node().is_watched(); });
 }
 
 Types types_of(const Values& values) {

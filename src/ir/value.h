@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/origin.h"
 #include "ir/attributes.h"
 #include "plait/core/array.h"
 
@@ -80,6 +81,10 @@ class Node : public std::enable_shared_from_this<Node> {
   int64_t id() const { return id_; }
   /// Whether no parameter, capture or effect lies behind it.
   bool is_constant() const { return is_constant_; }
+  /// Null unless `DebugNans` watches it. A pass that makes nodes from this one opens an `OriginScope` on it.
+  const OriginRef& origin() const { return origin_; }
+  /// Whether it has an origin, or a node behind it or in its subgraphs has.
+  bool is_watched() const { return is_watched_; }
 
  private:
   const Primitive* primitive_;
@@ -87,7 +92,9 @@ class Node : public std::enable_shared_from_this<Node> {
   Attributes attributes_;
   Types types_;
   int64_t id_;
+  OriginRef origin_;
   bool is_constant_;
+  bool is_watched_;
 };
 
 inline const Type& Value::type() const { return node_->types()[index_]; }
@@ -95,6 +102,7 @@ inline bool Value::is(const Primitive& primitive) const { return node_->is(primi
 inline int64_t Value::id() const { return node_->id() + index_; }
 
 Types types_of(const Values& values);
+bool any_watched(const Values& values);
 
 /// Makes a node. One with an effect also joins the innermost `EffectScope`, so that it cannot be lost.
 Values apply_all(const Primitive& primitive, Values inputs, Attributes attributes = {});

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "cpu/program.h"
+#include "plait/core/debug.h"
 #include "plait/ops/conversion.h"
 #include "tensor/argument_arrays.h"
 #include "tensor/recording.h"
@@ -32,7 +33,7 @@ constexpr int64_t kRepeated = -2;
 
 }  // namespace
 
-EagerCall::EagerCall(const void* body) {
+EagerCall::EagerCall(const void* body) : is_described_(!is_debugging_nans()) {
   add_word(reinterpret_cast<intptr_t>(body));
   add(default_dtype());
 }

@@ -157,7 +157,7 @@ bool view::try_store(const Tensor& target, const Tensor& source) {
   const std::optional<Array>& to = target.impl().memory;
   const std::optional<Array>& from = source.impl().memory;
   if (is_recording() || !to || !from || to->dtype != from->dtype || to->shape != from->shape) return false;
-  if (contains(to->strides, 0) || may_overlap(*to, *from)) return false;
+  if (to->read_only || contains(to->strides, 0) || may_overlap(*to, *from)) return false;
   cpu::copy(*to, *from);
   return true;
 }

@@ -97,6 +97,11 @@ ir::Value after_repeating_write(const Shape& strides, const ir::Value& before, c
   return ir::gather(span, index, 0);
 }
 
+void require_writable(const Array& array) {
+  require<ValueError>(!array.read_only,
+                      "cannot write to a read-only array of shape {}. Pass a copy, or write to a clone", array.shape);
+}
+
 Array contiguous_copy(const Array& array) {
   Array copy = Array::allocate(array.dtype, array.shape);
   cpu::copy(copy, array);

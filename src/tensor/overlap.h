@@ -19,6 +19,9 @@ bool may_repeat(const Shape& shape, const Shape& strides);
 ir::Value after_repeating_write(const Shape& strides, const ir::Value& before, const ir::Value& after,
                                 const ir::Value& written);
 
+/// Throws if `array` is read-only.
+void require_writable(const Array& array);
+
 /// A row-major array that shares nothing with `array`.
 Array contiguous_copy(const Array& array);
 

@@ -11,6 +11,7 @@
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
 #include "tensor/random.h"
+#include "tensor/watched.h"
 
 namespace plait {
 namespace {
@@ -67,6 +68,7 @@ Recording::Pause::Pause() : hidden_(std::exchange(current_recording, nullptr)) {
 Recording::Pause::~Pause() { current_recording = hidden_; }
 
 void Recording::add(Tensor::Impl& tensor) {
+  require_tensor_count(++tensor_count_);
   tensor.recording = id_;
   tensor.made_at = clock_;
   if (is_tracing() && (!tensor.view || !tensor.is_addressable())) made_.push_back(tensor.weak_from_this());
@@ -135,6 +137,7 @@ void Recording::collect_writes(Tensor::Impl& base) {
 }
 
 void Recording::write(Tensor::Impl& base, ir::Value value) {
+  if (base.memory) require_writable(*base.memory);
   // A meta tensor may stand for memory on another device, which is owed the write.
   if (!base.memory && is_meta_value(base.contents.value)) bind(base, base.contents.value);
   remember(base);
@@ -190,6 +193,11 @@ std::vector<ImplRef> Recording::survivors() {
 
 std::vector<Array> Recording::run(const ir::Values& values, const ir::Values& effects) const {
   const Pause pause;
+  if (ir::any_watched(values)) {
+    std::vector<Array> known;
+    for (const ir::Value& evaluation : evaluations_) known.push_back(ir::captured_array(evaluation.node()));
+    return run_watched(ir::Graph(evaluated_, values, effects), known);
+  }
   if (evaluated_.empty()) return cpu::evaluate(values, effects);
   ir::EffectScope remaining;
   const ir::Values rest = ir::call(ir::Graph(evaluated_, values, effects), evaluations_);

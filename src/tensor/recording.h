@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/limits.h"
 #include "ir/graph.h"
 #include "plait/core/error.h"
 #include "tensor/impl.h"
@@ -143,6 +144,7 @@ class Recording {
   /// Counts the hidden ones too.
   int open_levels_ = 0;
   bool has_read_meta_ = false;
+  int64_t tensor_count_ = 0;
 
   std::unordered_map<const Tensor::Impl*, Root> roots_;
   std::vector<Root*> written_roots_;
@@ -202,6 +204,7 @@ class Level {
   Recording& recording() const { return recording_; }
 
  private:
+  Nesting nesting_;
   Recording& recording_;
   size_t mark_;
   int64_t opened_at_;

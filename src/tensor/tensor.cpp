@@ -23,7 +23,11 @@ Array memory_of(Tensor::Impl& tensor) {
   const Tensor::Impl& base = tensor.base();
   const Size bytes = tensor.offset * itemsize(tensor.type.dtype) - base.offset * itemsize(base.type.dtype);
   const std::shared_ptr<std::byte>& data = base.memory->data;
-  return {{data, data.get() + bytes.value()}, tensor.type.dtype, to_ints(tensor.type.shape), to_ints(tensor.strides)};
+  return {{data, data.get() + bytes.value()},
+          tensor.type.dtype,
+          to_ints(tensor.type.shape),
+          to_ints(tensor.strides),
+          base.memory->read_only};
 }
 
 Tensor::Impl::~Impl() {

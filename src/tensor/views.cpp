@@ -57,7 +57,8 @@ Tensor derive(const Tensor& x, Layout layout, const Describe& describe) {
     Array memory{{base.memory->data, base.memory->data.get() + bytes.value()},
                  layout.dtype,
                  to_ints(layout.shape),
-                 to_ints(layout.strides)};
+                 to_ints(layout.strides),
+                 base.memory->read_only};
     const ImplRef impl = make_impl(std::move(layout));
     impl->memory = std::move(memory);
     return Tensor(impl);

@@ -50,6 +50,7 @@ Batched batch(const Values& examples, const Values& batches, Size size, const Va
     if (!is_batched && inputs == node->inputs() && own_effects.find(node->id()) == nullptr) continue;
     require<NotImplementedError>(!is_batched || node->primitive().batch != nullptr, "{} has no batching rule",
                                  node->primitive().name);
+    const OriginScope origin(node->origin());
     Values results = is_batched ? node->primitive().batch(*node, inputs, batched, size) : reapply(*node, inputs);
     for (int64_t i = 0; i < std::ssize(results); ++i) table.set(node->id() + i, {std::move(results[i]), is_batched});
   }

@@ -93,6 +93,7 @@ Tangents transpose_nodes(const Values& parameters, const Values& results, const 
       require_linear(!linear.back() || is_inexact(input.dtype()), *node);
     }
     require_linear(node->primitive().transpose != nullptr, *node);
+    const OriginScope origin(node->origin(), OriginScope::Role::derivative);
     Tangents outgoing = node->primitive().transpose(*node, incoming, linear);
     for (size_t i = 0; i < linear.size(); ++i) {
       if (linear[i]) table.add(node->inputs()[i], outgoing[i]);
@@ -145,6 +146,7 @@ Tangents push_forward(const Values& inputs, const Tangents& tangents, const Valu
   for (const Node* node : path) {
     Tangents incoming = table.at(node->inputs());
     if (all_zero(incoming)) continue;
+    const OriginScope origin(node->origin(), OriginScope::Role::derivative);
     Tangents outgoing = node->primitive().jvp(*node, incoming, mode);
     for (int i = 0; i < std::ssize(outgoing); ++i) table.add(node->output(i), outgoing[i]);
   }

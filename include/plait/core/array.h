@@ -16,6 +16,8 @@ struct Array {
   Ints shape;
   /// In elements. They may be zero or negative.
   Ints strides;
+  /// Whether writing to it, or to a view of it, is an error.
+  bool read_only = false;
 
   /// An uninitialised row-major array from the buffer pool.
   static Array allocate(DType dtype, Ints shape);

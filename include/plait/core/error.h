@@ -44,6 +44,21 @@ struct TraceError : Error {
   using Error::Error;
 };
 
+/// A NaN that `DebugNans` has traced to its operation.
+struct FloatingPointError : Error {
+  using Error::Error;
+};
+
+/// An allocation that the system cannot make.
+struct MemoryError : Error {
+  using Error::Error;
+};
+
+/// Transforms that nest too deeply, or a graph that is too large.
+struct LimitError : Error {
+  using Error::Error;
+};
+
 /// An operator or a rule that does not exist.
 struct NotImplementedError : Error {
   using Error::Error;

@@ -1,6 +1,6 @@
 """The transforms of `torch.func`, with its names and signatures, on plait's engine."""
 
-from plait import Symbol
+from plait import Symbol, debug_nans
 from plait.torch import _autograd, _custom, _dispatch, _functions, _values  # noqa: F401  Each adds to what the modes handle.
 from plait.torch._compile import compile, explain, trace
 from plait.torch._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
@@ -32,6 +32,7 @@ __all__ = [
     "checkpoint",
     "compile",
     "cond",
+    "debug_nans",
     "debug_unwrap",
     "eval_shape",
     "explain",

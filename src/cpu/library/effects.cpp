@@ -2,6 +2,7 @@
 
 #include "compiler/legalize.h"
 #include "core/axes.h"
+#include "core/call_site.h"
 #include "core/require.h"
 #include "cpu/library.h"
 
@@ -52,7 +53,9 @@ void report(const ir::Attributes& attributes, const std::vector<Array>& inputs, 
     message.replace(next, 2, to_string(Scalar::load(subarray(inputs[i], index).data.get(), inputs[i].dtype)));
   }
   if (!index.empty()) message += text(" (at position {})", index);
-  if (const std::string& location = attributes[ir::attr::location]; !location.empty()) message += "\n  at " + location;
+  if (const std::string& location = attributes[ir::attr::location]; !location.empty()) {
+    message += "\n  at " + readable_location(location);
+  }
   raise(attributes[ir::attr::failure], message);
 }
 

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+// What is refused, so that a runaway loop or recursion gets an error before it takes the stack or all the memory.
+
+namespace plait {
+
+/// Transforms, branches and loops inside one another.
+inline constexpr int kMaxNesting = 200;
+/// The tensors that one outermost transform or operator makes, views included.
+inline constexpr int64_t kMaxTensors = 5'000'000;
+/// The primitives of one graph, derivatives included.
+inline constexpr int64_t kMaxNodes = 20'000'000;
+
+/// One level of tracing on this thread. Making one beyond `kMaxNesting` throws.
+class Nesting {
+ public:
+  Nesting();
+  ~Nesting();
+  Nesting(const Nesting&) = delete;
+  Nesting& operator=(const Nesting&) = delete;
+
+  static int depth();
+};
+
+/// Throws if `count` is beyond `kMaxTensors`.
+void require_tensor_count(int64_t count);
+
+}  // namespace plait
