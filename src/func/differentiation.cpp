@@ -122,16 +122,7 @@ ir::Values Differentiation::pull_back(const ir::Values& cotangents) const {
 }
 
 void Differentiation::snapshot_captures() {
-  const ir::Values roots = join(variables_, values_);
-  ir::Values captures;
-  ir::Values copies;
-  for (const ir::Node* node : ir::nodes_behind(roots)) {
-    if (!node->is(ir::kCapture)) continue;
-    captures.push_back(node->output());
-    copies.push_back(ir::capture(contiguous_copy(ir::captured_array(*node))));
-  }
-  const ir::EffectScope already_recorded;
-  const ir::Values rebuilt = ir::call(ir::Graph(captures, roots), copies);
+  const ir::Values rebuilt = on_copies_of_captures(join(variables_, values_));
   const auto first_value = rebuilt.begin() + std::ssize(variables_);
   variables_.assign(rebuilt.begin(), first_value);
   values_.assign(first_value, rebuilt.end());

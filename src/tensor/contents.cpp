@@ -24,7 +24,9 @@ Values second(const Values& inputs) { return {inputs[1]}; }
 Value contents_of(Tensor::Impl& base) {
   if (base.number) return ir::literal(*base.number, base.type.dtype);
   if (Recording* recording = Recording::current()) return recording->read(base);
-  return base.memory ? ir::capture(*base.memory) : base.contents.value;
+  if (base.memory) return ir::capture(*base.memory);
+  ThreadClaim::respect(base.recording);
+  return base.contents.value;
 }
 
 /// A view that outlives its recording may be shared among threads, so it caches nothing more.

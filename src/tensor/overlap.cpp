@@ -2,6 +2,7 @@
 
 #include "core/require.h"
 #include "cpu/program.h"
+#include "ir/graph.h"
 #include "primitives/builder.h"
 
 namespace plait {
@@ -106,6 +107,18 @@ Array contiguous_copy(const Array& array) {
   Array copy = Array::allocate(array.dtype, array.shape);
   cpu::copy(copy, array);
   return copy;
+}
+
+ir::Values on_copies_of_captures(const ir::Values& roots) {
+  ir::Values captures;
+  ir::Values copies;
+  for (const ir::Node* node : ir::nodes_behind(roots)) {
+    if (!node->is(ir::kCapture)) continue;
+    captures.push_back(node->output());
+    copies.push_back(ir::capture(contiguous_copy(ir::captured_array(*node))));
+  }
+  const ir::EffectScope already_recorded;
+  return ir::call(ir::Graph(captures, roots), copies);
 }
 
 Array allocate_strided(DType dtype, const Ints& shape, const Ints& strides) {

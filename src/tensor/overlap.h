@@ -25,6 +25,9 @@ void require_writable(const Array& array);
 /// A row-major array that shares nothing with `array`.
 Array contiguous_copy(const Array& array);
 
+/// `roots`, reading copies of the memory that they read now. Their effects are not recorded again.
+ir::Values on_copies_of_captures(const ir::Values& roots);
+
 /// Uninitialised memory with the given layout.
 Array allocate_strided(DType dtype, const Ints& shape, const Ints& strides);
 

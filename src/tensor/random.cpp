@@ -3,6 +3,9 @@
 #include <atomic>
 #include <random>
 
+#include <pthread.h>
+
+#include "core/hash.h"
 #include "primitives/elementwise.h"
 #include "tensor/recording.h"
 
@@ -21,6 +24,19 @@ std::atomic<uint64_t>& key_counter() {
   return counter;
 }
 
+/// A forked child, such as a data loader's worker, would draw what its parent and its siblings draw. So each moves to a
+/// stream of its own, which the seed and its place among the siblings decide.
+std::atomic<uint64_t> forks = 0;
+
+void branch_off() {
+  HashBuilder stream;
+  stream.add(static_cast<int64_t>(key_counter()));
+  stream.add(static_cast<int64_t>(forks));
+  key_counter() = stream.finish().low;
+}
+
+[[maybe_unused]] const int fork_handler = pthread_atfork([] { ++forks; }, nullptr, branch_off);
+
 thread_local const KeySource* scoped_source = nullptr;
 
 }  // namespace
@@ -37,7 +53,10 @@ const KeySource& current_key_source() {
   return scoped_source != nullptr ? *scoped_source : own;
 }
 
-void seed_keys(uint64_t seed) { key_counter() = seed; }
+void seed_keys(uint64_t seed) {
+  key_counter() = seed;
+  forks = 0;
+}
 
 Array draw_key(const KeySource& source) {
   const Recording::Pause pause;

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "core/axes.h"
+#include "core/interrupt.h"
 #include "core/require.h"
 #include "cpu/program.h"
 #include "primitives/constants.h"
@@ -15,6 +16,8 @@
 
 namespace plait {
 namespace {
+
+constexpr size_t kFewTensors = 1024;
 
 thread_local Recording* current_recording = nullptr;
 std::atomic<int64_t> next_recording_id{1};
@@ -33,6 +36,24 @@ bool has_symbolic_size(const ir::Node* node) {
   return node->is(ir::kSizeValue) || std::ranges::any_of(node->types(), [](const ir::Type& type) {
            return std::ranges::any_of(type.shape, &Size::is_symbolic);
          });
+}
+
+void forget_expired(std::vector<std::weak_ptr<Tensor::Impl>>& tensors) {
+  std::erase_if(tensors, [](const std::weak_ptr<Tensor::Impl>& tensor) { return tensor.expired(); });
+}
+
+ir::Values contents_held_by(const std::vector<ImplRef>& bases) {
+  ir::Values held;
+  for (const ImplRef& base : bases) held.push_back(base->contents.value);
+  return held;
+}
+
+/// Those of `bases` that have a value: not one for each example, or for each compiled call.
+std::vector<ImplRef> only_concrete(std::vector<ImplRef> bases) {
+  if (bases.empty()) return bases;
+  const ParameterDependence is_abstract(contents_held_by(bases));
+  std::erase_if(bases, [&](const ImplRef& base) { return is_abstract(base->contents.value); });
+  return bases;
 }
 
 /// Makes bases of the views among `tensors` that could not share their base's memory.
@@ -60,7 +81,10 @@ Recording::Recording(Purpose purpose)
       purpose_(purpose),
       outer_(std::exchange(current_recording, this)) {}
 
-Recording::~Recording() { current_recording = outer_; }
+Recording::~Recording() {
+  if (!made_.empty() && !is_nested()) freeze_survivors();
+  current_recording = outer_;
+}
 
 Recording* Recording::current() { return current_recording; }
 
@@ -71,7 +95,13 @@ void Recording::add(Tensor::Impl& tensor) {
   require_tensor_count(++tensor_count_);
   tensor.recording = id_;
   tensor.made_at = clock_;
-  if (is_tracing() && (!tensor.view || !tensor.is_addressable())) made_.push_back(tensor.weak_from_this());
+  if (!is_tracing() || (tensor.view && tensor.is_addressable())) return;
+  // A weak pointer keeps the tensor's own bytes, and most tensors are soon dropped.
+  if (made_.size() == made_.capacity() && made_.size() >= kFewTensors) {
+    forget_expired(made_);
+    made_.reserve(2 * made_.size());
+  }
+  made_.push_back(tensor.weak_from_this());
 }
 
 void Recording::bind(Tensor::Impl& base, ir::Value value) {
@@ -90,7 +120,10 @@ void Recording::remember(Tensor::Impl& base) { history_.push_back({base.weak_fro
 ir::Value Recording::read(Tensor::Impl& base) {
   if (!written_arguments_.empty()) collect_writes(base);
   if (base.memory) return read_root(root_of(base));
-  if (base.recording != id_) has_read_meta_ |= is_meta_value(base.contents.value);
+  if (base.recording != id_) {
+    ThreadClaim::respect(base.recording);
+    has_read_meta_ |= is_meta_value(base.contents.value);
+  }
   return base.link && base.recording == id_ ? read_argument(base) : base.contents.value;
 }
 
@@ -183,7 +216,7 @@ ir::Values Recording::older_writes(size_t mark, int64_t time) {
 }
 
 std::vector<ImplRef> Recording::survivors() {
-  std::erase_if(made_, [](const std::weak_ptr<Tensor::Impl>& tensor) { return tensor.expired(); });
+  forget_expired(made_);
   std::vector<ImplRef> alive;
   for (const auto& weak : made_) {
     if (ImplRef tensor = weak.lock()) alive.push_back(std::move(tensor));
@@ -248,11 +281,30 @@ const ir::Value& Recording::root_key() {
   return key_;
 }
 
-void Recording::finish(const Tensors& results) {
+void Recording::release_escapees() {
   for (const auto& weak : std::exchange(escapees_, {})) {
     if (const std::shared_ptr<Escapee> escapee = weak.lock()) escapee->escape();
   }
+}
 
+void Recording::freeze_survivors() noexcept {
+  const Uninterrupted no_second_exception;
+  try {
+    release_escapees();
+    std::vector<ImplRef> bases = survivors();
+    std::erase_if(bases, [](const ImplRef& base) { return base->memory || base->view; });
+    bases = only_concrete(std::move(bases));
+    const ir::Values frozen = on_copies_of_captures(contents_held_by(bases));
+    for (size_t i = 0; i < bases.size(); ++i) bases[i]->contents.value = frozen[i];
+  } catch (const std::exception&) {
+    for (const ImplRef& base : survivors()) {
+      if (!base->memory && !base->view) base->contents = {ir::parameter(base->type, "escaped from a call that failed")};
+    }
+  }
+}
+
+void Recording::finish(const Tensors& results) {
+  release_escapees();
   copy_unaddressable(survivors());
 
   std::vector<ImplRef> bases;
@@ -275,20 +327,14 @@ void Recording::finish(const Tensors& results) {
   // A tensor that escaped has to be evaluated now, before the memory that it reads can change.
   std::vector<ImplRef> escaped = survivors();
   std::erase_if(escaped, [&](const ImplRef& base) { return base->recording != id_; });
-  if (!escaped.empty()) {
-    ir::Values held;
-    for (const ImplRef& base : escaped) held.push_back(base->contents.value);
-    const ParameterDependence is_abstract(held);
-    for (const ImplRef& base : escaped) {
-      if (!is_abstract(base->contents.value)) want(*base);
-    }
-  }
+  for (const ImplRef& base : only_concrete(std::move(escaped))) want(*base);
 
   if (has_read_meta_) effects_.take();
   for (const Root* root : written_roots_) values.push_back(root->contents.value);
   std::vector<Array> arrays;
   if (!values.empty() || !effects_.effects().empty()) arrays = run(values, effects_.take());
   for (size_t i = 0; i < bases.size(); ++i) bases[i]->adopt(std::move(arrays[i]));
+  made_.clear();
   for (size_t i = 0; i < written_roots_.size(); ++i) {
     cpu::copy(*written_roots_[i]->owner->memory, arrays[bases.size() + i]);
   }
@@ -304,6 +350,7 @@ void Recording::finish(const Tensors& results) {
 }
 
 Level::Level() : recording_(*Recording::current()), mark_(recording_.mark()), opened_at_(++recording_.clock_) {
+  if (!recording_.claim_) recording_.claim_.emplace(recording_.id_);
   recording_.levels_.push_back(this);
   ++recording_.open_levels_;
 }

@@ -9,6 +9,7 @@
 #include "ir/graph.h"
 #include "plait/core/error.h"
 #include "tensor/impl.h"
+#include "tensor/thread_claim.h"
 
 namespace plait {
 
@@ -133,6 +134,9 @@ class Recording {
   void collect_writes(Tensor::Impl& base);
   /// The bases made under a transform that something still holds.
   std::vector<ImplRef> survivors();
+  void release_escapees();
+  /// For a recording that ends without `finish`: makes what escapes read copies of the memory, which may change.
+  void freeze_survivors() noexcept;
   std::vector<Array> run(const ir::Values& values, const ir::Values& effects) const;
 
   int64_t id_;
@@ -145,6 +149,8 @@ class Recording {
   int open_levels_ = 0;
   bool has_read_meta_ = false;
   int64_t tensor_count_ = 0;
+  /// Made when the first level opens.
+  std::optional<ThreadClaim> claim_;
 
   std::unordered_map<const Tensor::Impl*, Root> roots_;
   std::vector<Root*> written_roots_;

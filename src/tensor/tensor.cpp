@@ -104,7 +104,10 @@ Array Tensor::array() const {
                                                                   : recording->evaluate(value_of(*this));
   }
   if (!self.is_addressable()) return Recording().evaluate(value_of(*this));
-  if (!base.memory) base.adopt(Recording().evaluate(base.contents.value));
+  if (!base.memory) {
+    ThreadClaim::respect(base.recording);
+    base.adopt(Recording().evaluate(base.contents.value));
+  }
   return memory_of(self);
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/call_site.h"
 #include "core/interrupt.h"
+#include "core/require.h"
 #include "cpu/program.h"
 #include "plait/core/debug.h"
 #include "primitives/builder.h"
