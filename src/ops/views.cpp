@@ -1,5 +1,6 @@
 #include "plait/ops/views.h"
 
+#include "core/limits.h"
 #include "ops/define.h"
 #include "ops/support.h"
 #include "plait/ops/math.h"
@@ -259,6 +260,7 @@ Tensors split(const Tensor& input, Size split_size, int64_t dim) {
   require<ValueError>(split_size > 0 || (split_size == 0 && size == 0), "cannot split size {} into pieces of size {}",
                       size, split_size);
   const int64_t full_pieces = size <= split_size ? 0 : ceil_div(size, split_size).value() - 1;
+  require_tensor_count(full_pieces + 1);
   return pieces(input, axis, join(Shape(full_pieces, split_size), {size - split_size * full_pieces}));
 }
 
@@ -278,7 +280,7 @@ Tensors chunk(const Tensor& input, int64_t chunks, int64_t dim) {
   const ErrorContext context("chunk");
   const int64_t axis = existing_axis(input, dim);
   require<ValueError>(chunks > 0, "expected a positive number of chunks, but got {}", chunks);
-  if (input.size(axis) == 0) return pieces(input, axis, Shape(chunks, 0));
+  if (input.size(axis) == 0) return tensor_split(input, chunks, axis);
   return split(input, ceil_div(input.size(axis), chunks), axis);
 }
 
@@ -286,6 +288,7 @@ Tensors tensor_split(const Tensor& input, int64_t sections, int64_t dim) {
   const ErrorContext context("tensor_split");
   const int64_t axis = existing_axis(input, dim);
   require<ValueError>(sections > 0, "expected a positive number of sections, but got {}", sections);
+  require_tensor_count(sections);
   Shape sizes;
   for (int64_t i = 0; i < sections; ++i) sizes.push_back(ceil_div(input.size(axis) - i, sections));
   return pieces(input, axis, sizes);
@@ -294,6 +297,7 @@ Tensors tensor_split(const Tensor& input, int64_t sections, int64_t dim) {
 Tensors unbind(const Tensor& input, int64_t dim) {
   const ErrorContext context("unbind");
   const int64_t axis = existing_axis(input, dim);
+  require_tensor_count(input.size(axis).value());
   Tensors entries;
   for (int64_t i : range(input.size(axis).value())) entries.push_back(view::select(input, axis, i));
   return entries;

@@ -245,8 +245,8 @@ Array Recording::evaluate(const ir::Value& value) {
   for (const ir::Node* node : pending.nodes()) {
     if (node->is(ir::kParameter)) {
       fail<UnreadableError>(
-          "the value of a tensor is not available because it {}. To choose by a tensor's value, use where or cond "
-          "instead of a branch",
+          "the value of a tensor is not available because it {}. Use where or cond instead of a branch, and "
+          "where instead of a shape that depends on data, as that of x[mask] does",
           (*node)[ir::attr::role]);
     }
     if (node->is(ir::kCapture)) {

@@ -34,12 +34,18 @@ def test_numpy_shares_memory_both_ways(dtype):
     assert not np.shares_memory(plait.tensor(array).numpy(), array)
 
 
-def test_a_write_reaches_the_array_and_a_read_only_array_is_copied():
+def test_a_write_reaches_the_array_and_a_read_only_array_is_refused():
     array = np.zeros(3)
     plait.from_dlpack(array)[1:] += 2
     assert array.tolist() == [0, 2, 2]
     array.flags.writeable = False
-    plait.as_tensor(array).zero_()
+    shared = plait.as_tensor(array)
+    assert np.shares_memory(shared[1:].numpy(), array)
+    assert not shared[1:].numpy().flags.writeable
+    clear = lambda x: x[1:].zero_().sum()
+    for write in (plait.zero_, plait.compile(clear), plait.grad(clear), plait.vmap(plait.zero_)):
+        with pytest.raises(plait.ValueError, match="read-only"):
+            write(array)
     assert array.tolist() == [0, 2, 2]
 
 
