@@ -6,15 +6,24 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19)
+option(PLAIT_BUILD_TESTS "Build the C++ tests and benchmarks" OFF)
+option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
+option(PLAIT_BUNDLE_OPENBLAS "Bundle scipy-openblas32 instead of using the system's OpenBLAS" ${PLAIT_BUILD_PYTHON})
+
+if(PLAIT_BUILD_PYTHON OR PLAIT_BUNDLE_OPENBLAS)
+  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+endif()
 find_package(fmt REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(SLEEF REQUIRED IMPORTED_TARGET sleef)
+pkg_check_modules(SLEEF REQUIRED sleef)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(OPENBLAS REQUIRED IMPORTED_TARGET openblas)
 find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+find_path(JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
+include(cmake/llvm.cmake)
+include(cmake/openblas.cmake)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(plait SHARED ${sources})
@@ -23,11 +32,16 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_compile_options(plait PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                                      -fno-semantic-interposition)
 target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${KISSFFT_INCLUDE_DIR} ${PROTOZERO_INCLUDE_DIR})
-target_link_libraries(plait PRIVATE LLVM fmt::fmt OpenMP::OpenMP_CXX PkgConfig::SLEEF PkgConfig::XXHASH
-                                    PkgConfig::OPENBLAS)
+target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${openblas_headers} ${KISSFFT_INCLUDE_DIR}
+                                                ${PROTOZERO_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
 # Only generated code calls SLEEF, so the linker sees no use of it.
-target_link_options(plait PRIVATE LINKER:--no-as-needed)
+target_link_libraries(plait PRIVATE ${llvm_libraries} ${openblas_library} fmt::fmt OpenMP::OpenMP_CXX PkgConfig::XXHASH
+                                    -Wl,--push-state,--no-as-needed ${SLEEF_LINK_LIBRARIES} -Wl,--pop-state)
+set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(plait PRIVATE LINKER:--as-needed,--gc-sections,--version-script=${exports})
+# The file that is tested is the file that is installed.
+set_target_properties(plait PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN INSTALL_RPATH_USE_LINK_PATH ON
+                                       BUILD_WITH_INSTALL_RPATH ON)
 
 # The loops that run between generated kernels are worth optimizing in every build.
 file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp src/cpu/library/scans.cpp)
@@ -37,8 +51,6 @@ set_source_files_properties(src/cpu/library/fft.cpp PROPERTIES COMPILE_OPTIONS "
 
 include(cmake/install.cmake)
 
-option(PLAIT_BUILD_TESTS "Build the C++ tests and benchmarks" OFF)
-option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
 if(PLAIT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

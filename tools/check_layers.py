@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Each may include itself and those before it.
-LAYERS = ("core", "ir", "primitives", "rewrite", "transforms", "compiler", "cpu", "onnx", "tensor", "ops", "func")
+LAYERS = ("core", "ir", "primitives", "rewrite", "transforms", "compiler", "cpu", "onnx", "tensor", "io", "ops", "func")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 

@@ -96,6 +96,7 @@ struct RecursionGuard {
 
 // The parts of the extension module.
 void bind_tensor(nb::module_& module);
+void bind_files(nb::module_& module);
 void bind_symbolic(nb::module_& module);
 void bind_operators(nb::module_& module);
 void bind_trees(nb::module_& module);

@@ -9,6 +9,7 @@
 #include "plait/core/debug.h"
 #include "plait/core/memory.h"
 #include "plait/core/threads.h"
+#include "plait/io/files.h"
 #include "tensor/recording.h"
 
 namespace plait::python {
@@ -30,11 +31,20 @@ const char* class_name(const Error& error) {
   return "Error";
 }
 
+/// A message may quote a path or a file, in any encoding.
+nb::object message_of(const Error& error) {
+  const std::string_view message = error.what();
+  return checked(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
+  } catch (const FileError& error) {
+    // Python picks the subclass, such as FileNotFoundError, by the code.
+    PyErr_SetObject(PyExc_OSError, nb::make_tuple(error.code.value(), message_of(error)).ptr());
   } catch (const Error& error) {
-    PyErr_SetString(nb::module_::import_("plait.errors").attr(class_name(error)).ptr(), error.what());
+    PyErr_SetObject(nb::module_::import_("plait.errors").attr(class_name(error)).ptr(), message_of(error).ptr());
   }
 }
 
@@ -80,6 +90,7 @@ NB_MODULE(_core, module) {
   plait::set_source_locator(locate_user_code);
   plait::set_interrupt_check(raise_pending_signal);
 
+  module.attr("__version__") = PLAIT_VERSION;
   module.def("set_num_threads", &plait::set_num_threads, nb::arg("count"),
              "Sets how many threads a computation may use. Results do not depend on it.");
   module.def("get_num_threads", &plait::get_num_threads,
@@ -90,6 +101,7 @@ NB_MODULE(_core, module) {
   module.def("set_debugging_nans", &plait::set_debugging_nans, nb::arg("enabled"));
 
   bind_tensor(module);
+  bind_files(module);
   bind_symbolic(module);
   bind_operators(module);
   bind_trees(module);

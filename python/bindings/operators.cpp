@@ -86,6 +86,13 @@ void bind_operators(nb::module_& module) {
       .def_prop_ro("family", [](const Operator& self) { return self.definition->family; })
       .def_prop_ro("overloads", &describe_overloads,
                    "For each: its signature, its parameters as (name, annotation, keyword_only), its results' names.")
+      .def_prop_ro("result_annotations",
+                   [](const Operator& self) {
+                     nb::list annotations;
+                     for (const auto& overload : self.definition->overloads)
+                       annotations.append(overload.result_annotation);
+                     return annotations;
+                   })
       .def_rw("result_type", &Operator::result_type);
 
   module.def(

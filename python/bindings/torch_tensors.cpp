@@ -9,31 +9,22 @@
 #include "core/symbols.h"
 #include "dlpack.h"
 #include "func/handover.h"
+#include "io/dlpack.h"
 #include "plait/ops/conversion.h"
 #include "plait/tensor/symbolic.h"
 
 namespace plait::python {
 namespace {
 
-// The layouts of DLPack 1.3's DLManagedTensorVersioned and DLPackExchangeAPI, which nanobind does not declare.
-struct Version {
-  uint32_t major = 1;
-  uint32_t minor = 0;
-};
-struct ManagedTensor {
-  Version version;
-  void* context = nullptr;
-  void (*deleter)(ManagedTensor*) = nullptr;
-  uint64_t flags = 0;
-  nb::dlpack::dltensor description;
-};
+/// The layout of DLPack 1.3's DLPackExchangeAPI.
 struct ExchangeApi {
-  Version version;
+  uint32_t major;
+  uint32_t minor;
   const void* older;
   const void* allocate;
-  int (*managed_from_object)(void* object, ManagedTensor** tensor);
-  int (*managed_to_object)(ManagedTensor* tensor, void** object);
-  int (*describe_object)(void* object, nb::dlpack::dltensor* description);
+  int (*managed_from_object)(void* object, DLManagedTensorVersioned** tensor);
+  int (*managed_to_object)(DLManagedTensorVersioned* tensor, void** object);
+  int (*describe_object)(void* object, DLTensor* description);
 };
 
 const ExchangeApi& exchange_api() {
@@ -41,7 +32,7 @@ const ExchangeApi& exchange_api() {
     const nb::object capsule = TorchApi::get().tensor_type.attr("__dlpack_c_exchange_api__");
     const auto* table = static_cast<const ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), "dlpack_exchange_api"));
     if (!table) throw nb::python_error();
-    require<Error>(table->version.major == 1, "expected PyTorch to speak DLPack 1, not {}", table->version.major);
+    require<Error>(table->major == 1, "expected PyTorch to speak DLPack 1, not {}", table->major);
     return table;
   }();
   return *api;
@@ -59,8 +50,8 @@ const std::array<nb::handle, kDTypeCount>& torch_dtypes() {
 }
 
 /// Valid until the tensor changes.
-nb::dlpack::dltensor describe(nb::handle tensor) {
-  nb::dlpack::dltensor description;
+DLTensor describe(nb::handle tensor) {
+  DLTensor description{};
   if (exchange_api().describe_object(tensor.ptr(), &description) == 0) return description;
   PyErr_Clear();
   fail<TypeError>("expected a dense tensor in the CPU's memory, but got a {} with layout {} on device {}",
@@ -69,8 +60,8 @@ nb::dlpack::dltensor describe(nb::handle tensor) {
 }
 
 /// Whether the memory holds the elements' conjugates or negations.
-bool has_lazy_bit(nb::handle tensor, const nb::dlpack::dltensor& description) {
-  const bool is_complex = description.dtype.code == static_cast<uint8_t>(nb::dlpack::dtype_code::Complex);
+bool has_lazy_bit(nb::handle tensor, const DLTensor& description) {
+  const bool is_complex = description.dtype.code == kDLComplex;
   return is_true(TorchApi::get().is_neg(tensor)) || (is_complex && is_true(TorchApi::get().is_conj(tensor)));
 }
 
@@ -86,10 +77,10 @@ bool is_elsewhere(nb::handle tensor) { return !is_on_cpu(tensor) && !is_true(ten
 
 int64_t device_code(nb::handle tensor) { return nb::hash(nb::str(nb::getattr(tensor, "device"))); }
 
-Array share_memory(nb::handle tensor, const nb::dlpack::dltensor& description) {
+Array share_memory(nb::handle tensor, const DLTensor& description) {
   // The storage is held, not the tensor: an assignment to `.data` gives a tensor other memory.
   Array array;
-  from_dlpack(description, share(tensor.attr("untyped_storage")()), array);
+  io::read_dlpack(description, share(tensor.attr("untyped_storage")()), array);
   return array;
 }
 
@@ -126,7 +117,7 @@ nb::object export_meta(Tensor tensor) {
 
 Tensor import_plain(nb::handle tensor) {
   if (!is_on_cpu(tensor)) return import_meta(tensor);
-  const nb::dlpack::dltensor description = describe(tensor);
+  const DLTensor description = describe(tensor);
   if (!has_lazy_bit(tensor, description)) return Tensor(share_memory(tensor, description));
   static const nb::handle resolve = imported("plait.torch._traced", "resolve_lazy_bits");
   const nb::object resolved = resolve(tensor);
@@ -134,19 +125,8 @@ Tensor import_plain(nb::handle tensor) {
 }
 
 nb::object export_array(Array array) {
-  struct Export : ManagedTensor {
-    Array array;
-  };
-  auto* const managed = new Export{{}, std::move(array)};
-  managed->deleter = [](ManagedTensor* self) { delete static_cast<Export*>(self); };
-  managed->description = {.data = managed->array.data.get(),
-                          .device = {nb::device::cpu::value, 0},
-                          .ndim = static_cast<int32_t>(managed->array.shape.size()),
-                          .dtype = to_dlpack(managed->array.dtype),
-                          .shape = managed->array.shape.data(),
-                          .strides = managed->array.strides.data()};
   void* object = nullptr;
-  if (exchange_api().managed_to_object(managed, &object) != 0) throw nb::python_error();
+  if (exchange_api().managed_to_object(io::to_dlpack(std::move(array)), &object) != 0) throw nb::python_error();
   return nb::steal(static_cast<PyObject*>(object));
 }
 
@@ -194,8 +174,8 @@ void TorchFrontend::borrow_memory(nb::handle tensor, Array& array) const {
     return;
   }
   if (!tensor.type().is(TorchApi::get().traced_type)) {
-    const nb::dlpack::dltensor description = describe(tensor);
-    if (!has_lazy_bit(tensor, description)) return from_dlpack(description, nullptr, array);
+    const DLTensor description = describe(tensor);
+    if (!has_lazy_bit(tensor, description)) return io::read_dlpack(description, nullptr, array);
   }
   Frontend::borrow_memory(tensor, array);
 }
@@ -207,8 +187,10 @@ Tensor TorchFrontend::from_plain(nb::handle tensor) const { return import_plain(
 nb::object TorchFrontend::from_tensor(Tensor tensor) const {
   if (is_meta(tensor)) return export_meta(std::move(tensor));
   Array array = evaluate(tensor);
-  // PyTorch has no negative strides.
-  if (std::ranges::any_of(array.strides, [](int64_t stride) { return stride < 0; })) array = evaluate(clone(tensor));
+  // PyTorch has no negative strides, and writes to any memory.
+  if (std::ranges::any_of(array.strides, [](int64_t stride) { return stride < 0; }) || array.read_only) {
+    array = evaluate(clone(tensor));
+  }
   return export_array(std::move(array));
 }
 
@@ -243,7 +225,7 @@ void TorchFrontend::add_fingerprint(const Objects& captured, Ints& facts) const 
       for (const Size size : type.shape()) facts.push_back(size.value());
       continue;
     }
-    const nb::dlpack::dltensor description = describe(tensor);
+    const DLTensor description = describe(tensor);
     facts.insert(facts.end(), {reinterpret_cast<int64_t>(description.data), description.dtype.code,
                                description.dtype.bits, description.ndim, requires_grad(tensor)});
     facts.insert(facts.end(), description.shape, description.shape + description.ndim);

@@ -28,7 +28,9 @@ from plait._core import (
     release_memory,
     set_num_threads,
 )
+from plait._core import __version__ as __version__
 from plait._debug import debug_nans
+from plait._files import load_npy, load_safetensors, load_safetensors_metadata, save_npy, save_safetensors
 from plait._grad_mode import enable_grad, no_grad
 from plait._host import host_callback
 from plait._onnx import export_onnx
@@ -96,10 +98,15 @@ __all__ = [
     "jvp",
     "laplacian",
     "linearize",
+    "load_npy",
+    "load_safetensors",
+    "load_safetensors_metadata",
     "manual_seed",
     "meta",
     "no_grad",
     "release_memory",
+    "save_npy",
+    "save_safetensors",
     "scan",
     "set_num_threads",
     "tensor",

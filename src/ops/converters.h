@@ -79,4 +79,18 @@ Argument to_argument(const std::tuple<Ts...>& tensors) {
   return to_argument(std::apply([](const Ts&... each) { return Tensors{each...}; }, tensors));
 }
 
+/// The Python annotation of what `to_argument` makes of an `R`.
+template <typename R>
+std::string result_annotation() {
+  if constexpr (requires { std::tuple_size<R>::value; }) {
+    std::string items = "Tensor";
+    for (size_t i = 1; i < std::tuple_size_v<R>; ++i) items += ", Tensor";
+    return "tuple[" + items + "]";
+  } else if constexpr (OneOf<R, Tensors, Shape>) {
+    return "tuple[" + Converter<typename R::value_type>::annotation() + ", ...]";
+  } else {
+    return Converter<R>::annotation();
+  }
+}
+
 }  // namespace plait::registry

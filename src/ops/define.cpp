@@ -83,7 +83,7 @@ std::vector<Parameter> parse_parameters(std::string_view source, std::span<const
 
 /// `definition` without a name: its signature starts at the parenthesis.
 Overload parse_overload(const Definition& definition, std::string_view signature) {
-  Overload overload{.signature = std::string(signature)};
+  Overload overload{.signature = std::string(signature), .result_annotation = definition.result()};
   constexpr std::string_view kArrow = " -> ";
   const size_t arrow = signature.find(kArrow);
   overload.parameters = parse_parameters(without_ends(signature.substr(0, arrow)), definition.types);

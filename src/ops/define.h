@@ -39,7 +39,8 @@ struct Definition {
         forms(forms),
         function(reinterpret_cast<Erased>(function)),
         invoke(&invoke_as<R, Args...>),
-        types(kTypes<std::remove_cvref_t<Args>...>.data(), sizeof...(Args)) {}
+        types(kTypes<std::remove_cvref_t<Args>...>.data(), sizeof...(Args)),
+        result(&result_annotation<std::remove_cvref_t<R>>) {}
 
   /// For a lambda without captures.
   template <typename Lambda>
@@ -52,6 +53,7 @@ struct Definition {
   Erased function;
   Argument (*invoke)(Erased function, const Argument* arguments);
   std::span<const ParameterType> types;
+  std::string (*result)();
 
  private:
   template <typename... Ts>

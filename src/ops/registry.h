@@ -53,6 +53,8 @@ struct Overload {
   /// As it was defined, such as "sum(input, dim=None, keepdim=False, *, dtype=None)".
   std::string signature;
   std::vector<Parameter> parameters;
+  /// As a Python annotation.
+  std::string result_annotation;
   /// The names of a tuple's fields, such as "values" and "indices"; empty for other results.
   std::vector<std::string> result_names;
   /// Takes one accepted argument for each parameter.

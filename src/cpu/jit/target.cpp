@@ -3,8 +3,6 @@
 #include <cstdlib>
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/ADT/StringMap.h>
-#include <llvm/TargetParser/Host.h>
 #include <llvm/TargetParser/SubtargetFeature.h>
 #include <llvm/TargetParser/Triple.h>
 #include <unistd.h>
@@ -16,24 +14,26 @@ namespace {
 
 constexpr int64_t kTypicalCacheBytes = int64_t{1} << 20;
 
-Target detect() {
-  llvm::StringMap<bool> has = llvm::sys::getHostCPUFeatures();
+}  // namespace
+
+Target describe_target(std::string triple, std::string cpu, std::map<std::string, bool> has) {
   llvm::SubtargetFeatures features;
-  for (const auto& feature : has) features.AddFeature(feature.getKey(), feature.getValue());
+  for (const auto& [name, is_present] : has) features.AddFeature(name, is_present);
   if (const char* disabled = std::getenv("PLAIT_DISABLE_FEATURES")) {
     for (const llvm::StringRef name : llvm::split(disabled, ',')) {
       features.AddFeature(name, false);  // The last mention wins, and takes with it the features that build on it.
-      has[name] = false;
+      has[name.str()] = false;
     }
   }
 
   const int64_t cache_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  Target host{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str(), features.getString()};
+  Target described{std::move(triple), std::move(cpu), features.getString()};
   auto use = [&](const char* suffix, int64_t vector_bytes, int64_t registers) {
-    host.sleef_suffix = suffix;
-    host.machine = {vector_bytes, registers, cache_bytes > 0 ? cache_bytes : kTypicalCacheBytes, processor_count()};
+    described.sleef_suffix = suffix;
+    described.machine = {vector_bytes, registers, cache_bytes > 0 ? cache_bytes : kTypicalCacheBytes,
+                         processor_count()};
   };
-  if (llvm::Triple(host.triple).isAArch64()) {
+  if (llvm::Triple(described.triple).isAArch64()) {
     use("advsimd", 16, 32);
   } else if (!has["avx2"] || !has["fma"]) {
     use("sse2", 16, 16);
@@ -42,14 +42,7 @@ Target detect() {
   } else {
     use("avx512f", 64, 32);
   }
-  return host;
-}
-
-}  // namespace
-
-const Target& target() {
-  static const Target host = detect();
-  return host;
+  return described;
 }
 
 }  // namespace plait::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "compiler/machine.h"
@@ -15,7 +16,10 @@ struct Target {
   compiler::Machine machine;
 };
 
-/// The host. `PLAIT_DISABLE_FEATURES`, such as "avx512f,fma", takes features away from it.
+/// A processor that `has` features by LLVM's names. `PLAIT_DISABLE_FEATURES`, such as "avx512f,fma", takes some away.
+Target describe_target(std::string triple, std::string cpu, std::map<std::string, bool> has);
+
+/// The host.
 const Target& target();
 
 }  // namespace plait::cpu

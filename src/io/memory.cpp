@@ -1,0 +1,20 @@
+#include "plait/io/memory.h"
+
+#include "core/require.h"
+#include "io/layout.h"
+
+namespace plait {
+
+Tensor from_memory(void* data, DType dtype, Ints shape, MemoryOptions options) {
+  std::shared_ptr<std::byte> owner(static_cast<std::byte*>(data), [release = std::move(options.release)](std::byte*) {
+    if (release) release();
+  });
+  const ErrorContext context("from_memory");
+  io::checked_byte_count(dtype, shape);
+  Ints strides = options.strides ? *std::move(options.strides) : contiguous_strides(shape);
+  Array array{std::move(owner), dtype, std::move(shape), std::move(strides), options.read_only};
+  io::require_addressable(array);
+  return Tensor(std::move(array));
+}
+
+}  // namespace plait
