@@ -20,7 +20,7 @@ constexpr int64_t kLargestUnrolledWindow = 16;
 DType arithmetic_dtype(DType dtype) { return dtype < int32 ? int32 : compute_dtype(dtype); }
 
 bool is_arithmetic(const Node& node) {
-  if (node.is(kConvert) || node.is(kWhere) || node.is(kSelect)) return false;
+  if (node.is(kConvert) || node.is(kReinterpret) || node.is(kWhere) || node.is(kSelect)) return false;
   const bool is_logical = node.is(kNot) || node.is(kAnd) || node.is(kOr) || node.is(kXor);
   if (is_logical && node.input(0).dtype() == bool_) return false;
   return node.primitive().elementwise || node.is(kContract) || node.is(kReduce) || node.is(kCumulate) ||

@@ -171,8 +171,9 @@ Value norm_root(const Value& total, double degree) {
   auto jvp = [degree](const Values& in, const Values& out, const Values& tangents) {
     const Value at_zero = equal(out[0], 0);
     const Value slope = degree == 2 ? 0.5 / select(at_zero, 1, out[0]) : out[0] / (degree * select(at_zero, 1, in[0]));
-    // At zero the root of the result is the subgradient 0, and has itself no derivative, as it should not.
-    return Values{tangents[0] * select(at_zero, sqrt(out[0]), slope)};
+    // At zero the subgradient is 0. The square of a Euclidean norm has a Hessian there, which a second derivative of 0
+    // would silently get wrong, so that subgradient is the root of the result, whose derivative is not finite.
+    return Values{tangents[0] * (degree == 2 ? select(at_zero, sqrt(out[0]), slope) : select(at_zero, 0, slope))};
   };
   return ir::custom_call(body, {total}, {.name = "norm_root", .jvp = jvp})[0];
 }

@@ -69,7 +69,8 @@ ir::Value is_nan(const ir::Value& x);
 using ir::is_finite;
 /// |x|², real, and smooth at 0.
 ir::Value squared_magnitude(const ir::Value& x);
-/// The `degree`th root of a sum of powers. Where it is 0 its derivative is 0, and its second derivative NaN.
+/// The `degree`th root of a sum of powers. Where it is 0 so are its derivatives, but for the second of a square root,
+/// which is NaN.
 ir::Value norm_root(const ir::Value& total, double degree);
 /// `x` times `factor`; `x` itself if that is 1.
 ir::Value scaled(const ir::Value& x, Scalar factor);

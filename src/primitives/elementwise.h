@@ -108,6 +108,10 @@ extern const Primitive kComplex, kReal, kImag, kConj;
 Value convert(const Value& x, DType dtype);
 extern const Primitive kConvert;  // dtype
 
+/// The same bits as `dtype`. Of the two dtypes one is floating and the other an integer of the same width.
+Value reinterpret(const Value& x, DType dtype);
+extern const Primitive kReinterpret;  // dtype
+
 /// The identity as a fresh value, with respect to which a derivative can be taken.
 Value variable(const Value& x);
 /// The identity with a zero derivative in both modes.

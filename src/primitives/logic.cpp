@@ -48,6 +48,13 @@ constinit const Primitive kPhilox = elementwise("philox", [](const Values& input
   return Types{shared_type(inputs, Domain::bits)};
 });
 
+constinit const Primitive kReinterpret = elementwise("reinterpret", [](const Values& inputs, const Attributes& a) {
+  const auto [integer, floating] = std::minmax({inputs[0].dtype(), a[attr::dtype]});
+  require<TypeError>(is_integer(integer) && is_floating(floating) && itemsize(integer) == itemsize(floating),
+                     "cannot reinterpret {} as {}", inputs[0].dtype(), a[attr::dtype]);
+  return Types{{a[attr::dtype], inputs[0].shape()}};
+});
+
 constinit const Primitive kWhere = elementwise(
     "where", choice_type,
     [](const Node& node, const Tangents& t, Mode) {
@@ -83,6 +90,7 @@ Value operator|(const Operand& a, const Operand& b) { return apply_binary(kOr, a
 Value operator^(const Operand& a, const Operand& b) { return apply_binary(kXor, a, b); }
 Value shift_left(const Operand& x, const Operand& count) { return apply_binary(kShiftLeft, x, count); }
 Value shift_right(const Operand& x, const Operand& count) { return apply_binary(kShiftRight, x, count); }
+Value reinterpret(const Value& x, DType dtype) { return apply(kReinterpret, {x}, {attr::dtype(dtype)}); }
 Value philox(const Operand& key, const Operand& counter) { return apply_binary(kPhilox, key, counter); }
 
 Value where(const Value& condition, const Operand& a, const Operand& b) { return choose(kWhere, condition, a, b); }

@@ -184,9 +184,10 @@ constinit const Primitive kArgsort{
     .batch = batch_along_leading_axis,
 };
 
-Value argsort(const Value& x, bool descending, std::optional<Size> count) {
+Value argsort(const Value& x, bool descending, std::optional<Size> count, bool stable) {
   require_axis(0, x.rank());
-  return apply(kArgsort, {x}, {attr::descending(descending), attr::count(count.value_or(x.shape().back()))});
+  return apply(kArgsort, {x},
+               {attr::descending(descending), attr::count(count.value_or(x.shape().back())), attr::stable(stable)});
 }
 
 }  // namespace plait::ir

@@ -22,14 +22,16 @@ inline Value sum(const Value& x, const Ints& axes) { return reduce(x, axes, Comb
 Value cumulate(const Value& x, int64_t axis, Combiner combiner);
 extern const Primitive kCumulate;  // axis, combiner
 
-/// The int64 indices that sort the last axis, stably, with NaN as the largest value; only the first `count`, if given.
-Value argsort(const Value& x, bool descending, std::optional<Size> count = {});
-extern const Primitive kArgsort;  // descending, count
+/// The int64 indices that sort the last axis, with NaN as the largest value; only the first `count`, if given. Unless
+/// it is `stable`, a back end may order ties as it likes: the CPU's does as `std::sort`, and so as PyTorch.
+Value argsort(const Value& x, bool descending, std::optional<Size> count = {}, bool stable = true);
+extern const Primitive kArgsort;  // descending, count, stable
 
 namespace attr {
 inline constexpr Key<Combiner> combiner{"combiner"};
 inline constexpr Key<bool> descending{"descending"};
 inline constexpr Key<Size> count{"count"};
+inline constexpr Key<bool> stable{"stable"};
 }  // namespace attr
 
 }  // namespace plait::ir

@@ -1,7 +1,7 @@
 #include "primitives/matrix_family.h"
 
 // A vector of norm 1 is fixed only up to its phase. The tangents here turn the phase as little as they can, so they
-// are the derivatives of whatever does not depend on it.
+// are the derivatives of whatever does not depend on it. Reverse mode checks that the function does not.
 
 namespace plait::ir {
 namespace {
@@ -75,6 +75,50 @@ Values svd_tangent(const Node& node, const Values& t) {
           adjoint(completed_basis_tangent(all_v, dv))};
 }
 
+/// For each vector, how fast a function changes as its phase turns, and the size of the terms of that rate. The vectors
+/// are the columns of V, or those of U and the rows of Vᴴ, which turn in opposite senses.
+std::pair<Value, Value> phase_dependence(const Values& vectors, const Tangents& cotangents) {
+  const Size count = min(column_count(vectors.front()), row_count(vectors.back()));
+  Value rate;
+  Value scale;
+  for (size_t i = 0; i < vectors.size(); ++i) {
+    if (cotangents[i].is_zero()) continue;
+    const Value product = vectors[i] * dense(cotangents[i]);
+    const Value terms = slice_axis(i == 0 ? product : adjoint(product), product.rank() - 1, 0, count);
+    rate = plus(rate, sum(imag(terms), {terms.rank() - 2}));
+    scale = plus(scale, sum(abs(terms), {terms.rank() - 2}));
+  }
+  return {rate, scale};
+}
+
+/// Passes on the tangents of complex vectors, which are its first inputs; the vectors are the others. It lives only
+/// between linearization and transposition.
+constinit const Primitive kWhateverPhase{
+    .name = "whatever_phase",
+    .infer = [](const Values& inputs,
+                const Attributes&) { return types_of(pick(inputs, range(std::ssize(inputs) / 2))); },
+    .transpose =
+        [](const Node& node, const Tangents& cotangents, const Flags&) {
+          constexpr double kTolerance = 1e-2;
+          const auto [rate, scale] = phase_dependence(omit(node.inputs(), range(std::ssize(cotangents))), cotangents);
+          check(~(abs(rate) > kTolerance * (1 + scale)), Failure::value,
+                "the function depends on the phase of a complex eigenvector or singular vector, which is arbitrary, "
+                "so it has no gradient");
+          return join(cotangents, Tangents(cotangents.size()));
+        },
+};
+
+template <MatrixRule rule>
+Tangents spectral_jvp(const Node& node, const Tangents& tangents, Mode mode) {
+  Tangents results = apply_matrix_rule(rule, node, tangents);
+  if (mode == Mode::forward || results.size() == 1 || !is_complex(node.types()[1].dtype)) return results;
+  Values moves;
+  for (const Tangent& result : omit(results, {0})) moves.push_back(result.value);
+  moves = apply_all(kWhateverPhase, join(moves, omit(node.outputs(), {0})), {});
+  for (size_t i = 0; i < moves.size(); ++i) results[i + 1].value = moves[i];
+  return results;
+}
+
 Types eigen_types(const Value& a, DType values, DType vectors, Basis basis) {
   require_square_matrices(a);
   Types types{{values, batch_of(a, {row_count(a)})}};
@@ -105,7 +149,7 @@ constinit const Primitive kEig{
           DType dtype = complex_dtype(inputs[0].dtype());
           return eigen_types(inputs[0], dtype, dtype, a[attr::basis]);
         },
-    .jvp = matrix_jvp<eig_tangent>,
+    .jvp = spectral_jvp<eig_tangent>,
     .batch = batch_along_leading_axis,
 };
 
@@ -117,7 +161,7 @@ constinit const Primitive kEigh{
         [](const Values& inputs, const Attributes& a) {
           return eigen_types(inputs[0], real_dtype(inputs[0].dtype()), inputs[0].dtype(), a[attr::basis]);
         },
-    .jvp = matrix_jvp<eigh_tangent>,
+    .jvp = spectral_jvp<eigh_tangent>,
     .batch = batch_along_leading_axis,
 };
 
@@ -126,7 +170,7 @@ Values eigh(const Value& a, Basis basis) { return apply_all(kEigh, {a}, {attr::b
 constinit const Primitive kSvd{
     .name = "svd",
     .infer = svd_types,
-    .jvp = matrix_jvp<svd_tangent>,
+    .jvp = spectral_jvp<svd_tangent>,
     .batch = batch_along_leading_axis,
 };
 

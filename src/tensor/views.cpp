@@ -100,6 +100,23 @@ Value entry_of(const Value& pairs, int64_t which) {
 
 Value join_parts(const Value& pairs) { return ir::complex(entry_of(pairs, 0), entry_of(pairs, 1)); }
 
+Value same_bits(const Value& x, DType dtype) {
+  return is_floating(dtype) || is_floating(x.dtype()) ? ir::reinterpret(x, dtype) : ir::convert(x, dtype);
+}
+
+/// The bytes along the last axis, lowest first, as integers of `dtype` that have `shape`. A mask follows its bytes.
+Value regrouped(const Value& x, DType dtype, const Shape& shape, int64_t ratio, bool splits) {
+  const Shape parts = join(splits ? x.shape() : shape, {ratio});
+  const Ints last{x.rank()};
+  const Value aligned = splits ? ir::broadcast(x, parts, range(x.rank())) : ir::reshape(x, parts);
+  if (x.dtype() == bool_) return splits ? ir::reshape(aligned, shape) : ir::reduce(aligned, last, ir::Combiner::max);
+  const int64_t width = 8 * itemsize(splits ? dtype : x.dtype());
+  const Value shifts = ir::iota(parts, x.rank()) * width;
+  const Value wide = ir::convert(aligned, int64);
+  if (splits) return ir::reshape(ir::convert(ir::shift_right(wide, shifts), dtype), shape);
+  return ir::convert(ir::sum(ir::shift_left(wide & ((int64_t{1} << width) - 1), shifts), last), dtype);
+}
+
 /// The strides under which `shape` reads the elements of `x` in row-major order, if there are any.
 std::optional<Shape> strides_for(const Tensor& x, const Shape& shape) {
   if (x.is_contiguous()) return row_major_strides(shape);
@@ -304,6 +321,40 @@ std::optional<Tensor> as_complex(const Tensor& pairs) {
     return View{movement, &join_parts, [last](const Value& parent, const Value& part) {
                   return part.dtype() == bool_ ? ir::broadcast(part, parent.shape(), range(last)) : split_parts(part);
                 }};
+  });
+}
+
+Tensor reinterpret(const Tensor& x, DType dtype) {
+  return derive(x, {dtype, x.shape(), x.strides(), x.storage_offset()}, [&] {
+    return View{elementwise, [dtype](const Value& parent) { return same_bits(parent, dtype); },
+                [](const Value& parent, const Value& part) {
+                  return keep_derivatives(parent, same_bits(part, parent.dtype()));
+                }};
+  });
+}
+
+std::optional<Tensor> regroup(const Tensor& x, DType dtype) {
+  const DType from = x.dtype();
+  Layout layout{dtype, x.shape(), x.strides(), x.storage_offset()};
+  if (x.dim() == 0 || layout.strides.back() != 1) return std::nullopt;
+  bool fits = true;
+  auto rescale = [&](Size& count) {
+    const Size bytes = count * itemsize(from);
+    count = bytes / itemsize(dtype);
+    fits = fits && count * itemsize(dtype) == bytes;
+  };
+  rescale(layout.shape.back());
+  rescale(layout.offset);
+  std::for_each(layout.strides.begin(), layout.strides.end() - 1, rescale);
+  if (!fits) return std::nullopt;
+
+  const bool splits = itemsize(dtype) < itemsize(from);
+  const int64_t ratio = splits ? itemsize(from) / itemsize(dtype) : itemsize(dtype) / itemsize(from);
+  const Shape shape = layout.shape;
+  return derive(x, std::move(layout), [&] {
+    return View{
+        movement, [=](const Value& parent) { return regrouped(parent, dtype, shape, ratio, splits); },
+        [=](const Value& parent, const Value& part) { return regrouped(part, from, parent.shape(), ratio, !splits); }};
   });
 }
 

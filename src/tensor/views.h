@@ -32,6 +32,11 @@ Tensor imag(const Tensor& z);
 Tensor as_real(const Tensor& z);
 /// The inverse of `as_real`. Nothing if the pairs do not lie as complex numbers do.
 std::optional<Tensor> as_complex(const Tensor& pairs);
+/// The bits of each element of a real tensor, as another real `dtype` of the same width. No derivative passes.
+Tensor reinterpret(const Tensor& x, DType dtype);
+/// The bytes of an integer tensor as another integer `dtype`, with the last axis resized to fit. Nothing if the layout
+/// does not allow that.
+std::optional<Tensor> regroup(const Tensor& x, DType dtype);
 /// The same elements, without their derivatives.
 Tensor detach(const Tensor& x);
 

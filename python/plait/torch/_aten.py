@@ -169,6 +169,11 @@ def _convert(op: Builder, node: Node, x: fx.Node) -> fx.Node:
     return op.convert(x, target)
 
 
+@_rule
+def _reinterpret(op: Builder, node: Node, x: fx.Node) -> fx.Node:
+    return op(aten.view.dtype, x, node["dtype"])
+
+
 # Movement
 
 
@@ -332,7 +337,8 @@ def _cumulate(op: Builder, node: Node, x: fx.Node) -> fx.Node:
 
 @_rule
 def _argsort(op: Builder, node: Node, x: fx.Node) -> fx.Node:
-    order = op(operator.getitem, op(aten.sort.stable, x, stable=True, descending=bool(node["descending"])), 1)
+    options = {name: bool(node[name]) for name in ("stable", "descending")}
+    order = op(operator.getitem, op(aten.sort.stable, x, **options), 1)
     return op(aten.slice.Tensor, order, -1, 0, node["count"])
 
 

@@ -35,6 +35,10 @@ Elements convert(const Elements& x, DType dtype) {
   return {dtype, real, x.imag ? cast(x.imag, real.dtype) : splat(real.emitter->constant(0, real.dtype), real.width)};
 }
 
+Elements reinterpret(const Elements& x, DType dtype) {
+  return {dtype, decode(bitcast(encode(x.real, x.dtype), stored_dtype(dtype)), dtype)};
+}
+
 Reg in_lane_order(Reg x, const Addresses& addresses) {
   if (!addresses.reversed) return x;
   const Ints lanes = range(x.width);
@@ -88,6 +92,7 @@ void store(const Addresses& addresses, const Elements& elements) {
 
 Elements apply(const ir::Primitive& primitive, DType dtype, const std::vector<Elements>& inputs) {
   if (&primitive == &ir::kConvert) return convert(inputs[0], dtype);
+  if (&primitive == &ir::kReinterpret) return reinterpret(inputs[0], dtype);
   if (&primitive == &ir::kWhere || &primitive == &ir::kSelect) return select(inputs[0].real, inputs[1], inputs[2]);
   const Elements& a = inputs.front();
   const Elements& b = inputs.back();

@@ -165,6 +165,7 @@ void argsort(const ir::Attributes& attributes, const std::vector<Array>& inputs,
   const int64_t length = input.shape.back();
   const int64_t count = outputs[0].shape.back();
   const bool selects = count <= (length < kShortestRadixSort ? length / 4 : length / 32);
+  const bool stable = attributes[ir::attr::stable];
   const uint64_t flip = attributes[ir::attr::descending] ? ~uint64_t{0} : 0;
   in_ranges(input.numel() / length, 8 * length, [&](int64_t begin, int64_t end) {
     std::vector<Keyed> items(selects ? count : length);
@@ -177,6 +178,9 @@ void argsort(const ir::Attributes& attributes, const std::vector<Array>& inputs,
         if (selects) return select_first(items, count, length, key_at);
         for (int64_t i = 0; i < length; ++i) items[i] = {key_at(i), i};
         sort_by_key(items, scratch);
+        if (stable || std::ranges::adjacent_find(items, {}, &Keyed::key) == items.end()) return;
+        for (int64_t i = 0; i < length; ++i) items[i] = {key_at(i), i};
+        std::ranges::sort(items, {}, &Keyed::key);
       });
       for (int64_t i = 0; i < count; ++i) outputs[0].as<int64_t>()[row * count + i] = items[i].index;
     }
