@@ -2,7 +2,10 @@
 
 #include "plait/tensor/symbolic.h"
 
+#include <nanobind/operators.h>
+
 #include "callback.h"
+#include "core/axes.h"
 #include "core/require.h"
 #include "plait/func/flat.h"
 
@@ -71,7 +74,7 @@ nb::object to_object(const T& a, const T& b) {
 nb::object size_power(Size base, Size exponent) {
   constexpr int64_t kLargestExponent = 62;
   const std::optional<int64_t> count = exponent.known();
-  if (count < 0 && count) return {};
+  if (count && *count < 0) return {};
   if (!count || *count > kLargestExponent) return nb::int_(base.value()).attr("__pow__")(exponent.value());
   return from_size(numel(Shape(*count, base)));
 }
@@ -110,8 +113,10 @@ constexpr Binary kRelations[] = {
     relation<std::less_equal<>>("le"), relation<std::greater<>>("gt"),      relation<std::greater_equal<>>("ge"),
 };
 
+/// The methods in `pinning` are those of the plain number.
 template <typename T>
-nb::class_<T> bind_number(nb::module_& module, const char* name, const char* doc) {
+nb::class_<T> bind_number(nb::module_& module, const char* name, const char* doc,
+                          const std::vector<const char*>& pinning) {
   nb::class_<T> type(module, name, doc);
   for (const Binary& binary : kArithmetic) {
     type.def(text("__{}__", binary.name).c_str(), [&binary](nb::handle a, nb::handle b) { return binary(a, b); });
@@ -122,22 +127,54 @@ nb::class_<T> bind_number(nb::module_& module, const char* name, const char* doc
         text("__{}__", binary.name).c_str(), [&binary](nb::handle a, nb::handle b) { return binary(a, b); },
         nb::arg().none());
   }
-  for (const char* method : {"__hash__", "__int__", "__float__", "__abs__", "__round__", "__trunc__", "__floor__",
-                             "__ceil__", "__format__"}) {
+  for (const char* method : join<const char*>({"__hash__", "__float__", "__round__"}, pinning)) {
     type.def(method, [method](nb::handle self, const nb::args& args) { return pinned(self).attr(method)(*args); });
   }
   return type;
 }
 
+Size truncated(const SymbolicFloat& number) {
+  const Size below = floor(number);
+  return provably_less(-1, below) ? below : max(below, 0) + min(ceil(number), 0);
+}
+
+void bind_symbol(nb::module_& module) {
+  nb::class_<Symbol> type(module, "Symbol",
+                          "A named size that may vary between `min` and `max`, both included. A dimension that follows "
+                          "from it is written `2 * symbol + 1`.");
+  nb::enum_<Symbol::Leeway>(type, "Leeway")
+      .value("none", Symbol::Leeway::none)
+      .value("merge", Symbol::Leeway::merge)
+      .value("merge_or_fix", Symbol::Leeway::merge_or_fix);
+  type.def(
+          "__init__",
+          [](Symbol* self, const std::string& name, int64_t min, std::optional<int64_t> max, Symbol::Leeway leeway) {
+            Symbol symbol = max ? Symbol(name, min, *max) : Symbol(name, min);
+            require<ValueError>(0 <= min && min <= symbol.max, "Symbol: expected 0 <= min <= max, but got {} and {}",
+                                min, symbol.max);
+            symbol.leeway = leeway;
+            new (self) Symbol(symbol);
+          },
+          nb::arg("name"), nb::arg("min") = 0, nb::arg("max") = nb::none(), nb::kw_only(),
+          nb::arg("leeway") = Symbol::Leeway::none)
+      .def_ro("name", &Symbol::name)
+      .def(nb::self * int64_t())
+      .def(int64_t() * nb::self)
+      .def(nb::self + int64_t())
+      .def(int64_t() + nb::self)
+      .def(nb::self - int64_t())
+      .def("__repr__", [](const Symbol& self) {
+        const bool is_bounded = self.max != Symbol("").max;
+        return text("{}Symbol('{}', min={}{}){}", self.scale == 1 ? "" : text("{}*", self.scale), self.name, self.min,
+                    is_bounded ? text(", max={}", self.max) : "", self.offset == 0 ? "" : text("{:+}", self.offset));
+      });
+}
+
 Size to_extent(nb::handle object) {
   if (nb::isinstance<nb::str>(object)) return Size::symbol(nb::cast<std::string>(object));
-  if (nb::isinstance<Symbol>(object)) {
-    const auto& [name, min, max] = nb::cast<const Symbol&>(object);
-    return Size::symbol(name, min, max);
-  }
+  if (nb::isinstance<Symbol>(object)) return nb::cast<const Symbol&>(object).size();
   const std::optional<Size> size = to_size(unwrap_symbolic(object));
-  require<TypeError>(size.has_value(), "meta: expected a size to be an int, a name or a Symbol, but got {}",
-                     kind_of(object));
+  require<TypeError>(size.has_value(), "expected a size to be an int, a name or a Symbol, but got {}", kind_of(object));
   return *size;
 }
 
@@ -165,45 +202,45 @@ nb::object pin_symbolic(nb::handle object) {
 void bind_symbolic(nb::module_& module) {
   bind_number<Size>(module, "SymbolicSize",
                     "An extent that varies between calls. Arithmetic and comparisons keep it symbolic; any other use "
-                    "pins it to its present value.")
+                    "pins it to its present value.",
+                    {})
       .def("__index__", &Size::value)
+      .def("__int__", &Size::value)
+      .def("__abs__", [](Size self) { return from_size(max(self, -self)); })
+      .def("__floor__", &from_size)
+      .def("__ceil__", &from_size)
+      .def("__trunc__", &from_size)
       .def("__bool__", [](Size self) { return self != 0; })
       .def("__neg__", [](Size self) { return from_size(-self); })
       .def("__format__", [](Size self, std::string_view) { return to_string(self); })
       .def("__repr__", [](Size self) { return to_string(self); });
-  bind_number<SymbolicFloat>(module, "SymbolicFloat", "A float that is computed from symbolic sizes.")
+  bind_number<SymbolicFloat>(module, "SymbolicFloat", "A float that is computed from symbolic sizes.",
+                             {"__abs__", "__format__"})
       .def("__bool__", [](const SymbolicFloat& self) { return static_cast<bool>(self != 0); })
+      .def("__int__", [](const SymbolicFloat& self) { return truncated(self).value(); })
+      .def("__floor__", [](const SymbolicFloat& self) { return from_size(floor(self)); })
+      .def("__ceil__", [](const SymbolicFloat& self) { return from_size(ceil(self)); })
+      .def("__trunc__", [](const SymbolicFloat& self) { return from_size(truncated(self)); })
       .def("__neg__", [](const SymbolicFloat& self) { return self * -1; });
   bind_number<SymbolicBool>(
       module, "SymbolicBool",
       "A comparison of symbolic sizes. A branch on it records a guard; `where` and `cond` take it "
-      "without one.")
+      "without one.",
+      {"__int__", "__abs__", "__format__"})
       .def("__bool__", [](const SymbolicBool& self) { return static_cast<bool>(self); })
       .def("__invert__", [](const SymbolicBool& self) { return !self; });
   module.def("sym_float", [](nb::handle number) { return to_float(number); });
-  module.def("sym_min", [](nb::handle a, nb::handle b) { return from_size(min(*to_size(a), *to_size(b))); });
-  module.def("sym_max", [](nb::handle a, nb::handle b) { return from_size(max(*to_size(a), *to_size(b))); });
+  module.def("sym_min",
+             [](nb::handle a, nb::handle b) { return from_size(min(to_size(a).value(), to_size(b).value())); });
+  module.def("sym_max",
+             [](nb::handle a, nb::handle b) { return from_size(max(to_size(a).value(), to_size(b).value())); });
   module.def(
       "to_symbolic_number", [](nb::handle object) { return to_symbolic_number(unwrap_symbolic(object)); },
       nb::arg().none());
 
-  nb::class_<Symbol>(module, "Symbol", "A named size that may vary between `min` and `max`, both included.")
-      .def(
-          "__init__",
-          [](Symbol* self, const std::string& name, int64_t min, std::optional<int64_t> max) {
-            const Symbol symbol = max ? Symbol(name, min, *max) : Symbol(name, min);
-            require<ValueError>(0 <= min && min <= symbol.max, "Symbol: expected 0 <= min <= max, but got {} and {}",
-                                min, symbol.max);
-            new (self) Symbol(symbol);
-          },
-          nb::arg("name"), nb::arg("min") = 0, nb::arg("max") = nb::none())
-      .def_ro("name", &Symbol::name)
-      .def("__repr__", [](const Symbol& self) {
-        const bool is_bounded = self.max != Symbol("").max;
-        return text("Symbol('{}', min={}{})", self.name, self.min, is_bounded ? text(", max={}", self.max) : "");
-      });
-
+  bind_symbol(module);
   module.def("meta", [](const Objects& sizes, DType dtype) {
+    const ErrorContext context("meta");
     Shape shape;
     for (const nb::object& size : sizes) shape.push_back(to_extent(size));
     return meta(std::move(shape), dtype);

@@ -65,7 +65,7 @@ def export_onnx(
 
     def flat(inputs: list[Tensor]) -> list[Tensor]:
         result = call(inputs)
-        output_paths.extend(_paths(result, "output"))
+        output_paths[:] = _paths(result, "output")
         return flatten(result)[0]
 
     def names() -> tuple[list[str], list[str]]:

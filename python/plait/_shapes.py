@@ -21,7 +21,8 @@ def meta(shape: Sequence[Any], dtype: _core.dtype = _core.dtype.float32) -> Tens
     """
     if not isinstance(shape, tuple | list):
         raise errors.TypeError(f"meta: expected the shape to be a tuple or a list, but got {type(shape).__name__}")
-    return _core.meta(list(shape), dtype)
+    sizes = [_to_symbol(size, f"dim{i}") if _is_dim(size) else size for i, size in enumerate(shape)]
+    return _core.meta(sizes, dtype)
 
 
 def eval_shape(func: Function, /, *args: Any, **kwargs: Any) -> Any:
@@ -39,15 +40,41 @@ def eval_shape(func: Function, /, *args: Any, **kwargs: Any) -> Any:
     return results.unflatten(outputs)
 
 
-def positional_names(func: Function, count: int) -> list[str]:
-    """The names of the first `count` parameters of `func`, or of the function or module that it wraps."""
+def _parameters(func: Function) -> list[inspect.Parameter]:
+    """Those of `func`, or of the function or module that it wraps."""
     inner = inspect.unwrap(func)
     try:
-        parameters = list(inspect.signature(getattr(inner, "forward", inner)).parameters.values())
+        return list(inspect.signature(getattr(inner, "forward", inner)).parameters.values())
     except ValueError:  # A builtin has no signature.
-        parameters = []
+        return []
+
+
+def positional_names(func: Function, count: int) -> list[str]:
+    """The names of the first `count` parameters of `func`."""
+    parameters = _parameters(func)
     names = [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
     return [names[i] if i < len(names) else f"arg{i}" for i in range(count)]
+
+
+def _ungrouped(func: Function, args: tuple[Any, ...], dynamic_shapes: Any) -> Any:
+    """`torch.export` gives the arguments that `*args` collects one entry, and those of `**kwargs` another."""
+    for position, parameter in enumerate(_parameters(func)):
+        names = positional_names(func, len(args))[position:]
+        collects = parameter.kind is parameter.VAR_POSITIONAL
+        if isinstance(dynamic_shapes, dict):
+            group = dynamic_shapes.get(parameter.name, ())
+            others = {name: entry for name, entry in dynamic_shapes.items() if name != parameter.name}
+            if parameter.kind is parameter.VAR_KEYWORD and isinstance(group, dict):
+                dynamic_shapes = others | group
+            elif collects and _is_group(group, len(names)):
+                dynamic_shapes = others | dict(zip(names, group, strict=True))
+        elif collects and _is_group(dynamic_shapes, position + 1) and _is_group(dynamic_shapes[-1], len(names)):
+            return (*dynamic_shapes[:-1], *dynamic_shapes[-1])
+    return dynamic_shapes
+
+
+def _is_group(entry: Any, count: int) -> bool:
+    return isinstance(entry, tuple | list) and len(entry) == count and not _is_for_one_tensor(entry)
 
 
 def is_tensor(node: Any) -> bool:
@@ -99,6 +126,7 @@ def symbolic_dims(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any],
     if dynamic_shapes is None:
         return []
     names = [*positional_names(func, len(args)), *kwargs]
+    dynamic_shapes = _ungrouped(func, args, dynamic_shapes)
     if _is_for_one_tensor(dynamic_shapes) and isinstance(dynamic_shapes, dict):
         prefixes: list[Any] = [dynamic_shapes] * len(args)
     elif isinstance(dynamic_shapes, dict) and set(dynamic_shapes) <= set(names):

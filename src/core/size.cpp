@@ -16,14 +16,11 @@ bool both_static(Size a, Size b) { return !a.is_symbolic() && !b.is_symbolic(); 
   fail<ShapeError>("the size {} {} {} overflows 64 bits", a, operation, b);
 }
 
-Interval::Bound floor_divide(Interval::Bound a, Interval::Bound b) {
-  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
-}
-
 /// Bounds on `a - b` that cannot overflow.
 Interval difference_bounds(Size a, Size b) {
-  if (a.is_symbolic() && b.is_symbolic()) return bounds_of(a - b);
-  return {bounds_of(a).low - bounds_of(b).high, bounds_of(a).high - bounds_of(b).low};
+  if (a.is_symbolic() && b.is_symbolic()) return tight_bounds_of(a - b);
+  const Interval x = tight_bounds_of(a), y = tight_bounds_of(b);
+  return {x.low - y.high, x.high - y.low};
 }
 
 /// Whether `extremum` is the `kind` of `operand` and another size.
@@ -83,18 +80,6 @@ Division long_divide(Size dividend, Size divisor) {
   return divisor_terms.size() == 1 || provably_equal(division.rest, 0) ? division : Division{0, dividend};
 }
 
-Interval quotient_bounds(Interval a, Interval b) {
-  if (b.low < 0) return {};
-  b.low = std::max<Interval::Bound>(b.low, 1);
-  b.high = std::max(b.high, b.low);
-  auto divide = [](Interval::Bound end, Interval::Bound divisor) {
-    return end == Interval::kInfinity || end == -Interval::kInfinity ? end : floor_divide(end, divisor);
-  };
-  bool is_unbounded = b.high == Interval::kInfinity;
-  return {a.low >= 0 ? (is_unbounded ? 0 : divide(a.low, b.high)) : divide(a.low, b.low),
-          a.high < 0 ? (is_unbounded ? -1 : divide(a.high, b.high)) : divide(a.high, b.low)};
-}
-
 Interval remainder_bounds(Interval divisor) {
   return {std::min<Interval::Bound>(divisor.low + 1, 0), std::max<Interval::Bound>(divisor.high - 1, 0)};
 }
@@ -107,7 +92,7 @@ Size irreducible_quotient(Size a, Size b) {
   if (inner != nullptr && inner->kind == Atom::Kind::quotient && provably_less(0, b)) {
     return inner->left / (inner->right * b);
   }
-  Interval bounds = quotient_bounds(bounds_of(a), bounds_of(b));
+  Interval bounds = quotient_bounds(tight_bounds_of(a), tight_bounds_of(b));
   if (bounds.low == bounds.high) return static_cast<int64_t>(bounds.low);
   return size_of({.kind = Atom::Kind::quotient, .left = a, .right = b, .bounds = bounds});
 }

@@ -49,6 +49,9 @@ std::string parenthesized(Size size) {
 
 std::string to_string(const Atom& atom) {
   if (atom.kind == Atom::Kind::symbol) return atom.name;
+  if (atom.kind == Atom::Kind::floor) {
+    return text(atom.real->kind >= RealExpression::Kind::less ? "{}" : "floor{}", to_string(atom.real));
+  }
   if (atom.kind == Atom::Kind::min) return text("min({}, {})", atom.left, atom.right);
   if (atom.kind == Atom::Kind::max) return text("max({}, {})", atom.left, atom.right);
   return text("({}{}{})", parenthesized(atom.left), atom.kind == Atom::Kind::quotient ? "//" : "%",
@@ -95,6 +98,7 @@ Size size_of(Atom atom) {
   hash.add(atom.name);
   hash_into(hash, atom.left);
   hash_into(hash, atom.right);
+  if (atom.real) hash.add(atom.real->hash);
   hash.add(static_cast<int64_t>(atom.bounds.low));
   hash.add(static_cast<int64_t>(atom.bounds.high));
   atom.hash = hash.finish();
@@ -106,6 +110,27 @@ const Atom* as_atom(Size size) {
   const Terms& terms = size.expression()->terms;
   bool is_bare = terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1;
   return is_bare ? terms[0].factors[0] : nullptr;
+}
+
+std::optional<Dimension> as_dimension(Size size) {
+  if (!size.is_symbolic()) return std::nullopt;
+  const Terms& terms = size.expression()->terms;
+  const Term& first = terms.front();
+  const bool has_offset = terms.back().factors.empty();
+  if (terms.size() != (has_offset ? 2 : 1) || first.factors.size() != 1 ||
+      first.factors[0]->kind != Atom::Kind::symbol) {
+    return std::nullopt;
+  }
+  const bool is_bare = first.coefficient == 1 && !has_offset;
+  return Dimension{is_bare ? size : sum_of({{1, first.factors}}), first.coefficient,
+                   has_offset ? terms.back().coefficient : 0};
+}
+
+std::optional<int64_t> Dimension::solve(int64_t extent) const {
+  const Interval::Bound multiple = Interval::Bound{extent} - offset, value = multiple / scale;
+  const Interval range = bounds_of(symbol);
+  if (value * scale != multiple || value < range.low || value > range.high) return std::nullopt;
+  return static_cast<int64_t>(value);
 }
 
 Interval bounds_of(Size size) {

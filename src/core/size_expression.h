@@ -5,6 +5,7 @@
 
 #include "core/hash.h"
 #include "core/interval.h"
+#include "core/real_expression.h"
 #include "core/symbols.h"
 
 // The normal form of a symbolic size: a polynomial with integer coefficients over atoms. Atoms and polynomials are
@@ -14,13 +15,15 @@ namespace plait {
 
 /// What a polynomial cannot express.
 struct Atom {
-  enum class Kind : uint8_t { symbol, quotient, remainder, min, max };
+  enum class Kind : uint8_t { symbol, quotient, remainder, min, max, floor };
 
   Kind kind;
   /// Of a symbol.
   std::string name;
-  /// The operands of the other kinds.
+  /// The operands of the next four kinds.
   Size left, right;
+  /// Of a floor.
+  Real real;
   Interval bounds;
   Hash hash;
 };
@@ -47,7 +50,25 @@ Size size_of(Atom atom);
 /// Null unless `size` is a bare atom.
 const Atom* as_atom(Size size);
 
+/// `scale * symbol + offset`, which is all that a dimension of an input can be.
+struct Dimension {
+  Size symbol;
+  int64_t scale;
+  int64_t offset;
+
+  /// The symbol's value, if one in its range gives `extent`.
+  std::optional<int64_t> solve(int64_t extent) const;
+};
+std::optional<Dimension> as_dimension(Size size);
+
 Interval bounds_of(Size size);
+/// Narrower bounds, for which it works harder.
+Interval tight_bounds_of(Size size);
+Interval quotient_bounds(Interval dividend, Interval divisor);
+inline Interval::Bound floor_divide(Interval::Bound a, Interval::Bound b) {
+  return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0);
+}
+
 void hash_into(HashBuilder& hash, Size size);
 void hash_into(HashBuilder& hash, const Shape& shape);
 

@@ -6,6 +6,7 @@
 
 #include "core/require.h"
 #include "core/size_expression.h"
+#include "plait/core/symbol.h"
 
 namespace plait {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr int64_t kTypicalExtent = 64;
 
 thread_local GuardScope* current_scope = nullptr;
+thread_local Deciding* current_decision = nullptr;
 
 /// Rebuilds sizes with other values for their symbols.
 class Substitution {
@@ -33,10 +35,15 @@ class Substitution {
   }
 
  private:
+  Real replace(const Real& real) {
+    if (real->left) return plait::combine(real->kind, replace(real->left), replace(real->right));
+    return real->kind == RealExpression::Kind::size ? real_size((*this)(real->size)) : real;
+  }
+
   Size replace(const Atom& atom) {
     if (atom.kind == Atom::Kind::symbol) return replace_symbol(atom);
     if (auto found = replaced_.find(&atom); found != replaced_.end()) return found->second;
-    Size result = combine(atom.kind, (*this)(atom.left), (*this)(atom.right));
+    Size result = atom.real ? floor(replace(atom.real)) : combine(atom.kind, (*this)(atom.left), (*this)(atom.right));
     replaced_.emplace(&atom, result);
     return result;
   }
@@ -106,14 +113,35 @@ int64_t Size::pin() const {
 }
 
 bool assume(Guard guard) {
+  if (current_decision) {
+    guard.stake = current_decision->stake_;
+    current_decision->has_assumed_ = true;
+  }
   const Bindings& bindings = current_scope ? current_scope->bindings() : Bindings{};
-  require<TraceError>(
-      !substitute(guard.left, bindings).is_symbolic() && !substitute(guard.right, bindings).is_symbolic(),
-      "the ranges of the symbolic sizes do not settle whether {}", guard);
-  bool holds = compare(traced_value(guard.left), guard.relation, traced_value(guard.right));
+  const bool is_bound =
+      !substitute(guard.left, bindings).is_symbolic() && !substitute(guard.right, bindings).is_symbolic();
+  require<TraceError>(is_bound || guard.stake != Guard::Stake::result,
+                      "the ranges of the symbolic sizes do not settle whether {}", guard);
+  const bool holds = compare(estimate(guard.left), guard.relation, estimate(guard.right));
   if (!holds) guard.relation = negation(guard.relation);
-  current_scope->add(guard);
+  if (is_bound) current_scope->add(std::move(guard));
   return holds;
+}
+
+Size Symbol::size() const {
+  require<ValueError>(!name.empty() && min >= 0, "a symbol needs a name and a min of 0 or more, but got '{}' and {}",
+                      name, min);
+  const Size size = Size::symbol(name, min, max) * scale + offset;
+  require<ValueError>(Size(min) * scale + offset >= 0, "the size {} is negative where {} is {}; raise its min", size,
+                      name, min);
+  return size;
+}
+
+Symbol& Symbol::mapped(Size factor, Size term) {
+  require<ValueError>(factor > 0, "expected a positive factor for the size {}, but got {}", name, factor);
+  scale = (factor * scale).value();
+  offset = (factor * offset + term).value();
+  return *this;
 }
 
 bool Guard::holds(const Bindings& bindings) const {
@@ -125,17 +153,32 @@ std::string to_string(const Guard& guard) {
   return text("{} {} {}", guard.left, kSigns[static_cast<size_t>(guard.relation)], guard.right);
 }
 
+Deciding::Deciding(Guard::Stake stake) : stake_(stake), outer_(std::exchange(current_decision, this)) {}
+Deciding::~Deciding() { current_decision = outer_; }
+
 GuardScope::GuardScope(Bindings bindings)
     : bindings_(std::move(bindings)), outer_(std::exchange(current_scope, this)) {}
 GuardScope::~GuardScope() { current_scope = outer_; }
 GuardScope* GuardScope::current() { return current_scope; }
 
-void GuardScope::add(const Guard& guard) {
-  bool is_known = std::ranges::any_of(guards_, [&](const Guard& known) {
-    return known.relation == guard.relation && provably_equal(known.left, guard.left) &&
-           provably_equal(known.right, guard.right);
-  });
-  if (!is_known) guards_.push_back(guard);
+std::vector<Guard> GuardScope::guards() const {
+  std::vector<Guard> guards = guards_;
+  std::erase_if(guards, [&](const Guard& guard) { return guard.stake == Guard::Stake::aliasing && !shows_aliasing_; });
+  return guards;
+}
+
+void GuardScope::add(Guard guard) {
+  const auto is_same = [&](const Guard& each) {
+    return each.relation == guard.relation && provably_equal({each.left, each.right}, {guard.left, guard.right});
+  };
+  const auto covers = [&](const Guard& each) {
+    return is_same(each) && (each.stake == guard.stake || each.stake == Guard::Stake::result);
+  };
+  if (std::ranges::any_of(guards_, covers)) return;
+  if (guard.stake == Guard::Stake::result) std::erase_if(guards_, is_same);
+  const std::string name(ErrorContext::name()), place = source_location();
+  guard.origin = name.empty() || place.empty() ? name + place : text("{} at {}", name, place);
+  guards_.push_back(std::move(guard));
 }
 
 }  // namespace plait

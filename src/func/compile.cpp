@@ -29,7 +29,7 @@ Ints layout_signature(const Trace& trace, std::span<const Array> inputs) {
     const Array& memory = target.in(inputs);
     for (size_t i = 0; i < trace.places.size(); ++i) {
       const Array& other = trace.places[i].in(inputs);
-      if ((!target.input && !trace.places[i].input) || !may_overlap(memory, other)) continue;
+      if (target.input == trace.places[i].input || !may_overlap(memory, other)) continue;
       signature.insert(signature.end(), {static_cast<int64_t>(i), other.data.get() - memory.data.get()});
     }
     signature.push_back(-1);
@@ -133,7 +133,9 @@ std::string Compiled::explain(const Tensors& inputs) const {
     report += text("symbol: {} <= {}{}, now {}\n", static_cast<int64_t>(range.low), symbol,
                    is_bounded ? text(" <= {}", static_cast<int64_t>(range.high)) : "", extent);
   }
-  for (const Guard& guard : trace.guards) report += text("guard: {}\n", guard);
+  for (const Guard& guard : trace.guards) {
+    report += text("guard: {}{}\n", guard, guard.origin.empty() ? "" : ", from " + guard.origin);
+  }
   for (const Assumption& assumption : trace.assumptions) {
     report += text("guard: a captured tensor of shape {} keeps its elements\n", assumption.captured.shape);
   }

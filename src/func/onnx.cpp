@@ -5,6 +5,7 @@
 #include "core/axes.h"
 #include "core/require.h"
 #include "core/size_expression.h"
+#include "func/shapes.h"
 #include "func/trace.h"
 #include "onnx/convert.h"
 #include "tensor/recording.h"
@@ -41,10 +42,11 @@ bool always_holds(const Guard& guard, std::span<const std::pair<Size, int64_t>> 
 
 void require_implied(const std::vector<Guard>& guards, const Bindings& bindings) {
   for (const Guard& guard : guards) {
-    require<TraceError>(always_holds(guard, bindings, kMostTrials),
-                        "the trace holds only if {}, which the ranges in dynamic_shapes do not imply. Narrow them, or "
-                        "replace a branch on a size by where or cond",
-                        guard);
+    require<TraceError>(
+        guard.stake == Guard::Stake::error || always_holds(guard, bindings, kMostTrials),
+        "the trace holds only if {}{}, which the ranges in dynamic_shapes do not imply. Narrow them, or "
+        "replace a branch on a size by where or cond",
+        guard, guard.origin.empty() ? "" : text(" (from {})", guard.origin));
   }
 }
 
@@ -124,7 +126,9 @@ class Interface {
 void export_onnx(const Function& function, const Tensors& inputs, const std::string& path,
                  const DynamicShapes& dynamic_shapes, const std::function<OnnxOptions()>& options) {
   require<TraceError>(!in_transform(), "export_onnx: cannot be called inside a transform");
-  const Trace trace(function, inputs, dynamic_shapes);
+  DynamicShapes symbols = dynamic_shapes;
+  Trace trace(function, inputs, symbols);
+  while (use_leeway(symbols, trace.guards)) trace = Trace(function, inputs, symbols);
   const OnnxOptions chosen = options();
 
   const ErrorContext context("export_onnx");

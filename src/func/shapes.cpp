@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/size_expression.h"
 #include "func/signature.h"
 #include "plait/tensor/symbolic.h"
 #include "tensor/operation.h"
@@ -17,38 +18,64 @@ bool differ_only_in_sizes(const ir::Types& a, const ir::Types& b) {
 }
 
 Size bind(const Symbol& declared, int64_t extent, Bindings& bindings) {
-  require<ValueError>(!declared.name.empty() && declared.min >= 0,
-                      "dynamic_shapes: a symbol needs a name and a min of 0 or more, but got '{}' and {}",
-                      declared.name, declared.min);
-  const Size symbol = Size::symbol(declared.name, declared.min, declared.max);
-  require<ShapeError>(declared.min <= extent && extent <= declared.max,
-                      "dynamic_shapes: the dimension called {} has size {}, but has to be {}", declared.name, extent,
-                      extent < declared.min ? text("at least {}", declared.min) : text("at most {}", declared.max));
-  for (const auto& [known, known_extent] : bindings) {
-    if (to_string(known) != declared.name) continue;
-    require<ValueError>(provably_equal(known, symbol), "dynamic_shapes: the symbols called {} have different ranges",
-                        declared.name);
-    require<ShapeError>(known_extent == extent, "dynamic_shapes: the dimensions called {} have sizes {} and {}",
-                        declared.name, known_extent, extent);
-    return symbol;
+  const Size size = declared.size();
+  const Dimension dimension = *as_dimension(size);
+  const std::optional<int64_t> value = dimension.solve(extent);
+  if (!value) {
+    const auto [low, high] = bounds_of(size);
+    fail<ShapeError>("the dimension called {} has size {}, but has to be {}", size, extent,
+                     extent < low    ? text("at least {}", static_cast<int64_t>(low))
+                     : extent > high ? text("at most {}", static_cast<int64_t>(high))
+                                     : text("that for a whole {}", declared.name));
   }
-  bindings.emplace_back(symbol, extent);
-  return symbol;
+  for (const auto& [known, known_value] : bindings) {
+    if (to_string(known) != declared.name) continue;
+    require<ValueError>(provably_equal(known, dimension.symbol), "the symbols called {} have different ranges",
+                        declared.name);
+    require<ShapeError>(known_value == *value, "by the dimensions that depend on it, {} is both {} and {}",
+                        declared.name, known_value, *value);
+    return size;
+  }
+  bindings.emplace_back(dimension.symbol, *value);
+  return size;
+}
+
+/// Gives the dimensions of `symbol` that of `other`, or makes them static if that is fixed. False if it may not.
+bool replace(DynamicShapes& dynamic_shapes, Size symbol, Size other) {
+  std::optional<Symbol> replacement;
+  for (const auto& dims : dynamic_shapes) {
+    for (const auto& [dim, declared] : dims) {
+      if (provably_equal(declared.size(), other)) replacement = declared;
+    }
+  }
+  if (other.is_symbolic() && !replacement) return false;
+  const auto yields = [&](const std::pair<int64_t, Symbol>& dim) {
+    const Symbol::Leeway needed = replacement ? Symbol::Leeway::merge : Symbol::Leeway::merge_or_fix;
+    return dim.second.leeway >= needed && provably_equal(dim.second.size(), symbol);
+  };
+  bool has_changed = false;
+  for (auto& dims : dynamic_shapes) {
+    has_changed |= std::ranges::any_of(dims, yields);
+    if (!replacement) std::erase_if(dims, yields);
+    for (auto& dim : dims) {
+      if (yields(dim)) dim.second = *replacement;
+    }
+  }
+  return has_changed;
 }
 
 }  // namespace
 
 ir::Types symbolic_types(const Tensors& inputs, const DynamicShapes& dynamic_shapes, Bindings& bindings) {
-  require<ValueError>(dynamic_shapes.size() <= inputs.size(),
-                      "dynamic_shapes has {} entries, but there are {} input tensors", dynamic_shapes.size(),
-                      inputs.size());
+  const ErrorContext context("dynamic_shapes");
+  require<ValueError>(dynamic_shapes.size() <= inputs.size(), "got {} entries, but there are {} input tensors",
+                      dynamic_shapes.size(), inputs.size());
   ir::Types types = types_of(inputs);
   for (size_t i = 0; i < dynamic_shapes.size(); ++i) {
     for (const auto& [dim, symbol] : dynamic_shapes[i]) {
       const int64_t rank = inputs[i].dim();
-      require<IndexError>(-rank <= dim && dim < rank,
-                          "dynamic_shapes: dimension {} is out of range for input {}, which has shape {}", dim, i,
-                          inputs[i].shape());
+      require<IndexError>(-rank <= dim && dim < rank, "dimension {} is out of range for input {}, which has shape {}",
+                          dim, i, inputs[i].shape());
       types[i].shape[dim < 0 ? dim + rank : dim] = bind(symbol, inputs[i].size(dim).value(), bindings);
     }
   }
@@ -71,6 +98,15 @@ DynamicShapes varying_sizes(std::vector<ir::Types> earlier, const ir::Types& now
     }
   }
   return histories.empty() ? DynamicShapes() : varying;
+}
+
+bool use_leeway(DynamicShapes& dynamic_shapes, const std::vector<Guard>& guards) {
+  bool has_changed = false;
+  for (const Guard& guard : guards) {
+    if (guard.relation != Guard::Relation::equal) continue;
+    has_changed |= replace(dynamic_shapes, guard.right, guard.left) || replace(dynamic_shapes, guard.left, guard.right);
+  }
+  return has_changed;
 }
 
 Tensors eval_shape(const Function& function, const Tensors& inputs) {

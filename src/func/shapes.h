@@ -14,4 +14,7 @@ ir::Types symbolic_types(const Tensors& inputs, const DynamicShapes& dynamic_sha
 /// Empty if there are none.
 DynamicShapes varying_sizes(std::vector<ir::Types> earlier, const ir::Types& now);
 
+/// Merges and fixes the symbols that `guards` ask it of, and that have the leeway. Says whether there were any.
+bool use_leeway(DynamicShapes& dynamic_shapes, const std::vector<Guard>& guards);
+
 }  // namespace plait::flat

@@ -14,10 +14,15 @@ template <typename Extents>
 bool fits(const ir::Type& type, DType dtype, const Extents& shape, Bindings& bindings) {
   return dtype == type.dtype && std::ranges::equal(type.shape, shape, [&](Size wanted, Size given) {
            const int64_t extent = given.value();
-           const std::optional<int64_t> known = (wanted.is_symbolic() ? substitute(wanted, bindings) : wanted).known();
-           if (known) return *known == extent;
-           bindings.emplace_back(wanted, extent);
-           return bounds_of(wanted).low <= extent && extent <= bounds_of(wanted).high;
+           if (!wanted.is_symbolic()) return wanted.value() == extent;
+           const std::optional<Dimension> dimension = as_dimension(wanted);
+           if (!dimension) return substitute(wanted, bindings).known() == extent;
+           const std::optional<int64_t> value = dimension->solve(extent);
+           for (const auto& [symbol, bound] : bindings) {
+             if (provably_equal(symbol, dimension->symbol)) return value == bound;
+           }
+           if (value) bindings.emplace_back(dimension->symbol, *value);
+           return value.has_value();
          });
 }
 

@@ -1,6 +1,7 @@
 #include "onnx/builder.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/axes.h"
 #include "core/require.h"
@@ -19,8 +20,9 @@ Name Builder::unique(const std::string& wanted) {
 void Builder::add_input(const Port& port) {
   graph_.inputs.push_back(port);
   for (int64_t axis = 0; axis < std::ssize(port.type.shape); ++axis) {
-    const Size extent = port.type.shape[axis];
-    if (is_symbol(extent)) shared_->sources.try_emplace(as_atom(extent), port.name, axis);
+    if (const std::optional<Dimension> found = as_dimension(port.type.shape[axis])) {
+      shared_->sources.try_emplace(as_atom(found->symbol), Source{port.name, axis, found->scale, found->offset});
+    }
   }
 }
 
@@ -58,15 +60,29 @@ Name Builder::ints(const Ints& ints) {
   return constant(std::move(array));
 }
 
+Name Builder::real(const RealExpression& real) {
+  using Kind = RealExpression::Kind;
+  constexpr std::array kOperators{"Add", "Sub", "Mul", "Div", "Pow", "Less", "LessOrEqual", "Equal"};
+  if (real.kind == Kind::number) return number(real.number, float64);
+  if (real.kind == Kind::size) return cast(extent(real.size), float64);
+  // ONNX Runtime would fuse 1 / x with a product, and so round differently.
+  if (real.kind == Kind::div && real.left->number == 1) return op("Reciprocal", {this->real(*real.right)});
+  const Name result = op(kOperators[static_cast<size_t>(real.kind)], {this->real(*real.left), this->real(*real.right)});
+  return real.kind >= Kind::less ? cast(result, float64) : result;
+}
+
 Name Builder::extent(const Atom& atom) {
   if (auto known = shared_->sizes.find(&atom); known != shared_->sizes.end()) return known->second;
   Builder graph = main();
   if (atom.kind == Atom::Kind::symbol) {
     const auto source = shared_->sources.find(&atom);
     require<ValueError>(source != shared_->sources.end(), "no dimension of an input has the size {}", atom.name);
-    const auto& [input, axis] = source->second;
-    return shared_->sizes[&atom] = graph.op("Shape", {input}, {{"start", axis}, {"end", axis + 1}});
+    const auto& [input, axis, scale, offset] = source->second;
+    Name value = graph.op("Shape", {input}, {{"start", axis}, {"end", axis + 1}});
+    if (offset != 0) value = graph.op("Sub", {value, ints({offset})});
+    return shared_->sizes[&atom] = scale == 1 ? value : graph.op("Div", {value, ints({scale})});
   }
+  if (atom.real) return shared_->sizes[&atom] = graph.cast(graph.op("Floor", {graph.real(*atom.real)}), int64);
   const Name left = extent(atom.left);
   Name right = extent(atom.right);
   if (atom.kind == Atom::Kind::min || atom.kind == Atom::Kind::max) {

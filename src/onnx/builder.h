@@ -6,7 +6,8 @@
 
 namespace plait {
 struct Atom;
-}
+struct RealExpression;
+}  // namespace plait
 
 namespace plait::onnx {
 
@@ -39,6 +40,12 @@ class Builder {
   Name reshape(const Name& x, const Shape& shape) { return op("Reshape", {x, sizes(shape)}, {{"allowzero", 1}}); }
 
  private:
+  /// The dimension of an input that is `scale * symbol + offset`.
+  struct Source {
+    Name input;
+    int64_t axis, scale, offset;
+  };
+
   struct Shared {
     Model& model;
     /// With the last number that was appended to each.
@@ -46,14 +53,14 @@ class Builder {
     /// By a description of their contents.
     std::unordered_map<std::string, Name> constants = {};
     std::unordered_map<const void*, Name> sizes = {};
-    /// The input and the axis that each symbol comes from.
-    std::unordered_map<const Atom*, std::pair<Name, int64_t>> sources = {};
+    std::unordered_map<const Atom*, Source> sources = {};
   };
 
   Name constant(Array array);
   /// The size as a vector of one element.
   Name extent(Size size);
   Name extent(const Atom& atom);
+  Name real(const RealExpression& real);
   Builder main() const { return {shared_->model.graph, *this}; }
 
   Graph& graph_;

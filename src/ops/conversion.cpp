@@ -3,6 +3,7 @@
 #include "ops/define.h"
 #include "ops/pure.h"
 #include "ops/support.h"
+#include "tensor/aliasing.h"
 #include "tensor/meta.h"
 #include "tensor/views.h"
 
@@ -69,7 +70,9 @@ Tensor clone(const Tensor& input) {
   return pure_operation("clone", body, input);
 }
 
-Tensor contiguous(const Tensor& input) { return input.is_contiguous() ? input : clone(input); }
+Tensor contiguous(const Tensor& input) {
+  return view_or_copy(input, [&] { return input.is_contiguous() ? input : clone(input); });
+}
 
 Tensor detach(const Tensor& input) { return view::detach(input); }
 

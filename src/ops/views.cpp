@@ -4,6 +4,7 @@
 #include "ops/define.h"
 #include "ops/support.h"
 #include "plait/ops/math.h"
+#include "tensor/aliasing.h"
 #include "tensor/views.h"
 
 namespace plait {
@@ -23,6 +24,9 @@ Shape inferred(const Shape& shape, Size count) {
   }
   if (unknown) {
     const Size rest = numel(result);
+    // Where it divides whatever the sizes are, a model can do without the error.
+    const bool divides = !provably_equal(rest, 0) && provably_equal(count % rest, 0);
+    const Deciding decision(divides ? Guard::Stake::error : Guard::Stake::result);
     require<ShapeError>(rest != 0, "the size -1 in {} is ambiguous, since another is 0", shape);
     *unknown = count / rest;
   }
@@ -58,20 +62,24 @@ Tensors pieces(const Tensor& input, int64_t axis, const Shape& sizes) {
 Tensor reshape(const Tensor& input, const Shape& shape) {
   const ErrorContext context("reshape");
   const Shape sizes = inferred(shape, input.numel());
-  if (std::optional<Tensor> viewed = view::reshape(input, sizes)) return *std::move(viewed);
-  return operation("reshape", [&] { return ir::reshape(value_of(input), sizes); });
+  return view_or_copy(input, [&] {
+    if (std::optional<Tensor> viewed = view::reshape(input, sizes)) return *std::move(viewed);
+    return operation("reshape", [&] { return ir::reshape(value_of(input), sizes); });
+  });
 }
 
 Tensor reshape_view(const Tensor& input, const Shape& size) {
   const ErrorContext context("view");
   const Shape sizes = inferred(size, input.numel());
-  std::optional<Tensor> viewed = view::reshape(input, sizes);
-  if (!viewed) viewed = view::reshape_computed(input, sizes);
-  if (!viewed) {
-    fail<ShapeError>("a tensor of shape {} and strides {} cannot be viewed as {}; use reshape", input.shape(),
-                     input.strides(), size);
-  }
-  return *std::move(viewed);
+  return view_or_copy(input, [&] {
+    std::optional<Tensor> viewed = view::reshape(input, sizes);
+    if (!viewed) viewed = view::reshape_computed(input, sizes);
+    if (!viewed) {
+      fail<ShapeError>("a tensor of shape {} and strides {} cannot be viewed as {}; use reshape", input.shape(),
+                       input.strides(), size);
+    }
+    return *std::move(viewed);
+  });
 }
 
 Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {

@@ -3,6 +3,7 @@
 #include "cpu/program.h"
 #include "plait/tensor/grad_mode.h"
 #include "primitives/builder.h"
+#include "tensor/aliasing.h"
 #include "tensor/meta.h"
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
@@ -152,6 +153,7 @@ void write_through(const Tensor& target, const Value& value) {
     view->cached_for = part.id();
     view->was_written = true;
   }
+  note_write(base);
   recording.write(base, std::move(part));
 }
 

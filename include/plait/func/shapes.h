@@ -14,6 +14,13 @@ auto eval_shape(const F& function, const Args&... args) {
   return tree::with_leaves(std::move(*result), std::move(outputs));
 }
 
+/// The graph of `function`, with symbols for the dimensions that `dynamic_shapes` names.
+template <typename F, typename... Args>
+std::string trace(const DynamicShapes& dynamic_shapes, const F& function, const Args&... args) {
+  std::optional<detail::ResultOf<F, Args...>> result;
+  return flat::trace(detail::flattened(function, result, args...), tree::leaves(std::tie(args...)), dynamic_shapes);
+}
+
 /// The plan that `compile(function, dynamic_shapes)` would follow for `args`, with the guards on its symbols.
 template <typename F, typename... Args>
 std::string explain(const DynamicShapes& dynamic_shapes, const F& function, const Args&... args) {

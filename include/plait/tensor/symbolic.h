@@ -38,7 +38,11 @@ class SymbolicFloat {
  public:
   explicit SymbolicFloat(Size size);
   SymbolicFloat(double number);
+  /// `number` is a bare number, or one that is computed from sizes.
+  explicit SymbolicFloat(Tensor number);
 
+  /// The double, if it depends on no symbol.
+  std::optional<double> known() const;
   /// Records guards that pin the sizes.
   double value() const { return tensor_.item().to_double(); }
   operator Tensor() const { return tensor_; }
@@ -48,6 +52,9 @@ class SymbolicFloat {
   friend SymbolicFloat operator*(const SymbolicFloat& a, const SymbolicFloat& b);
   friend SymbolicFloat operator/(const SymbolicFloat& a, const SymbolicFloat& b);
   friend SymbolicFloat pow(const SymbolicFloat& base, const SymbolicFloat& exponent);
+  /// These stay symbolic.
+  friend Size floor(const SymbolicFloat& a);
+  friend Size ceil(const SymbolicFloat& a);
 
   friend SymbolicBool operator==(const SymbolicFloat& a, const SymbolicFloat& b);
   friend SymbolicBool operator<(const SymbolicFloat& a, const SymbolicFloat& b);
@@ -57,8 +64,6 @@ class SymbolicFloat {
   friend SymbolicBool operator>=(const SymbolicFloat& a, const SymbolicFloat& b) { return b <= a; }
 
  private:
-  explicit SymbolicFloat(Tensor tensor) : tensor_(std::move(tensor)) {}
-
   Tensor tensor_;
   /// Set if it is a whole number, so that a branch on a comparison needs no more than a guard on that.
   std::optional<Size> size_;

@@ -15,6 +15,7 @@ from plait._transforms import Function
 from plait.torch._border import Link, TorchFunction, as_native
 from plait.torch._devices import Handover
 from plait.torch._session import Session
+from plait.torch._shapes import by_position
 from plait.torch._traced import NATIVE, PLAIN
 
 _reach.leaf_types.append(torch.Tensor)
@@ -33,6 +34,7 @@ def _reject_rebinding(changes: list[tuple[Any, Any]], captured: list[torch.Tenso
 
 class Compiled(_compile.Compiled):
     def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
+        self.dynamic_shapes = by_position(self.dynamic_shapes, args, kwargs)
         native_args, native_kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
         call = FlatCall(as_native(self.func), native_args, native_kwargs, self.dynamic_shapes)
         watch = call.watch()
@@ -84,10 +86,11 @@ def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:
 
 def _for_torch(describe: Function) -> Function:
     @functools.wraps(describe)
-    def adapted(func: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def adapted(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> Any:
+        dynamic_shapes = by_position(dynamic_shapes, args, kwargs)
         args, kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
         with Session():
-            return describe(as_native(func), *args, **kwargs)
+            return describe(as_native(func), *args, dynamic_shapes=dynamic_shapes, **kwargs)
 
     return adapted
 

@@ -1,8 +1,10 @@
 """`export_onnx` for PyTorch code."""
 
+import contextlib
 import functools
 import inspect
 import os
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -11,7 +13,20 @@ from plait import _core, _onnx
 from plait._transforms import Function
 from plait.torch._border import as_native
 from plait.torch._session import Session
+from plait.torch._shapes import by_position
 from plait.torch._traced import NATIVE, PLAIN
+
+
+@contextlib.contextmanager
+def _exporting() -> Iterator[None]:
+    """Libraries ask these flags whether they may look at a tensor's elements to take a shortcut."""
+    compiler = torch.compiler
+    before = compiler._is_compiling_flag, compiler._is_exporting_flag
+    compiler._is_compiling_flag = compiler._is_exporting_flag = True
+    try:
+        yield
+    finally:
+        compiler._is_compiling_flag, compiler._is_exporting_flag = before
 
 
 @functools.wraps(_onnx.export_onnx)
@@ -20,6 +35,8 @@ def export_onnx(
 ) -> None:
     if isinstance(module := inspect.unwrap(func), torch.nn.Module):
         options.setdefault("captured_names", dict(module.named_parameters()) | dict(module.named_buffers()))
+    if isinstance(args, tuple | list):
+        dynamic_shapes = by_position(dynamic_shapes, args, {})
     args, options = _core.convert((args, options), PLAIN, NATIVE)
-    with Session():
+    with Session(), _exporting():
         _onnx.export_onnx(as_native(func), args, path, dynamic_shapes, **options)

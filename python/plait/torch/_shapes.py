@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.export.dynamic_shapes import Dim, _DerivedDim, _DimHint, _DimHintType
+from torch.export.dynamic_shapes import Dim, ShapesCollection, _DerivedDim, _DimHint, _DimHintType
+from torch.utils._pytree import tree_map
 
 from plait import _shapes, errors
 from plait._core import Symbol
@@ -14,18 +15,30 @@ from plait.torch._border import as_native, call_native
 from plait.torch._traced import PLAIN
 
 
-def _symbol(name: str, dim: Any) -> Symbol:
-    return Symbol(name, dim.min or 0, dim.max if isinstance(dim.max, int) else None)
+def _symbol(name: str, dim: Any, leeway: Symbol.Leeway = Symbol.Leeway.none) -> Symbol:
+    return Symbol(name, dim.min or 0, dim.max if isinstance(dim.max, int) else None, leeway=leeway)
 
 
 def _read_dim(dim: Any, free_name: str) -> Symbol:
-    if isinstance(dim, _DerivedDim):
-        raise errors.NotImplementedError(f"dynamic_shapes: give the derived dimension {dim.__name__} a name of its own")
-    return _symbol(dim.__name__, dim)
+    if not isinstance(dim, _DerivedDim):
+        return _symbol(dim.__name__, dim)
+    offset = dim.fn(0)
+    return _symbol(dim.root.__name__, dim.root) * int(dim.fn(1) - offset) + int(offset)
 
 
 def _read_hint(hint: _DimHint, free_name: str) -> Symbol | None:
-    return None if hint.type is _DimHintType.STATIC else _symbol(free_name, hint)
+    if hint.type is _DimHintType.STATIC:
+        return None
+    return _symbol(
+        free_name, hint, Symbol.Leeway.merge_or_fix if hint.type is _DimHintType.AUTO else Symbol.Leeway.merge
+    )
+
+
+def by_position(dynamic_shapes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`dynamic_shapes` in a form that does not depend on which tensors the arguments are."""
+    if not isinstance(dynamic_shapes, ShapesCollection):
+        return dynamic_shapes
+    return tree_map(lambda x: dynamic_shapes[x] if isinstance(x, torch.Tensor) else None, (*args, *kwargs.values()))
 
 
 _shapes.dim_readers.update({Dim: _read_dim, _DimHint: _read_hint})

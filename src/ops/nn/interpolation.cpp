@@ -6,20 +6,31 @@
 #include "ops/nn/support.h"
 #include "plait/ops/nn/pooling.h"
 #include "plait/ops/nn/resampling.h"
+#include "tensor/meta.h"
 
 namespace plait {
+
+template <>
+struct registry::Converter<SymbolicFloat> : Converter<double> {
+  static SymbolicFloat from(const Argument& argument) {
+    const Tensor number = Converter<Tensor>::from(argument);
+    return is_symbolic_number(number) ? SymbolicFloat(number) : Converter<double>::from(argument);
+  }
+};
+
 namespace {
 
 using ir::Value;
-using Factors = std::vector<std::optional<double>>;
+using Factor = std::optional<SymbolicFloat>;
+using Factors = std::vector<Factor>;
 
 enum class Filter : uint8_t { nearest, nearest_exact, linear, cubic, wide_linear, wide_cubic, wide_lanczos };
 
 /// The resizing of one axis. Its coordinates are rounded as PyTorch's are, since that decides which sample is nearest.
 class Axis {
  public:
-  Axis(int64_t axis, Size from, Size to, std::optional<double> factor, bool align_corners)
-      : axis_(axis), from_(from), to_(to), factor_(factor), align_corners_(align_corners) {}
+  Axis(int64_t axis, Size from, Size to, Factor factor, bool align_corners)
+      : axis_(axis), from_(from), to_(to), factor_(std::move(factor)), align_corners_(align_corners) {}
 
   Value resize(const Value& x, Filter filter) const {
     switch (filter) {
@@ -35,15 +46,21 @@ class Axis {
   }
 
  private:
-  /// Whether the result is `multiple` times as long. A factor makes that a special case, which has to be guarded.
-  bool grows_by(int64_t multiple) const {
-    return factor_ ? to_ == from_ * multiple : provably_equal(to_, from_ * multiple);
-  }
+  bool grows_by(int64_t multiple) const { return provably_equal(to_, from_ * multiple); }
 
-  /// The distance in the input between neighbours in the result.
-  Value spacing(DType dtype) const {
+  /// The distance in the input between neighbours in the result. PyTorch ignores a factor where the result is one of
+  /// `multiples` times as long.
+  Value spacing(DType dtype, const Ints& multiples) const {
     if (align_corners_) return ir::size_value(from_ - 1, dtype) / ir::size_value(max(to_ - 1, 1), dtype);
-    return factor_ ? ir::literal(1 / *factor_, dtype) : ir::size_value(from_, dtype) / ir::size_value(to_, dtype);
+    if (!factor_) return ir::size_value(from_, dtype) / ir::size_value(to_, dtype);
+    const std::optional<double> known = factor_->known();
+    Value distance = known ? ir::literal(1 / *known, dtype) : ir::convert(value_of(1 / *factor_), dtype);
+    for (const int64_t multiple : multiples) {
+      if (!(to_ - from_ * multiple).is_symbolic()) continue;
+      const Value is_multiple = ir::equal(ir::size_value(to_), ir::size_value(from_ * multiple));
+      distance = ir::select(is_multiple, 1 / static_cast<double>(multiple), distance);
+    }
+    return distance;
   }
 
   Value along_axis(const Value& weights, const Value& samples) const {
@@ -62,18 +79,20 @@ class Axis {
   Value nearest(const Value& x, bool is_exact) const {
     if (!is_exact && grows_by(1)) return x;
     for (const int64_t times : {2, 4, 8}) {
-      const bool is_whole = factor_ ? *factor_ == static_cast<double>(times) : true;
+      const bool is_whole = !factor_ || factor_->known() == static_cast<double>(times);
       if ((is_whole || (!is_exact && times == 2)) && grows_by(times)) return repeated(x, times);
     }
     const Value centre = ir::convert(ir::iota(to_), float64) + (is_exact ? 0.5 : 0.0);
-    const Value source = ir::convert(centre * ir::convert(spacing(float32), float64), float32);
+    const Value source =
+        ir::convert(centre * ir::convert(spacing(float32, is_exact ? Ints() : Ints{1, 2}), float64), float32);
     return nn::take(x, ir::convert(source, int64), axis_);
   }
 
   Value interpolated(const Value& x, bool is_cubic) const {
     if (!is_cubic && grows_by(1)) return x;
     const Value place = ir::convert(ir::iota(to_), x.dtype());
-    Value source = align_corners_ ? place * spacing(x.dtype()) : (place + 0.5) * spacing(x.dtype()) - 0.5;
+    const Value step = spacing(x.dtype(), is_cubic ? Ints() : Ints{1});
+    Value source = align_corners_ ? place * step : (place + 0.5) * step - 0.5;
     if (!is_cubic) source = ir::maximum(source, 0);
     const Value below = ir::minimum(ir::floor(source), ir::size_value(from_ - 1, x.dtype()));
     const Value t = ir::minimum(source - below, 1);
@@ -106,8 +125,9 @@ class Axis {
     const Size widest = max(ceil_div(from_ * radius, align_corners_ ? max(to_ - 1, 1) : to_), radius);
     const Shape shape{to_, 2 * widest + 1};
     const DType dtype = x.dtype();
-    const Value stretch = ir::maximum(spacing(dtype), 1);
-    const Value centre = spread((ir::convert(ir::iota(to_), dtype) + 0.5) * spacing(dtype), shape, {1});
+    const Value step = spacing(dtype, {1});
+    const Value stretch = ir::maximum(step, 1);
+    const Value centre = spread((ir::convert(ir::iota(to_), dtype) + 0.5) * step, shape, {1});
     const Value index = ir::maximum(ir::convert(centre - stretch * radius + 0.5, int64), 0) + ir::iota(shape, 1);
     const Value is_used =
         index < ir::minimum(ir::convert(centre + stretch * radius + 0.5, int64), ir::size_value(from_));
@@ -123,20 +143,15 @@ class Axis {
   int64_t axis_;
   Size from_;
   Size to_;
-  std::optional<double> factor_;
+  Factor factor_;
   bool align_corners_;
 };
 
-/// floor(size * factor). It stays symbolic for a binary fraction such as 0.5 or 2.25, whose product is exact.
-Size scaled(Size size, double factor) {
-  constexpr int64_t kDenominator = 1024;
+Size scaled(Size size, const SymbolicFloat& factor) {
   constexpr double kLargest = 1e9;
-  require<ValueError>(factor > 0 && factor < kLargest, "expected a positive, finite scale_factor, but got {}", factor);
-  for (int64_t denominator = 1; denominator <= kDenominator; denominator *= 2) {
-    const double numerator = factor * static_cast<double>(denominator);
-    if (numerator == std::floor(numerator)) return size * static_cast<int64_t>(numerator) / denominator;
-  }
-  return Scalar(static_cast<double>(size.value()) * factor).to_int();
+  const double known = factor.known().value_or(1);
+  require<ValueError>(known > 0 && known < kLargest, "expected a positive, finite scale_factor, but got {}", known);
+  return floor(SymbolicFloat(size) * factor);
 }
 
 /// The result's positions: `size`, or else those of `input` times `factors`.
@@ -146,7 +161,7 @@ Shape resized(const Tensor& input, const std::optional<Shape>& size, const Facto
                       input.shape());
   const int64_t dims = input.dim() - 2;
   if (size) return nn::per_axis(*size, "size", dims, 1);
-  require<ValueError>(std::ssize(factors) == dims && std::count(factors.begin(), factors.end(), std::nullopt) == 0,
+  require<ValueError>(std::ssize(factors) == dims && std::ranges::all_of(factors, &Factor::has_value),
                       "expected a size, or a scale_factor for each of {} dimensions", dims);
   Shape sizes;
   for (int64_t i = 0; i < dims; ++i) sizes.push_back(scaled(input.size(i + 2), *factors[i]));
@@ -164,7 +179,8 @@ Tensor resize(const Tensor& input, const std::optional<Shape>& size, Factors fac
     const bool only_copies = filter == Filter::nearest || filter == Filter::nearest_exact;
     Value x = only_copies ? value_of(input) : widened(input, inexact_dtype(input.dtype()));
     for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
-      const std::optional<double> factor = factors[axis - 2] > 0 ? factors[axis - 2] : std::nullopt;
+      Factor& factor = factors[axis - 2];
+      if (factor && !(factor->known().value_or(1) > 0)) factor.reset();
       x = Axis(axis, input.size(axis), sizes[axis - 2], factor, align_corners).resize(x, filter);
       if (input.dtype() == uint8 && !only_copies) x = nn::clip(ir::floor(x + 0.5), 0, 255);
     }
@@ -187,7 +203,7 @@ Filter smooth_filter(const Tensor& input, std::string_view mode, bool align_corn
 }  // namespace
 
 Tensor interpolate(const Tensor& input, const std::optional<Shape>& size,
-                   const std::optional<std::vector<double>>& scale_factor, std::string_view mode,
+                   const std::optional<std::vector<SymbolicFloat>>& scale_factor, std::string_view mode,
                    std::optional<bool> align_corners, std::optional<bool> recompute_scale_factor, bool antialias) {
   return operation("interpolate", [&] {
     const bool is_smooth =
@@ -202,7 +218,7 @@ Tensor interpolate(const Tensor& input, const std::optional<Shape>& size,
                         input.shape());
 
     Factors factors = scale_factor ? Factors(scale_factor->begin(), scale_factor->end()) : Factors();
-    if (factors.size() == 1 && input.dim() > 3) factors.resize(input.dim() - 2, factors[0]);
+    if (factors.size() == 1 && input.dim() > 3) factors = Factors(input.dim() - 2, factors[0]);
     const Shape sizes = resized(input, size, factors);
     if (recompute_scale_factor == true) factors.clear();
 

@@ -3,6 +3,7 @@
 #include "ops/define.h"
 #include "ops/nn/packing.h"
 #include "plait/ops/random.h"
+#include "transforms/control_flow.h"
 #include "transforms/custom_call.h"
 
 namespace plait {
@@ -135,6 +136,15 @@ Tensors run_cell(std::string_view name, Kind kind, const Tensor& input, const Te
 /// The outputs of all steps. Leaves the final state in `state`. A sequence rests where `active` [steps, batch] is
 /// false; that may be null.
 Value sweep(const Cell& cell, const Value& inputs, const Value& active, Values& state, bool is_backward) {
+  if (const Size length = inputs.shape()[0]; length.is_symbolic() && !active) {
+    const auto step = [&](const Values& in) {
+      const Values next = cell.step(in.back(), Values(in.begin(), in.end() - 1));
+      return join(next, {next[0]});
+    };
+    const Values results = ir::scan(step, state, {cell.drive(inputs)}, length, is_backward);
+    state.assign(results.begin(), results.end() - 1);
+    return results.back();
+  }
   const Values driven = unstack(cell.drive(inputs));
   Values outputs(driven.size());
   for (int64_t i = 0; i < std::ssize(driven); ++i) {

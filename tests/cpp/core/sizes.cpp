@@ -41,6 +41,14 @@ TEST(Size, EqualExpressionsShareOneForm) {
   EXPECT_EQ(to_string(n * n * 2 - m + 1), "2*n*n-m+1");
 }
 
+TEST(Size, ProvesWhatSharedSymbolsImply) {
+  Size n = Size::symbol("n", 1);
+  Size m = Size::symbol("m", 2);
+  EXPECT_TRUE(n / 2 < n && 2 * (n / 2) <= n && ceil_div(n, 3) * 3 >= n && (n + 1) / 2 + n / 2 <= n + 1);
+  EXPECT_TRUE(n * m > n && min(n, 4) + min(m, 3) <= n + m && max(n - 5, 0) < n);
+  EXPECT_THROW(std::ignore = n / 2 < n - 1, TraceError);
+}
+
 TEST(Size, RecordsOnlyTheGuardsThatRangesLeaveOpen) {
   Size n = Size::symbol("n", 1, 100);
   EXPECT_THROW(std::ignore = n < 5, TraceError);
@@ -63,6 +71,7 @@ struct Sample {
 };
 
 Sample random_expression(std::mt19937& random, const Bindings& bindings, int depth) {
+  constexpr auto mul = RealExpression::Kind::mul;
   if (depth == 0) {
     if (random() % 2 == 0) return std::make_from_tuple<Sample>(bindings[random() % bindings.size()]);
     int64_t constant = static_cast<int64_t>(random() % 11) - 4;
@@ -71,7 +80,7 @@ Sample random_expression(std::mt19937& random, const Bindings& bindings, int dep
   auto [a, x] = random_expression(random, bindings, depth - 1);
   auto [b, y] = random_expression(random, bindings, static_cast<int>(random() % depth));
   double quotient = static_cast<double>(x) / static_cast<double>(y);
-  switch (random() % (y == 0 ? 5 : 8)) {
+  switch (random() % (y == 0 ? 6 : 10)) {
     case 0:
       return {a + b, x + y};
     case 1:
@@ -83,6 +92,11 @@ Sample random_expression(std::mt19937& random, const Bindings& bindings, int dep
     case 4:
       return {max(a, b), std::max(x, y)};
     case 5:
+      return {floor(combine(mul, real_size(a), real_number(0.3))),
+              std::llround(std::floor(static_cast<double>(x) * 0.3))};
+    case 8:
+      return {ceil(combine(RealExpression::Kind::div, real_size(a), real_size(b))), std::llround(std::ceil(quotient))};
+    case 7:
       return {a / b, std::llround(std::floor(quotient))};
     case 6:
       return {ceil_div(a, b), std::llround(std::ceil(quotient))};
@@ -99,7 +113,7 @@ TEST(Size, RandomExpressionsAgreeWithIntegersAndKeepTheirBounds) {
                       {Size::symbol("k", -3, 3), static_cast<int64_t>(random() % 7) - 3}};
     auto [expression, value] = random_expression(random, bindings, 1 + trial % 4);
     ASSERT_EQ(substitute(expression, bindings).known(), value) << to_string(expression);
-    Interval bounds = bounds_of(expression);
+    Interval bounds = tight_bounds_of(expression);
     ASSERT_TRUE(bounds.low <= value && value <= bounds.high) << to_string(expression) << " is " << value;
   }
 }

@@ -38,10 +38,24 @@ TEST(Shapes, SymbolicNumbersNeedNoGuard) {
 TEST(Shapes, RangesSettleBranchesAndBindCalls) {
   const auto f = [](const Tensor& x) { return x.size(0) > 1 && x.size(0) < 6 ? x + 1 : x; };
   const DynamicShapes rows{{{0, Symbol("n", 2, 9)}}};
-  EXPECT_THAT(explain(rows, f, ones({3})), HasSubstr("symbol: 2 <= n <= 9, now 3\nguard: n < 6\n"));
+  EXPECT_THAT(explain(rows, f, ones({3})), HasSubstr("symbol: 2 <= n <= 9, now 3\nguard: n < 6"));
   const auto compiled = compile(f, rows);
   EXPECT_EQ(compiled(ones({3}))[0].item<float>(), 2);
   EXPECT_THROW(compiled(ones({1})), ShapeError);
+}
+
+TEST(Shapes, DimensionsAndSizesMayFollowFromASymbol) {
+  const auto f = [](const Tensor& pairs, const Tensor& edges) {
+    const Tensor line = reshape(sum(reshape(pairs, {-1, 2}), 1) + slice(edges, 0, 1), {1, 1, -1});
+    return interpolate(line, std::nullopt, {{1 + 1.5 / SymbolicFloat(line.size(2))}});
+  };
+  const Symbol n("n", 1, 99);
+  const DynamicShapes shapes{{{0, 2 * n}}, {{0, n + 1}}};
+  EXPECT_THAT(trace(shapes, f, ones({6}), ones({4})), AllOf(HasSubstr("f32[2*n]"), HasSubstr("floor(n*(1+(1.5/n)))")));
+  const auto compiled = compile(f, shapes);
+  EXPECT_THAT(compiled(ones({6}), ones({4})).to_vector<float>(), ElementsAre(3, 3, 3, 3));
+  EXPECT_THAT(compiled(ones({2}), ones({2})).to_vector<float>(), ElementsAre(3, 3));
+  EXPECT_THROW(compiled(ones({5}), ones({3})), ShapeError);
 }
 
 TEST(Onnx, NamesTheLeavesOfTrees) {

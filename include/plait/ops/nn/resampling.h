@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "plait/ops/arguments.h"
+#include "plait/tensor/symbolic.h"
 
 // Reading `input` [batch, channels, positions...] between its positions. With `align_corners` an image reaches from the
 // centre of its first element to that of its last, and otherwise from edge to edge.
@@ -14,9 +15,9 @@ namespace plait {
 /// two, "trilinear" in three. `recompute_scale_factor` replaces the factor with the ratio of the sizes.
 /// `antialias` widens a two-dimensional filter when shrinking.
 Tensor interpolate(const Tensor& input, const std::optional<Shape>& size,
-                   const std::optional<std::vector<double>>& scale_factor = {}, std::string_view mode = "nearest",
-                   std::optional<bool> align_corners = {}, std::optional<bool> recompute_scale_factor = {},
-                   bool antialias = false);
+                   const std::optional<std::vector<SymbolicFloat>>& scale_factor = {},
+                   std::string_view mode = "nearest", std::optional<bool> align_corners = {},
+                   std::optional<bool> recompute_scale_factor = {}, bool antialias = false);
 
 /// Reads two- or three-dimensional images at `grid` [batch, points..., coordinates]. The coordinates run from -1 to 1,
 /// and the first belongs to the last dimension. `mode` is "bilinear", "nearest", or in two dimensions "bicubic".
