@@ -1,6 +1,7 @@
 #include "compiler/compile.h"
 
 #include "compiler/cost.h"
+#include "compiler/fit.h"
 #include "compiler/legalize.h"
 #include "compiler/lower.h"
 #include "compiler/regions/form_regions.h"
@@ -13,20 +14,18 @@ ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options) {
   return options.specialize ? form_regions(legalize(graph), options.machine) : legalize(graph);
 }
 
-Plan compile(const ir::Graph& graph, const std::vector<Ints>& strides, const Options& options) {
+Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Options& options) {
   const ir::Graph legal = ready_to_lower(graph, options);
   PlanBuilder builder(options);
   int64_t port = 0;
   std::vector<View> arguments;
   for (const ir::Value& parameter : legal.parameters()) {
-    const View layout{.dtype = parameter.dtype(), .shape = to_ints(parameter.shape()), .strides = strides[port]};
+    const View layout{.dtype = parameter.dtype(), .shape = parameter.shape(), .strides = strides[port]};
     arguments.push_back(builder.port(port++, layout));
   }
   std::vector<Target> results;
   for (const ir::Value& result : legal.results()) {
-    const Ints shape = to_ints(result.shape());
-    results.push_back(
-        {builder.port(port++, {.dtype = result.dtype(), .shape = shape, .strides = contiguous_strides(shape)})});
+    results.push_back({builder.port(port++, View::row_major(result.dtype(), result.shape()))});
   }
   lower(legal, arguments, results, builder);
   return std::move(builder).finish();
@@ -48,10 +47,11 @@ double unfused_cycles(const ir::Graph& graph, const Machine& machine) {
 Plan compile_copy(const Array& target, const Array& source, const Options& options) {
   PlanBuilder builder(options);
   auto port = [&](int64_t number, const Array& array) {
-    return builder.port(number, {.dtype = array.dtype, .shape = array.shape, .strides = array.strides});
+    return builder.port(number,
+                        {.dtype = array.dtype, .shape = to_shape(array.shape), .strides = to_shape(array.strides)});
   };
   builder.copy({port(1, target)}, port(0, source));
-  return std::move(builder).finish();
+  return fit(std::move(builder).finish(), {});
 }
 
 }  // namespace plait::compiler

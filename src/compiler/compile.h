@@ -6,9 +6,9 @@
 
 namespace plait::compiler {
 
-/// The plan for `graph`, whose sizes are all known. Its ports are the parameters, which have `strides`, and then the
-/// results, which are row-major.
-Plan compile(const ir::Graph& graph, const std::vector<Ints>& strides, const Options& options);
+/// The plan for `graph`, which `fit` then finishes. Its ports are the parameters, which have `strides`, and then the
+/// results, which are row-major. Symbolic sizes need an open `GuardScope`, and the plan is tuned to their values there.
+Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Options& options);
 
 /// `graph` in the primitives that `lower` takes, with its regions formed if it is to be specialized.
 ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options);
@@ -16,7 +16,7 @@ ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options);
 /// About how long one core takes for `graph` when it is not specialized.
 double unfused_cycles(const ir::Graph& graph, const Machine& machine);
 
-/// The plan that overwrites port 1, which is laid out as `target`, with port 0, laid out as `source`.
+/// The fitted plan that overwrites port 1, which is laid out as `target`, with port 0, laid out as `source`.
 Plan compile_copy(const Array& target, const Array& source, const Options& options);
 
 }  // namespace plait::compiler

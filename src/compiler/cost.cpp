@@ -17,7 +17,7 @@ bool is_one_of(const ir::Primitive& primitive, std::initializer_list<const ir::P
 
 double elements(const ir::Type& type) {
   double count = 1;
-  for (Size size : type.shape) count *= static_cast<double>(size.value());
+  for (Size size : type.shape) count *= amount(size);
   return count;
 }
 
@@ -28,13 +28,13 @@ double depth(const ir::Node& contraction) {
   const Ints& left = contraction[ir::attr::left];
   for (size_t axis = 0; axis < left.size(); ++axis) {
     if (contains(contraction[ir::attr::result], left[axis])) continue;
-    count *= static_cast<double>(contraction.input(0).shape()[axis].value());
+    count *= amount(contraction.input(0).shape()[axis]);
   }
   return count;
 }
 
 double runs(const ir::Node& control_flow) {
-  if (control_flow.is(ir::kScan)) return static_cast<double>(control_flow[ir::attr::size].value());
+  if (control_flow.is(ir::kScan)) return amount(control_flow[ir::attr::size]);
   return control_flow.is(ir::kWhile) ? 100 : 1;
 }
 

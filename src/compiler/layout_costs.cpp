@@ -5,7 +5,7 @@
 #include "compiler/cost.h"
 #include "compiler/fuse.h"
 #include "compiler/regions/links.h"
-#include "compiler/rounding.h"
+#include "compiler/sizes.h"
 #include "primitives/builder.h"
 
 namespace plait::compiler {
@@ -35,7 +35,7 @@ class Reader {
     if (node_.is(kConcat) || node_.is(kUpdateSlice)) return runs + onward(value, axis);
     for (const Link& link : links_) {
       if (link.inputs[input] != axis) continue;
-      if (link.combiner) return node_.is(kReduce) ? runs + cost::kLaneFold / static_cast<double>(link.extent) : kNever;
+      if (link.combiner) return node_.is(kReduce) ? runs + cost::kLaneFold / amount(link.extent) : kNever;
       if (is_loopable(node_) || node_.is(kFold) || node_.is(kScatter)) return runs + onward(value, link.output);
     }
     return !is_loopable(node_) && !node_.is(kFold) && axis == value.rank() - 1 ? 0 : kNever;
@@ -56,7 +56,7 @@ class Reader {
     auto has_own_strides = [](const Value& each) { return is_view(each.node()) && !each.node().is_constant(); };
     if (node_.primitive().elementwise && std::none_of(node_.inputs().begin(), node_.inputs().end(), has_own_strides))
       return 0;
-    const int64_t extent = input.shape()[axis].value();
+    const int64_t extent = estimate(input.shape()[axis]);
     const int64_t lanes = machine_.lanes(input.dtype());
     return static_cast<double>(2 + ceil_div(extent, lanes)) / static_cast<double>(extent);
   }
@@ -75,8 +75,8 @@ class Reader {
     }
     if (node_.is(kReshape)) {
       // It stays the innermost if it ends where an axis of the result does.
-      const Ints from = contiguous_strides(to_ints(input.shape()));
-      const Ints to = contiguous_strides(to_ints(node_.types()[0].shape));
+      const Ints from = contiguous_strides(estimates(input.shape()));
+      const Ints to = contiguous_strides(estimates(node_.types()[0].shape));
       return contains(to, from[axis]) ? after_[position(to, from[axis])] : kNever;
     }
     return growth * cost::kStrided;
@@ -91,9 +91,8 @@ class Reader {
     for (const Link& link : links_) {
       if (link.combiner || (link.inputs[0] != kWhole && link.inputs[1] != kWhole)) continue;
       const double packing = link.inputs[input] == kWhole ? other / 4 : link.inputs[input] == axis ? 0 : own;
-      const double idle = std::max(
-          1.0 / static_cast<double>(link.extent) - 1.0 / static_cast<double>(machine_.lanes(node_.types()[0].dtype)),
-          0.0);
+      const double idle =
+          std::max(1.0 / amount(link.extent) - 1.0 / static_cast<double>(machine_.lanes(node_.types()[0].dtype)), 0.0);
       const double per_result = after_[link.output] + idle * cost::depth(node_) / 2;
       least = std::min(least, packing * cost::kTransposition + per_result * cost::elements(node_.types()[0]));
     }
@@ -109,9 +108,9 @@ class Reader {
 /// Relative to the cheapest axis, and at most what a copy into that one's layout would cost.
 AxisCosts normalized(AxisCosts costs, const Shape& shape) {
   double least = kNever;
-  for (size_t axis = 0; axis < costs.size(); ++axis) least = shape[axis] == 1 ? least : std::min(least, costs[axis]);
+  for (size_t axis = 0; axis < costs.size(); ++axis) least = is_one(shape[axis]) ? least : std::min(least, costs[axis]);
   for (size_t axis = 0; axis < costs.size(); ++axis) {
-    costs[axis] = least == kNever || shape[axis] == 1 ? 0 : std::min(costs[axis] - least, 2 * cost::kTransposition);
+    costs[axis] = least == kNever || is_one(shape[axis]) ? 0 : std::min(costs[axis] - least, 2 * cost::kTransposition);
   }
   return costs;
 }
@@ -120,7 +119,7 @@ AxisCosts normalized(AxisCosts costs, const Shape& shape) {
 
 AxisCosts costs_of_reaching(const View& target) {
   AxisCosts costs;
-  for (int64_t stride : target.strides) costs.push_back(stride == 1 ? 0 : cost::kTransposition);
+  for (Size stride : target.strides) costs.push_back(is_one(stride) ? 0 : cost::kTransposition);
   return costs;
 }
 
@@ -152,7 +151,7 @@ void LayoutCosts::add_region(const Node& node, const Machine& machine) {
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     AxisCosts costs = inside.of(region.body->parameters()[i]);
     if (region.input_axes[i] == kWhole) continue;
-    if (region.tile_extent == 1) costs[region.input_axes[i]] = kNever;
+    if (is_one(region.tile_extent)) costs[region.input_axes[i]] = kNever;
     add(node.inputs()[i], costs);
   }
 }
@@ -171,7 +170,7 @@ AxisCosts LayoutCosts::of(const Value& value) const {
 Ints LayoutCosts::cheapest_order(const Value& value) const {
   const AxisCosts costs = of(value);
   for (int64_t axis = value.rank() - 1; axis >= 0; --axis) {
-    if (value.shape()[axis] != 1 && costs[axis] == 0) return join(complement({axis}, value.rank()), {axis});
+    if (!is_one(value.shape()[axis]) && costs[axis] == 0) return join(complement({axis}, value.rank()), {axis});
   }
   return range(value.rank());
 }

@@ -1,5 +1,6 @@
 #include "compiler/legalize.h"
 
+#include "compiler/sizes.h"
 #include "primitives/builder.h"
 
 namespace plait::compiler {
@@ -31,20 +32,21 @@ Value legal_contraction(const Value& a, const Value& b, const Node& node) {
   int64_t columns = 1;
   int64_t depth = 1;
   for (size_t axis = 0; axis < all.size(); ++axis) {
-    if (!contains(right, all[axis])) rows *= space[axis].value();
-    if (!contains(left, all[axis])) columns *= space[axis].value();
+    if (!contains(right, all[axis])) rows *= estimate(space[axis]);
+    if (!contains(left, all[axis])) columns *= estimate(space[axis]);
   }
   const int64_t kept = std::ssize(all);
   for (size_t axis = 0; axis < left.size(); ++axis) {
     if (contains(all, left[axis])) continue;
     all.push_back(left[axis]);
     space.push_back(a.shape()[axis]);
-    depth *= space.back().value();
+    depth *= estimate(space.back());
   }
 
   const DType dtype = a.dtype();
   if (is_half(dtype)) return convert(legal_contraction(convert(a, float32), convert(b, float32), node), dtype);
-  if (!is_inexact(dtype) || std::min({rows, columns, depth}) <= 1 || rows * columns * depth < kSmallestMatmul) {
+  const bool is_small = std::min({rows, columns, depth}) <= 1 || rows * columns * depth < kSmallestMatmul;
+  if (!is_inexact(dtype) || is_small || is_empty(space)) {
     return sum(spread(a, left, all, space) * spread(b, right, all, space), range(kept, std::ssize(all)));
   }
   auto product = [&](const Value& x, const Value& y) { return apply(kContract, {x, y}, node.attributes()); };
@@ -70,7 +72,7 @@ Values legal(const Node& node, Values inputs) {
   if (node.is(kVariable) || node.is(kDetach)) return inputs;
   if (node.is(kCheck)) return {report(node, std::move(inputs))};
   if (node.is(kContract)) return {legal_contraction(inputs[0], inputs[1], node)};
-  if (node.is(kSizeValue)) return {literal(node[attr::size].value(), int64)};
+  if (node.is(kSizeValue) && !node[attr::size].is_symbolic()) return {literal(node[attr::size].value(), int64)};
   if (node.is(kDelta)) return {embed_diagonal(full({type.shape[0]}, 1, type.dtype), 0, 1)};
   if ((node.is(kReduce) || node.is(kCumulate) || node.is(kFold)) && is_half(type.dtype)) {
     return {convert(apply(node.primitive(), {convert(inputs[0], float32)}, node.attributes()), type.dtype)};

@@ -22,8 +22,7 @@ using ir::Node;
 using ir::Value;
 using Role = LoopNest::Role;
 
-Ints shape_of(const Value& value) { return to_ints(value.shape()); }
-View zeros(DType dtype, const Ints& shape) { return View::constant(0, dtype, shape); }
+View zeros(DType dtype, const Shape& shape) { return View::constant(0, dtype, shape); }
 
 /// How a gather or a scatter walks its table, over the axes of the rows.
 struct Indexing {
@@ -31,7 +30,7 @@ struct Indexing {
   Loop::Lookup lookup;
   Ints index_axes;
 
-  Indexing(const View& whole_table, int64_t index_rank, int64_t axis, const Ints& rows)
+  Indexing(const View& whole_table, int64_t index_rank, int64_t axis, const Shape& rows)
       : lookup{whole_table.shape[axis], whole_table.strides[axis]}, index_axes(range(axis, index_rank)) {
     View row = whole_table;
     row.strides = omit(row.strides, {axis});
@@ -109,16 +108,16 @@ class Lowering {
   /// Memory for `value`: its target, or a temporary with its axes in `order`.
   View place(const Value& value, const Ints& order) {
     const std::optional<Target> target = targets_.of(value);
-    return target ? target->view : builder_.allocate(value.dtype(), shape_of(value), order);
+    return target ? target->view : builder_.allocate(value.dtype(), value.shape(), order);
   }
 
   View place_like(const Value& value, const View& model) {
-    const bool has_layout = model.source == View::Source::memory && !contains(model.strides, 0);
+    const bool has_layout = model.source == View::Source::memory && std::ranges::none_of(model.strides, is_zero);
     return place(value, has_layout ? memory_order({&model.strides}, value.rank()) : layouts_.cheapest_order(value));
   }
 
   void lower_loop(const ir::Nodes& group) {
-    LoopNest nest(to_ints(loop_shape(*group[0])));
+    LoopNest nest(loop_shape(*group[0]));
     ir::ValueMap<int> uses_inside;
     for (const Node* node : group) {
       if (node->is(ir::kReduce)) nest.set_role((*node)[attr::axes], Role::reduced);
@@ -158,7 +157,7 @@ class Lowering {
   }
 
   int gather(const Node& node, LoopNest& nest, const std::function<int(const Value&)>& operand) {
-    const Ints shape = shape_of(node.output());
+    const Shape& shape = node.types()[0].shape;
     const Value& index = node.input(1);
     const Indexing indexing(builder_.in_memory(read(node.input(0))), index.rank(), node[attr::axis], shape);
     const int row = index.rank() == std::ssize(shape) ? operand(index)
@@ -172,9 +171,11 @@ class Lowering {
     if (node.is(kTiles)) return lower_tiles(node, inputs, output_targets(node), layouts_, builder_);
     if (ir::is_control_flow(node)) return lower_control_flow(node, inputs, output_targets(node), builder_);
     if (node.is(ir::kLiteral)) return {View::constant(node[attr::number], result.dtype(), {})};
-    if (node.is(ir::kZeros)) return {zeros(result.dtype(), shape_of(result))};
+    if (node.is(ir::kZeros)) return {zeros(result.dtype(), result.shape())};
     if (node.is(ir::kIota))
-      return {{.source = View::Source::position, .dtype = int64, .shape = shape_of(result), .strides = {1}}};
+      return {{.source = View::Source::position, .dtype = int64, .shape = result.shape(), .strides = {1}}};
+    if (node.is(ir::kSizeValue))
+      return {{.source = View::Source::position, .offset = node[attr::size], .dtype = int64}};
     if (node.is(ir::kCapture)) return {builder_.constant(ir::captured_array(node))};
     if (reads_little_of_an_updated_base(node)) return {set_aside(view(node, inputs[0]))};
     if (is_view(node)) return {view(node, inputs[0])};
@@ -204,9 +205,9 @@ class Lowering {
 
   /// As a view, such a slice would keep the update from being made in place.
   bool reads_little_of_an_updated_base(const Node& node) const {
-    constexpr int64_t kLeastRatio = 16;
+    constexpr double kLeastRatio = 16;
     return node.is(ir::kSlice) && updated_.contains(node.input(0).id()) &&
-           kLeastRatio * product(shape_of(node.output())) <= product(shape_of(node.input(0)));
+           kLeastRatio * cost::elements(node.types()[0]) <= cost::elements(node.input(0).type());
   }
 
   /// `part`, apart from the temporary that it lies in.
@@ -219,7 +220,7 @@ class Lowering {
 
   View contract(const Node& node, const std::vector<View>& inputs) {
     const Value result = node.output();
-    if (numel(result.shape()) == 0) return place(result, range(result.rank()));
+
     auto factor = [&](const View& view) {
       Factor factor{builder_.in_memory(view)};
       if (hoister_ && hoister_->is_shared(factor.view)) {
@@ -235,7 +236,7 @@ class Lowering {
   View concat(const Node& node, const std::vector<View>& parts) {
     const View whole = targets_.of(node.output())->view;
     const int64_t axis = node[attr::axis];
-    int64_t start = 0;
+    Size start = 0;
     for (const View& part : parts) {
       builder_.copy({sliced(whole, axis, start, part.shape[axis])}, part);
       start += part.shape[axis];
@@ -250,7 +251,7 @@ class Lowering {
     const bool dense = base.source == View::Source::memory && buffer.kind == Buffer::Kind::temporary &&
                        transposed(base, memory_order({&base.strides}, std::ssize(base.shape))).is_contiguous();
     // A base that fills only part of its buffer shares that with writers that have yet to run.
-    const bool whole = buffer.bytes == product(base.shape) * itemsize(base.dtype);
+    const bool whole = provably_equal(buffer.bytes, numel(base.shape) * itemsize(base.dtype));
     const bool aliased =
         std::any_of(inputs.begin() + 1, inputs.end(), [&](const View& view) { return view.buffer == base.buffer; });
     if (dense && whole && !aliased && pending_reads_[base.buffer] == 0 && !targets_.of(node.output())) return base;
@@ -267,11 +268,11 @@ class Lowering {
       builder_.copy({aside}, update);
       update = aside;
     }
-    const Ints starts = to_ints(node[attr::starts]);
+    const Shape& starts = node[attr::starts];
     const Ints& steps = node[attr::steps];
     // Padding writes the border alone, where that saves more than the further steps cost.
     const bool pads = inputs[0].source == View::Source::constant && steps == Ints(steps.size(), 1) &&
-                      static_cast<double>(product(update.shape)) > 64 * cost::kStep;
+                      amount(numel(update.shape)) > 64 * cost::kStep;
     const View whole = pads
                            ? place_like(node.output(), update)
                            : writable_base(node, inputs, inputs[0].source == View::Source::memory ? inputs[0] : update);
@@ -281,9 +282,9 @@ class Lowering {
   }
 
   /// Fills all of `whole` but the box of `shape` at `starts`.
-  void fill_around(View whole, const Ints& starts, const Ints& shape, Scalar number) {
+  void fill_around(View whole, const Shape& starts, const Shape& shape, Scalar number) {
     for (int64_t axis : memory_order({&whole.strides}, std::ssize(shape))) {
-      const int64_t end = starts[axis] + shape[axis];
+      const Size end = starts[axis] + shape[axis];
       for (const View& side :
            {sliced(whole, axis, 0, starts[axis]), sliced(whole, axis, end, whole.shape[axis] - end)}) {
         builder_.copy({side}, View::constant(number, side.dtype, side.shape));
@@ -323,8 +324,10 @@ class Lowering {
     const int64_t rank = node.output().rank();
     const View whole = place_like(node.output(), input);
     bool overlap = false;
-    for (size_t i = 0; i < axes.size(); ++i) overlap |= (input.shape[rank + i] - 1) * dilations[i] >= steps[i];
-    if (overlap || product(input.shape) < product(whole.shape)) builder_.copy({whole}, zeros(whole.dtype, whole.shape));
+    for (size_t i = 0; i < axes.size(); ++i)
+      overlap |= !provably_less((input.shape[rank + i] - 1) * dilations[i], steps[i]);
+    if (overlap || !provably_equal(numel(input.shape), numel(whole.shape)))
+      builder_.copy({whole}, zeros(whole.dtype, whole.shape));
 
     LoopNest nest(input.shape);
     if (overlap) nest.set_role(join(axes, range(rank, std::ssize(input.shape))), Role::serial);
@@ -343,7 +346,7 @@ class Lowering {
     for (const Value& output : node.outputs()) {
       const std::optional<Target> target = targets_.of(output);
       const bool direct = target && target->view.is_contiguous();
-      call.outputs.push_back(direct ? target->view : builder_.allocate(output.dtype(), shape_of(output)));
+      call.outputs.push_back(direct ? target->view : builder_.allocate(output.dtype(), output.shape()));
     }
     builder_.add(call);
     return call.outputs;

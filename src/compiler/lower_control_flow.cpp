@@ -14,7 +14,8 @@ namespace attr = ir::attr;
 
 /// The order of axes for what a loop writes on each step. Where one axis is long and the rest small, the long one is
 /// likely a batch, and lying innermost it is read and written by whole vectors.
-Ints step_order(const Ints& shape, const Machine& machine) {
+Ints step_order(const Shape& sizes, const Machine& machine) {
+  const Ints shape = estimates(sizes);
   const int64_t rank = std::ssize(shape);
   if (rank < 2) return range(rank);
   const int64_t longest = std::ranges::max_element(shape) - shape.begin();
@@ -28,7 +29,7 @@ class RepeatLowering {
     repeat_.carries = ir::carry_count(node);
     repeat_.first_result = std::ssize(node.inputs());
     repeat_.conditional = !node.is(ir::kScan);
-    repeat_.count = node.is(ir::kScan) ? node[attr::size].value() : node.is(ir::kWhen) ? 1 : Repeat::kUnbounded;
+    repeat_.count = node.is(ir::kScan) ? node[attr::size] : Size(node.is(ir::kWhen) ? 1 : Repeat::kUnbounded);
   }
 
   std::vector<View> lower(const std::vector<View>& inputs, const std::vector<std::optional<Target>>& targets) {
@@ -48,7 +49,7 @@ class RepeatLowering {
 
     if (repeat_.count == 0) return outputs;
     repeat_.body = lower_body();
-    repeat_.workspace = builder_.allocate(uint8, {repeat_.body->workspace_bytes});
+    repeat_.workspace = builder_.allocate(uint8, {0});  // `fit` gives it a size.
     builder_.add(repeat_);
     return outputs;
   }
@@ -59,13 +60,12 @@ class RepeatLowering {
 
   View add_carry(int64_t i) {
     const ir::Type& type = node_.types()[i];
-    const Ints shape = to_ints(type.shape);
-    repeat_.ports.push_back({builder_.allocate(type.dtype, shape, step_order(shape, builder_.machine()))});
+    repeat_.ports.push_back({builder_.allocate(type.dtype, type.shape, step_order(type.shape, builder_.machine()))});
     return repeat_.ports.back().view;
   }
 
   void add_sequence(View entry) {
-    const int64_t stride = entry.strides[0];
+    const Size stride = entry.strides[0];
     const bool reverse = node_[attr::reverse];
     if (reverse) entry.offset += (repeat_.count - 1) * stride;
     entry.shape = omit(entry.shape, {0});
@@ -75,7 +75,7 @@ class RepeatLowering {
 
   View add_result(int64_t i, const std::optional<Target>& target) {
     const DType dtype = node_.types()[i].dtype;
-    const Ints shape = to_ints(node_.types()[i].shape);
+    const Shape& shape = node_.types()[i].shape;
     if (node_.is(ir::kScan)) {
       const Ints order = join({0}, shifted(step_order(omit(shape, {0}), builder_.machine()), 1));
       View stacked = target ? target->view : builder_.allocate(dtype, shape, order);

@@ -19,22 +19,20 @@ double operations(const Loop& loop) {
     return each.op == Instruction::Op::apply ||
            (each.op == Instruction::Op::store && loop.operands[each.operand].reduction);
   }));
-  for (int64_t extent : loop.extents) count *= static_cast<double>(extent);
+  for (Size extent : loop.extents) count *= amount(extent);
   return count;
 }
 
 double operations(const Matmul& matmul) {
-  return 2 * static_cast<double>(extent(matmul.batch) * extent(matmul.rows) * extent(matmul.columns)) *
-         static_cast<double>(extent(matmul.depth));
+  return 2 * amount(extent(matmul.batch) * extent(matmul.rows) * extent(matmul.columns)) * amount(extent(matmul.depth));
 }
 
 double operations(const Tiles& tiles) {
-  return static_cast<double>(tiles.count) * operations(*tiles.body) +
-         (tiles.remainder ? operations(*tiles.remainder) : 0);
+  return amount(tiles.count) * operations(*tiles.body) + (tiles.remainder ? operations(*tiles.remainder) : 0);
 }
 
 double operations(const Repeat& repeat) {
-  return static_cast<double>(repeat.conditional ? 1 : repeat.count) * operations(*repeat.body);
+  return amount(repeat.conditional ? 1 : repeat.count) * operations(*repeat.body);
 }
 
 double operations(const Plan& plan) {
@@ -56,7 +54,7 @@ std::string describe(const Loop& loop, const std::string& /*indent*/) {
   }
   int strided = 0;
   for (const Loop::Operand& operand : loop.operands) {
-    const int64_t stride = operand.view.strides[loop.vector_loop];
+    const int64_t stride = operand.view.strides[loop.vector_loop].value();
     strided += static_cast<int>(std::abs(stride) > 1);
   }
   std::string line = text("loop {}, {} lanes along loop {}", loop.extents, loop.width, loop.vector_loop);
@@ -73,7 +71,7 @@ std::string describe(const Loop& loop, const std::string& /*indent*/) {
 
 std::string describe(const Matmul& matmul, const std::string& /*indent*/) {
   return text("matmul {} x {} rows x {} columns x {} deep, {} x {} in registers{}{}{}\n", extent(matmul.batch),
-              extent(matmul.rows), extent(matmul.columns), extent(matmul.depth), matmul.strip, matmul.panels[0],
+              extent(matmul.rows), extent(matmul.columns), extent(matmul.depth), matmul.strip, matmul.panel,
               matmul.pack_a ? ", packs rows" : "", matmul.pack_b ? ", packs columns" : "",
               matmul.accumulate ? ", accumulates" : "");
 }
@@ -106,8 +104,8 @@ std::string describe(const Plan& plan, const std::string& indent) {
 
 }  // namespace
 
-int64_t extent(const Matmul::Axes& axes) {
-  int64_t total = 1;
+Size extent(const Matmul::Axes& axes) {
+  Size total = 1;
   for (const Matmul::Axis& axis : axes) total *= axis.extent;
   return total;
 }

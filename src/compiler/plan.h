@@ -7,10 +7,12 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/machine.h"
 #include "compiler/view.h"
 #include "primitives/reduction.h"
 
-// What the compiler hands a back end: steps that run in order over numbered buffers.
+// What the compiler hands a back end: steps that run in order over numbered buffers. Its sizes may be symbolic until
+// `fit` has run.
 
 namespace plait::compiler {
 
@@ -40,8 +42,8 @@ struct Instruction {
 /// `width`, the last vector overlaps the one before.
 struct Loop {
   struct Lookup {
-    int64_t rows;
-    int64_t stride;
+    Size rows;
+    Size stride;
   };
   struct Operand {
     /// One stride for each loop. Its shape is not used.
@@ -52,11 +54,11 @@ struct Loop {
     /// For a store: combines with what the memory holds.
     std::optional<ir::Combiner> accumulation;
     /// From one chunk to the next.
-    int64_t chunk_stride = 0;
+    Size chunk_stride = 0;
   };
 
   /// Outermost first. None is zero.
-  Ints extents;
+  Shape extents;
   std::vector<Operand> operands;
   std::vector<Instruction> body;
 
@@ -76,8 +78,8 @@ struct Loop {
 
   /// `chunked_loop` is cut into `chunks` independent runs of `chunk_extent`; the last also takes the remainder.
   int64_t chunked_loop = 0;
-  int64_t chunk_extent = 0;
-  int64_t chunks = 1;
+  Size chunk_extent = 0;
+  Size chunks = 1;
   bool parallel = false;
 };
 
@@ -85,9 +87,9 @@ struct Loop {
 /// any number of axes. Vectors run along the columns, which are contiguous in `c`.
 struct Matmul {
   struct Axis {
-    int64_t extent;
+    Size extent;
     /// Strides in the three operands.
-    int64_t a, b, c;
+    Size a, b, c;
   };
   using Axes = std::vector<Axis>;
 
@@ -96,16 +98,19 @@ struct Matmul {
   Axes batch, rows, columns, depth;
   bool accumulate = false;
 
-  /// The kernel holds `strip` rows by one panel of columns in registers. Panels take the first of `panels` that fits.
-  int64_t strip = 1;
-  Ints panels;
+  /// The kernel holds `strip` rows by `panel` columns in registers.
+  int64_t strip = 1, panel = 1;
+  /// Whether a last, narrower panel takes a kernel that serves any number of columns, instead of one of its own.
+  bool masked = false;
+
+  // `fit` chooses the rest.
   /// A task is one block of rows by one of columns, and goes through the depth block by block.
   int64_t row_block = 0, column_block = 0, depth_block = 0;
   /// Whether a block of the operand is first copied into the order in which the kernel reads it.
   bool pack_a = false, pack_b = false;
   bool parallel = false;
 };
-int64_t extent(const Matmul::Axes& axes);
+Size extent(const Matmul::Axes& axes);
 
 /// A primitive that the back end has a hand-written routine for.
 struct Call {
@@ -121,18 +126,18 @@ struct Tiles {
   /// The memory behind one of the body's arguments or results, for the first tile.
   struct Port {
     View view;
-    int64_t tile_stride = 0;
+    Size tile_stride = 0;
     /// Each group accumulates into a dense copy of its own, which it first fills with `initial`.
-    int64_t group_stride = 0;
+    Size group_stride = 0;
     Scalar initial = 0;
   };
 
   /// The arguments, the results, then copies of arguments in other layouts.
   std::vector<Port> ports;
-  int64_t tile_extent = 0;
+  Size tile_extent = 0;
   /// How many whole tiles there are.
-  int64_t count = 0;
-  int64_t groups = 1;
+  Size count = 0;
+  Size groups = 1;
   /// Whether each example has a SIMD lane to itself.
   bool in_lanes = false;
   std::shared_ptr<const Plan> body;
@@ -147,7 +152,7 @@ struct Repeat {
   /// The memory behind one of the body's arguments or results, for the first run.
   struct Port {
     View view;
-    int64_t step_stride = 0;
+    Size step_stride = 0;
   };
 
   /// The arguments, then the results.
@@ -155,7 +160,7 @@ struct Repeat {
   int64_t first_result = 0;
   /// So many leading arguments are dense, and take over the leading results after each run.
   int64_t carries = 0;
-  int64_t count = 0;
+  Size count = 0;
   /// Whether it also stops, before a run, if the bool in port 0 is false.
   bool conditional = false;
   View workspace;
@@ -176,17 +181,19 @@ struct Buffer {
 
   Kind kind;
   int64_t port = 0;
-  int64_t bytes = 0;
+  Size bytes = 0;
   int64_t offset = 0;
   Array constant;
 };
 
 struct Plan {
+  Machine machine;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   int64_t workspace_bytes = 0;
 };
 
+/// Of a plan that has been fitted.
 std::string to_string(const Plan& plan);
 
 }  // namespace plait::compiler

@@ -1,12 +1,13 @@
 #include "compiler/plan_builder.h"
 
-#include "compiler/plan_memory.h"
 #include "compiler/schedule_loop.h"
 #include "core/axes.h"
 
 namespace plait::compiler {
 
-PlanBuilder::PlanBuilder(const Options& options) : options_(options) { add_buffer({.kind = Buffer::Kind::fixed}); }
+PlanBuilder::PlanBuilder(const Options& options) : options_(options), plan_{options.machine} {
+  add_buffer({.kind = Buffer::Kind::fixed});
+}
 
 int PlanBuilder::add_buffer(Buffer buffer) {
   plan_.buffers.push_back(std::move(buffer));
@@ -23,16 +24,15 @@ View PlanBuilder::port(int64_t port, View view) {
 
 View PlanBuilder::constant(const Array& array) {
   const int buffer = add_buffer({.kind = Buffer::Kind::fixed, .constant = array});
-  return {.buffer = buffer, .dtype = array.dtype, .shape = array.shape, .strides = array.strides};
+  return {.buffer = buffer, .dtype = array.dtype, .shape = to_shape(array.shape), .strides = to_shape(array.strides)};
 }
 
-View PlanBuilder::allocate(DType dtype, const Ints& shape, const Ints& order) {
-  const int64_t bytes = (numel(to_shape(shape)) * itemsize(dtype)).value();  // As sizes, so that overflow throws.
-  const int buffer = add_buffer({.kind = Buffer::Kind::temporary, .bytes = bytes});
+View PlanBuilder::allocate(DType dtype, const Shape& shape, const Ints& order) {
+  const int buffer = add_buffer({.kind = Buffer::Kind::temporary, .bytes = numel(shape) * itemsize(dtype)});
   return {.buffer = buffer, .dtype = dtype, .shape = shape, .strides = strides_in_order(shape, order)};
 }
 
-View PlanBuilder::allocate(DType dtype, const Ints& shape) { return allocate(dtype, shape, range(std::ssize(shape))); }
+View PlanBuilder::allocate(DType dtype, const Shape& shape) { return allocate(dtype, shape, range(std::ssize(shape))); }
 
 void PlanBuilder::copy(const Target& target, const View& source) {
   if (!target.accumulation && source.coincides_with(target.view)) return;
@@ -53,11 +53,6 @@ View PlanBuilder::contiguous(const View& view) {
   View dense = allocate(view.dtype, view.shape);
   copy({dense}, view);
   return dense;
-}
-
-Plan PlanBuilder::finish() && {
-  plan_memory(plan_);
-  return std::move(plan_);
 }
 
 }  // namespace plait::compiler

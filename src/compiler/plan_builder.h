@@ -24,8 +24,8 @@ class PlanBuilder {
   View port(int64_t port, View view);
   View constant(const Array& array);
   /// A dense temporary, with its axes in `order`, or row-major.
-  View allocate(DType dtype, const Ints& shape, const Ints& order);
-  View allocate(DType dtype, const Ints& shape);
+  View allocate(DType dtype, const Shape& shape, const Ints& order);
+  View allocate(DType dtype, const Shape& shape);
   const Buffer& buffer(const View& view) const { return plan_.buffers[view.buffer]; }
 
   void add(Step step);
@@ -36,8 +36,7 @@ class PlanBuilder {
   /// `view` itself if it is row-major in memory, else a copy.
   View contiguous(const View& view);
 
-  /// Plans the memory.
-  Plan finish() &&;
+  Plan finish() && { return std::move(plan_); }
 
  private:
   int add_buffer(Buffer buffer);

@@ -100,8 +100,8 @@ void plan_memory(Plan& plan) {
 
   Arena arena;
   for (size_t step = 0; step < plan.steps.size(); ++step) {
-    for (Buffer* buffer : born[step]) buffer->offset = arena.take(padded(buffer->bytes));
-    for (const Buffer* buffer : dying[step]) arena.release(buffer->offset, padded(buffer->bytes));
+    for (Buffer* buffer : born[step]) buffer->offset = arena.take(padded(buffer->bytes.value()));
+    for (const Buffer* buffer : dying[step]) arena.release(buffer->offset, padded(buffer->bytes.value()));
   }
   plan.workspace_bytes = arena.size();
 }

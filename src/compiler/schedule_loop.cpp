@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "compiler/cost.h"
-#include "compiler/rounding.h"
+#include "compiler/sizes.h"
 #include "core/axes.h"
 
 namespace plait::compiler {
@@ -20,22 +20,26 @@ constexpr int64_t kLongestChain = 1024;
 constexpr size_t kSmallBody = 6;
 constexpr size_t kMediumBody = 100;
 
-int64_t task_count(double cycles, const Machine& machine) {
-  return machine.cores == 1 ? 1 : std::max<int64_t>(static_cast<int64_t>(cycles / cost::kTask), 1);
+Size task_count(const Shape& shape, double cycles_per_element, const Machine& machine) {
+  const auto elements_per_task = static_cast<int64_t>(cost::kTask / cycles_per_element) + 1;
+  return machine.cores == 1 ? 1 : max(numel(shape) / elements_per_task, 1);
 }
 
+/// The stride of `view` along a run of `axes`.
+Size stride_along(const View& view, const Ints& axes) { return axes.empty() ? 0 : view.strides[axes.back()]; }
+
 /// Cuts `loop` into chunks of about `extent` iterations of its loop number `which`.
-void cut(Loop& loop, int64_t which, int64_t extent) {
+void cut(Loop& loop, int64_t which, Size extent) {
   const int64_t multiple = which == loop.vector_loop ? loop.width : which + 1 == loop.vector_loop ? loop.block_rows : 1;
   loop.chunked_loop = which;
-  loop.chunk_extent = std::min(ceil_div(std::max<int64_t>(extent, 1), multiple) * multiple, loop.extents[which]);
-  loop.chunks = loop.extents[which] / loop.chunk_extent;
+  loop.chunk_extent = min(round_up(max(extent, 1), multiple), loop.extents[which]);
+  loop.chunks = max(loop.extents[which] / loop.chunk_extent, 1);
   for (Loop::Operand& operand : loop.operands) operand.chunk_stride = operand.view.strides[which] * loop.chunk_extent;
 }
 
 /// Adds `loop`, which is cut along a reduced loop: each chunk writes partial results, and more loops combine those.
 void add_with_partial_results(Loop loop, PlanBuilder& builder) {
-  const Ints kept(loop.extents.begin(), loop.extents.begin() + loop.first_reduced);
+  const Shape kept(loop.extents.begin(), loop.extents.begin() + loop.first_reduced);
   std::vector<LoopNest> finishers;
   for (Loop::Operand& operand : loop.operands) {
     if (!operand.reduction) continue;
@@ -93,7 +97,7 @@ void LoopNest::scatter(int value, const Target& table, Loop::Lookup lookup, int 
 
 int LoopNest::store(int value, const std::optional<Target>& target, std::optional<ir::Combiner> reduction) {
   const DType dtype = body_[value].dtype;
-  Loop::Operand operand{.view = {.dtype = dtype, .strides = Ints(shape_.size())}, .reduction = reduction};
+  Loop::Operand operand{.view = {.dtype = dtype, .strides = Shape(shape_.size())}, .reduction = reduction};
   if (target) {
     operand.view = reduction ? broadcast(target->view, shape_, kept_axes()) : target->view;
     operand.accumulation = target->accumulation;
@@ -103,6 +107,8 @@ int LoopNest::store(int value, const std::optional<Target>& target, std::optiona
   outputs_.push_back({index, target.has_value(), target ? target->view : View{}});
   return static_cast<int>(outputs_.size()) - 1;
 }
+
+double LoopNest::count(const Ints& axes) const { return amount(numel(pick(shape_, axes))); }
 
 Ints LoopNest::reduced_axes() const {
   Ints axes = range(std::ssize(shape_));
@@ -119,7 +125,7 @@ bool LoopNest::scatters() const {
 }
 
 Ints LoopNest::loop_order() const {
-  std::vector<const Ints*> layouts;
+  std::vector<const Shape*> layouts;
   for (const Loop::Operand& operand : operands_) layouts.push_back(&operand.view.strides);
   if (!scatters()) return memory_order(layouts, std::ssize(shape_));
 
@@ -128,7 +134,7 @@ Ints LoopNest::loop_order() const {
   const Loop::Operand& table = operands_.back();
   Ints order = range(std::ssize(shape_));
   auto stride = [&](int64_t axis) {
-    return std::abs(roles_[axis] == Role::serial ? table.lookup->stride : table.view.strides[axis]);
+    return std::abs(estimate(roles_[axis] == Role::serial ? table.lookup->stride : table.view.strides[axis]));
   };
   std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return stride(a) > stride(b); });
   return order;
@@ -138,9 +144,9 @@ Ints LoopNest::loop_order() const {
 std::vector<LoopNest::Run> LoopNest::runs() const {
   std::vector<Run> runs;
   for (int64_t axis : loop_order()) {
-    if (shape_[axis] == 1) continue;
+    if (is_one(shape_[axis])) continue;
     auto continues = [&](const Loop::Operand& operand) {
-      return operand.view.strides[runs.back().axes.back()] == operand.view.strides[axis] * shape_[axis];
+      return provably_equal(stride_along(operand.view, runs.back().axes), operand.view.strides[axis] * shape_[axis]);
     };
     if (runs.empty() || runs.back().role != roles_[axis] ||
         !std::all_of(operands_.begin(), operands_.end(), continues)) {
@@ -165,36 +171,36 @@ int64_t LoopNest::width_along(const Run& run, const Options& options) const {
   }
   const int64_t lanes = floating_lanes > options.machine.lanes(float32) ? any_lanes : floating_lanes;
   const bool reduces = !reduced_axes().empty();
-  if (!options.specialize) return reduces && run.extent >= 16 * lanes ? 4 * lanes : run.extent >= lanes ? lanes : 1;
+  const int64_t extent = estimate(run.extent);
+  if (!options.specialize) return reduces && extent >= 16 * lanes ? 4 * lanes : extent >= lanes ? lanes : 1;
 
   const bool all_contiguous = std::all_of(operands_.begin(), operands_.end(), [&](const Loop::Operand& operand) {
-    const int64_t stride = run.axes.empty() ? 0 : operand.view.strides[run.axes.back()];
-    return stride == 1 || (stride == 0 && !operand.lookup);
+    const Size stride = stride_along(operand.view, run.axes);
+    return is_one(stride) || (is_zero(stride) && !operand.lookup);
   });
   const int64_t most = !all_contiguous                         ? 1
                        : reduces && body_.size() <= kSmallBody ? 4
                        : body_.size() <= kMediumBody           ? 2
                                                                : 1;
   for (int64_t width = most * lanes; width > lanes; width /= 2) {
-    if (run.extent % width == 0 || run.extent >= 8 * width) return width;
+    if (is_zero(run.extent % width) || extent >= 8 * width) return width;
   }
-  return std::min(lanes, run.extent);
+  return std::min(lanes, run.extent.known().value_or(lanes));
 }
 
 Ints LoopNest::axes_of(const Loop::Operand& operand) const {
   Ints axes = range(std::ssize(shape_));
-  std::erase_if(axes, [&](int64_t axis) { return operand.view.strides[axis] == 0 || shape_[axis] == 1; });
+  std::erase_if(axes, [&](int64_t axis) { return is_zero(operand.view.strides[axis]) || is_one(shape_[axis]); });
   return axes;
 }
 
 bool LoopNest::is_strided(int operand, const Run& vectorized) const {
-  const int64_t stride = vectorized.axes.empty() ? 0 : operands_[operand].view.strides[vectorized.axes.back()];
-  return operands_[operand].lookup ? stride != 1 : std::abs(stride) > 1;
+  const Size stride = stride_along(operands_[operand].view, vectorized.axes);
+  return operands_[operand].lookup ? !is_one(stride) : std::abs(stride.known().value_or(2)) > 1;
 }
 
 double LoopNest::strided_cycles(int operand) const {
-  const auto visits_per_access =
-      static_cast<double>(operands_[operand].reduction ? product(pick(shape_, reduced_axes())) : 1);
+  const double visits_per_access = operands_[operand].reduction ? count(reduced_axes()) : 1;
   return cost::kStrided / visits_per_access;
 }
 
@@ -209,11 +215,11 @@ double LoopNest::relayout_cycles(int index) const {
     return std::numeric_limits<double>::infinity();
   }
   const Ints axes = axes_of(operand);
-  const bool in_blocks = std::any_of(
-      axes.begin(), axes.end(), [&](int64_t axis) { return operand.view.strides[axis] == 1 && shape_[axis] >= 4; });
-  const double copy =
-      static_cast<double>(product(pick(shape_, axes))) * (in_blocks ? cost::kTransposition : 2 * cost::kStrided);
-  return (cost::kStep + copy) / static_cast<double>(product(shape_));
+  const bool in_blocks = std::any_of(axes.begin(), axes.end(), [&](int64_t axis) {
+    return is_one(operand.view.strides[axis]) && estimate(shape_[axis]) >= 4;
+  });
+  const double copy = count(axes) * (in_blocks ? cost::kTransposition : 2 * cost::kStrided);
+  return (cost::kStep + copy) / amount(numel(shape_));
 }
 
 double LoopNest::cycles_per_element(const Run& vectorized, const Options& options) const {
@@ -232,8 +238,8 @@ double LoopNest::cycles_per_element(const Run& vectorized, const Options& option
   // Entering the loop moves every pointer; leaving a reduced one folds the lanes.
   const double entry =
       2 + 0.5 * static_cast<double>(operands_.size()) + (vectorized.role == Role::reduced ? cost::kLaneFold : 0);
-  const auto iterations = static_cast<double>(ceil_div(vectorized.extent, width));
-  return scattered + (entry + iterations * iteration) / static_cast<double>(vectorized.extent);
+  const auto iterations = static_cast<double>(ceil_div(estimate(vectorized.extent), width));
+  return scattered + (entry + iterations * iteration) / amount(vectorized.extent);
 }
 
 double LoopNest::readers_cycles(const Run& vectorized) const {
@@ -244,8 +250,7 @@ double LoopNest::readers_cycles(const Run& vectorized) const {
     if (!operands_[output.operand].reduction) {
       cycles += output.readers[axis];
     } else if (vectorized.role != Role::reduced) {
-      cycles +=
-          output.readers[position(kept_axes(), axis)] / static_cast<double>(product(pick(shape_, reduced_axes())));
+      cycles += output.readers[position(kept_axes(), axis)] / count(reduced_axes());
     }
   }
   return cycles;
@@ -292,7 +297,7 @@ void LoopNest::place_outputs(const Ints& order, PlanBuilder& builder) {
 }
 
 std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
-  if (product(shape_) == 0) {
+  if (is_empty(shape_)) {
     place_outputs({}, builder);
     for (const Output& output : outputs_) {
       const Loop::Operand& operand = operands_[output.operand];
@@ -332,9 +337,8 @@ Loop LoopNest::nested(const std::vector<Run>& runs, const Ints& order) const {
   Loop loop{.operands = operands_, .body = body_};
   for (int64_t run : order) loop.extents.push_back(runs[run].extent);
   for (Loop::Operand& operand : loop.operands) {
-    Ints strides;
-    for (int64_t run : order)
-      strides.push_back(runs[run].axes.empty() ? 0 : operand.view.strides[runs[run].axes.back()]);
+    Shape strides;
+    for (int64_t run : order) strides.push_back(stride_along(operand.view, runs[run].axes));
     operand.view.strides = std::move(strides);
   }
   return loop;
@@ -347,7 +351,7 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
   if (target.reduction || target.accumulation || source.source != View::Source::memory || is_complex(source.dtype))
     return false;
   auto contiguous_run = [&](const View& view) {
-    auto is_contiguous = [&](const Run& run) { return !run.axes.empty() && view.strides[run.axes.back()] == 1; };
+    auto is_contiguous = [&](const Run& run) { return is_one(stride_along(view, run.axes)); };
     return std::find_if(runs.begin(), runs.end(), is_contiguous) - runs.begin();
   };
   const Ints inner = {contiguous_run(source), contiguous_run(target.view)};
@@ -356,31 +360,71 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
   Loop loop = nested(runs, join(complement(inner, std::ssize(runs)), inner));
   const int64_t lanes = builder.machine().lanes(source.dtype);
   auto block = [&](int64_t run) {
-    return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(lanes, runs[run].extent)));
+    return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(lanes, runs[run].extent.known().value_or(lanes))));
   };
   loop.first_reduced = std::ssize(runs);
   loop.vector_loop = loop.first_reduced - 1;
+  loop.ragged = true;
   loop.block_rows = block(inner[0]);
   loop.width = block(inner[1]);
   // A few interleaved rows, as of points in space, are taken all at once.
   auto is_interleaved = [&](int64_t side) {
-    const int64_t extent = runs[inner[side]].extent;
-    return extent < 8 && block(inner[1 - side]) == lanes &&
-           operands_[side].view.strides[runs[inner[1 - side]].axes.back()] == extent;
+    const Size extent = runs[inner[side]].extent;
+    return extent.known().value_or(8) < 8 && block(inner[1 - side]) == lanes &&
+           provably_equal(stride_along(operands_[side].view, runs[inner[1 - side]].axes), extent);
   };
   if (is_interleaved(0)) {
-    loop.block_rows = runs[inner[0]].extent;
+    loop.block_rows = runs[inner[0]].extent.value();
   } else if (is_interleaved(1)) {
-    loop.width = runs[inner[1]].extent;
+    loop.width = runs[inner[1]].extent.value();
   }
 
-  const int64_t tasks = task_count(static_cast<double>(product(shape_)) * cost::kTransposition, builder.machine());
-  const int64_t longest = std::max_element(loop.extents.begin(), loop.extents.end()) - loop.extents.begin();
-  const int64_t which = loop.extents[0] >= tasks * lanes || (loop.extents[0] >= tasks && runs.size() > 2) ? 0 : longest;
+  const Size tasks = task_count(shape_, cost::kTransposition, builder.machine());
+  const Ints extents = estimates(loop.extents);
+  const int64_t longest = std::ranges::max_element(extents) - extents.begin();
+  const int64_t which = extents[0] >= estimate(tasks) * (runs.size() > 2 ? 1 : lanes) ? 0 : longest;
   cut(loop, which, loop.extents[which] / tasks);
-  loop.parallel = loop.chunks > 1;
+  loop.parallel = true;
   builder.add(std::move(loop));
   return true;
+}
+
+void LoopNest::divide(Loop& loop, const std::vector<Run>& runs, const Ints& nest, const Options& options) const {
+  const int64_t cores = options.machine.cores;
+  const int64_t vectorized = nest[loop.vector_loop];
+  const Size tasks = task_count(shape_, cycles_per_element(runs[vectorized], options), options.machine);
+  const bool along_reduced = runs[vectorized].role == Role::reduced;
+  const Size chain = numel(pick(shape_, reduced_axes())) / (along_reduced ? loop.width : 1);
+  const Size blocks = ceil_div(chain, Size(kLongestChain));
+
+  // The outermost axis in memory that gives enough chunks is the one to cut; failing that, the one that gives most.
+  auto choose = [&](int64_t wanted, auto allowed) {
+    int64_t choice = -1;
+    int64_t most = 1;
+    for (int64_t run = 0; run < std::ssize(runs) && most < wanted; ++run) {
+      const int64_t pieces = estimate(runs[run].extent) / (run == vectorized ? 4 * loop.width : 1);
+      if (allowed(runs[run].role) && pieces > most) most = pieces, choice = run;
+    }
+    return choice;
+  };
+  auto is_reduced = [](Role role) { return role == Role::reduced; };
+  auto can_share = [&](Role role) {
+    return role == Role::independent || (is_reduced(role) && estimate(chain) >= 64 && estimate(tasks) > 1);
+  };
+  const int64_t choice = estimate(blocks) > 1
+                             ? choose(estimate(blocks), is_reduced)
+                             : choose(std::min(tasks.known().value_or(4 * cores), 4 * cores), can_share);
+  if (choice < 0) {
+    loop.chunk_extent = loop.extents[0];
+  } else if (is_reduced(runs[choice].role)) {
+    // Few partial results, but blocks that a core's cache holds.
+    cut(loop, position(nest, choice), runs[choice].extent / max(max(blocks, 1), min(tasks, chain / 32)));
+    loop.parallel = estimate(tasks) > 1;
+  } else {
+    // A multiple of the cores, so that they finish together.
+    cut(loop, position(nest, choice), runs[choice].extent / max(min(tasks, cores), tasks / cores * cores));
+    loop.parallel = true;
+  }
 }
 
 void LoopNest::add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBuilder& builder) {
@@ -398,40 +442,10 @@ void LoopNest::add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBu
   }
   loop.vector_loop = position(nest, static_cast<int64_t>(vectorized));
   loop.width = width_along(runs[vectorized], options);
-  loop.ragged = loop.width > 1 && (!options.specialize || runs[vectorized].extent % loop.width != 0);
+  loop.ragged = loop.width > 1 && (!options.specialize || !is_zero(runs[vectorized].extent % loop.width));
 
-  const auto elements = static_cast<double>(product(shape_));
-  const int64_t tasks = task_count(elements * cycles_per_element(runs[vectorized], options), options.machine);
-  const bool along_reduced = runs[vectorized].role == Role::reduced;
-  const int64_t chain = product(pick(shape_, reduced_axes())) / (along_reduced ? loop.width : 1);
-
-  // The outermost axis in memory that gives enough chunks is the one to cut; failing that, the one that gives most.
-  auto choose = [&](int64_t wanted, auto allowed) {
-    int64_t choice = -1;
-    int64_t most = 1;
-    for (int64_t run = 0; run < std::ssize(runs) && most < wanted; ++run) {
-      const int64_t pieces = runs[run].extent / (run == vectorized ? 4 * loop.width : 1);
-      if (allowed(runs[run].role) && pieces > most) most = pieces, choice = run;
-    }
-    return choice;
-  };
-  const int64_t blocks = ceil_div(chain, kLongestChain);
-  const int64_t choice = blocks > 1 ? choose(blocks, [](Role role) { return role == Role::reduced; })
-                                    : choose(std::min(tasks, 4 * options.machine.cores), [&](Role role) {
-                                        return role == Role::independent || (role == Role::reduced && chain >= 64);
-                                      });
-  if (choice < 0) {
-    cut(loop, 0, loop.extents[0]);
-  } else if (runs[choice].role == Role::reduced) {
-    // Few partial results, but blocks that a core's cache holds.
-    cut(loop, position(nest, choice), runs[choice].extent / std::max(blocks, std::min(tasks, chain / 32)));
-  } else {
-    // A multiple of the cores, so that they finish together.
-    const int64_t cores = options.machine.cores;
-    cut(loop, position(nest, choice), runs[choice].extent / (tasks < cores ? tasks : tasks / cores * cores));
-  }
-  loop.parallel = loop.chunks > 1 && tasks > 1;
-  if (loop.chunks > 1 && loop.chunked_loop >= loop.first_reduced) {
+  divide(loop, runs, nest, options);
+  if (!is_one(loop.chunks) && loop.chunked_loop >= loop.first_reduced) {
     add_with_partial_results(std::move(loop), builder);
   } else {
     builder.add(std::move(loop));

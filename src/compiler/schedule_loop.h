@@ -15,7 +15,7 @@ class LoopNest {
     serial,
   };
 
-  explicit LoopNest(Ints shape) : shape_(std::move(shape)), roles_(shape_.size(), Role::independent) {}
+  explicit LoopNest(Shape shape) : shape_(std::move(shape)), roles_(shape_.size(), Role::independent) {}
   void set_role(const Ints& axes, Role role);
 
   /// Adds an instruction as it is. Loads and stores that share an operand are added this way.
@@ -41,7 +41,7 @@ class LoopNest {
   /// Axes that every operand steps through as if they were one.
   struct Run {
     Ints axes;
-    int64_t extent;
+    Size extent;
     Role role;
   };
   struct Output {
@@ -51,6 +51,8 @@ class LoopNest {
     AxisCosts readers;
   };
 
+  /// An estimate of how many elements lie along `axes`.
+  double count(const Ints& axes) const;
   Ints reduced_axes() const;
   Ints kept_axes() const;
   bool scatters() const;
@@ -72,9 +74,11 @@ class LoopNest {
   /// Adds the step if this is a copy that transposes.
   bool add_transposition(const std::vector<Run>& runs, PlanBuilder& builder) const;
   Loop nested(const std::vector<Run>& runs, const Ints& order) const;
+  /// Cuts `loop`, whose loops are the runs that `nest` lists, into tasks, and into blocks that keep a sum accurate.
+  void divide(Loop& loop, const std::vector<Run>& runs, const Ints& nest, const Options& options) const;
   void add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBuilder& builder);
 
-  Ints shape_;
+  Shape shape_;
   std::vector<Role> roles_;
   std::vector<Loop::Operand> operands_;
   std::vector<Instruction> body_;

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "compiler/cost.h"
-#include "compiler/rounding.h"
+#include "compiler/sizes.h"
 #include "core/axes.h"
 #include "primitives/contraction.h"
 
@@ -21,6 +21,8 @@ using Axes = Matmul::Axes;
 constexpr int64_t kMostRows = 8;
 constexpr int64_t kMostVectors = 4;
 constexpr int64_t kDepthBlock = 256;
+/// Every strip and every panel divides it.
+constexpr int64_t kLongAxis = 6720;
 
 /// The size of the fewest equal blocks of at most about `most`.
 int64_t even_block(int64_t total, int64_t most, int64_t multiple) {
@@ -32,13 +34,14 @@ struct Labelled {
   const Ints* labels;
 
   bool has(int64_t label) const { return contains(*labels, label); }
-  int64_t stride(int64_t label) const { return has(label) ? view.strides[position(*labels, label)] : 0; }
-  int64_t extent(int64_t label) const { return view.shape[position(*labels, label)]; }
+  Size stride(int64_t label) const { return has(label) ? view.strides[position(*labels, label)] : 0; }
+  Size extent(int64_t label) const { return view.shape[position(*labels, label)]; }
 
   /// `some` of the labels, outermost in memory first.
   Ints sorted(Ints some) const {
-    std::stable_sort(some.begin(), some.end(),
-                     [&](int64_t x, int64_t y) { return std::abs(stride(x)) > std::abs(stride(y)); });
+    std::stable_sort(some.begin(), some.end(), [&](int64_t x, int64_t y) {
+      return std::abs(estimate(stride(x))) > std::abs(estimate(stride(y)));
+    });
     return some;
   }
   /// The order of axes that has `inner` innermost.
@@ -49,19 +52,22 @@ struct Labelled {
   }
 };
 
-bool is_unit_stride(const Axes& axes, int64_t Axis::* operand) {
-  int64_t expected = 1;
+/// An estimate of how many entries `axes` have.
+int64_t entries(const Axes& axes) { return estimate(extent(axes)); }
+
+bool is_unit_stride(const Axes& axes, Size Axis::* operand) {
+  Size expected = 1;
   for (auto axis = axes.rbegin(); axis != axes.rend(); expected *= axis++->extent) {
-    if ((*axis).*operand != expected) return false;
+    if (!provably_equal((*axis).*operand, expected)) return false;
   }
   return true;
 }
 
 /// The bytes between the first and the last of `count` consecutive entries.
-int64_t span(const Axes& axes, int64_t Axis::* operand, int64_t count, DType dtype) {
+int64_t span(const Axes& axes, Size Axis::* operand, int64_t count, DType dtype) {
   int64_t elements = 0;
-  for (auto axis = axes.rbegin(); axis != axes.rend() && count > 1; count = ceil_div(count, axis++->extent)) {
-    elements += std::abs((*axis).*operand) * std::min(count, axis->extent);
+  for (auto axis = axes.rbegin(); axis != axes.rend() && count > 1; count = ceil_div(count, estimate(axis++->extent))) {
+    elements += std::abs(estimate((*axis).*operand)) * std::min(count, estimate(axis->extent));
   }
   return elements * itemsize(dtype);
 }
@@ -75,17 +81,15 @@ double step_cycles(int64_t strip, int64_t columns, int64_t lanes) {
 }
 
 double kernel_cycles(const Matmul& matmul, int64_t lanes) {
-  const auto depth = static_cast<double>(extent(matmul.depth));
-  double strip_cycles = 0;
-  int64_t left = extent(matmul.columns);
-  for (int64_t panel : matmul.panels) {
+  const auto depth = static_cast<double>(entries(matmul.depth));
+  auto panel_cycles = [&](int64_t panel) {
     const double setup = 12 + static_cast<double>(matmul.strip * (1 + ceil_div(panel, lanes)));
-    const int64_t whole_panels = left / panel;
-    strip_cycles += static_cast<double>(whole_panels) * (setup + depth * step_cycles(matmul.strip, panel, lanes));
-    left %= panel;
-  }
-  const auto strips = static_cast<double>(ceil_div(extent(matmul.rows), matmul.strip));
-  return static_cast<double>(extent(matmul.batch)) * (cost::kStep / 4 + strips * strip_cycles);
+    return panel == 0 ? 0 : setup + depth * step_cycles(matmul.strip, panel, lanes);
+  };
+  const auto [whole_panels, rest] = std::div(entries(matmul.columns), matmul.panel);
+  const double strip_cycles = static_cast<double>(whole_panels) * panel_cycles(matmul.panel) + panel_cycles(rest);
+  const auto strips = static_cast<double>(ceil_div(entries(matmul.rows), matmul.strip));
+  return static_cast<double>(entries(matmul.batch)) * (cost::kStep / 4 + strips * strip_cycles);
 }
 
 void choose_register_block(Matmul& matmul, const Options& options) {
@@ -94,73 +98,41 @@ void choose_register_block(Matmul& matmul, const Options& options) {
   auto most_rows = [&](int64_t vectors) {
     return std::min(kMostRows, (options.machine.vector_registers - 1) / vectors - 1);
   };
+  const bool columns_vary = extent(matmul.columns).is_symbolic();
+  matmul.masked = columns_vary || !options.specialize;
   if (!options.specialize) {
     matmul.strip = most_rows(2);
-    matmul.panels = {2 * lanes, lanes, 1};
-    std::erase_if(matmul.panels, [&](int64_t panel) { return panel > extent(matmul.columns); });
+    matmul.panel = 2 * lanes;
     return;
   }
-  const int64_t columns = extent(matmul.columns);
+  // A symbolic extent takes the block that suits most of its values, which is that of a long axis.
+  auto typical = [](const Axes& axes) { return extent(axes).known().value_or(kLongAxis); };
+  const int64_t columns = typical(matmul.columns);
+  Matmul trial{.rows = {{typical(matmul.rows)}}, .columns = {{columns}}, .depth = {{entries(matmul.depth)}}};
   double least = std::numeric_limits<double>::infinity();
-  Matmul trial = matmul;
   for (int64_t vectors = 1; vectors <= std::min(kMostVectors, ceil_div(columns, lanes)); ++vectors) {
-    trial.panels = {std::min(vectors * lanes, columns)};
-    if (columns % trial.panels[0] != 0) trial.panels.push_back(columns % trial.panels[0]);
-    for (trial.strip = std::min(most_rows(vectors), extent(matmul.rows)); trial.strip > 0; --trial.strip) {
+    trial.panel = std::min(vectors * lanes, columns);
+    for (trial.strip = std::min(most_rows(vectors), entries(trial.rows)); trial.strip > 0; --trial.strip) {
       const double cycles = kernel_cycles(trial, lanes);
       if (cycles >= least) continue;
       least = cycles;
       matmul.strip = trial.strip;
-      matmul.panels = trial.panels;
+      matmul.panel = trial.panel;
     }
   }
-}
-
-/// A panel of `b` stays in the nearest cache while a block of `a`, from the next one, streams past it.
-void choose_cache_blocks(Matmul& matmul, double cycles, const Machine& machine) {
-  const DType dtype = matmul.c.dtype;
-  const int64_t rows = extent(matmul.rows);
-  const int64_t columns = extent(matmul.columns);
-  matmul.depth_block = even_block(extent(matmul.depth), kDepthBlock, 1);
-  matmul.row_block = even_block(rows, machine.cache_bytes / 2 / (matmul.depth_block * itemsize(dtype)), matmul.strip);
-  matmul.column_block = even_block(columns, 1024, matmul.panels[0]);
-
-  matmul.parallel = cycles > cost::kTask;
-  const int64_t wanted =
-      matmul.parallel ? std::min(2 * machine.cores, static_cast<int64_t>(cycles / cost::kTask) + 1) : 1;
-  auto tasks = [&] {
-    return extent(matmul.batch) * ceil_div(rows, matmul.row_block) * ceil_div(columns, matmul.column_block);
-  };
-  while (tasks() < wanted) {
-    // A cut in the rows packs `b` once more, so the columns go first unless they are much the shorter.
-    const bool can_cut_columns = matmul.column_block >= 4 * matmul.panels[0];
-    if (can_cut_columns && 2 * matmul.column_block >= matmul.row_block) {
-      matmul.column_block = round_up(matmul.column_block / 2, matmul.panels[0]);
-    } else if (matmul.row_block >= 2 * matmul.strip) {
-      matmul.row_block = round_up(matmul.row_block / 2, matmul.strip);
-    } else {
-      break;
-    }
-  }
-
-  // Elements that lie far apart evict each other, which matters if they are read several times.
-  auto spread_out = [&](int64_t Axis::* operand) {
-    return span(matmul.depth, operand, matmul.depth_block, dtype) > machine.cache_bytes / 4;
-  };
-  matmul.pack_b = !is_unit_stride(matmul.columns, &Axis::b) || (spread_out(&Axis::b) && rows > 4 * matmul.strip);
-  matmul.pack_a = spread_out(&Axis::a) && matmul.column_block > 4 * matmul.panels[0];
 }
 
 double packing_cycles(const Matmul& matmul) {
   if (!matmul.pack_b) return 0;
-  const bool runs_along_columns = matmul.columns.back().b == 1;
-  const bool runs_along_depth = !matmul.depth.empty() && matmul.depth.back().b == 1 && matmul.depth.back().extent >= 8;
+  const bool runs_along_columns = !matmul.columns.empty() && is_one(matmul.columns.back().b);
+  const bool runs_along_depth =
+      !matmul.depth.empty() && is_one(matmul.depth.back().b) && estimate(matmul.depth.back().extent) >= 8;
   const double per_element = is_unit_stride(matmul.columns, &Axis::b) ? 0.15
                              : runs_along_depth                       ? 0.5
                              : runs_along_columns                     ? 0.8
                                                                       : 1.5;
-  const int64_t passes = extent(matmul.batch) * ceil_div(extent(matmul.rows), matmul.row_block);
-  return per_element * static_cast<double>(passes * extent(matmul.columns) * extent(matmul.depth));
+  const int64_t passes = entries(matmul.batch) * ceil_div(entries(matmul.rows), matmul.row_block);
+  return per_element * static_cast<double>(passes * entries(matmul.columns) * entries(matmul.depth));
 }
 
 /// One way to run a contraction.
@@ -181,10 +153,10 @@ struct Choice {
     Axes merged;
     for (int64_t label : labels) {
       Axis axis{(a.has(label) ? a : b).extent(label), a.stride(label), b.stride(label), c.stride(label)};
-      if (axis.extent == 1) continue;
+      if (is_one(axis.extent)) continue;
       const Axis* outer = merged.empty() ? nullptr : &merged.back();
-      if (outer && outer->a == axis.a * axis.extent && outer->b == axis.b * axis.extent &&
-          outer->c == axis.c * axis.extent) {
+      if (outer && provably_equal(outer->a, axis.a * axis.extent) && provably_equal(outer->b, axis.b * axis.extent) &&
+          provably_equal(outer->c, axis.c * axis.extent)) {
         axis.extent *= outer->extent;
         merged.pop_back();
       }
@@ -213,9 +185,8 @@ struct Choice {
     if (!is_unit_stride(matmul.columns, &Axis::c)) return {matmul, std::numeric_limits<double>::infinity()};
     matmul.depth = axes((is_unit_stride(matmul.columns, &Axis::b) ? a : b).sorted(depth));
     choose_register_block(matmul, options);
-    const double cycles = kernel_cycles(matmul, options.machine.lanes(c.view.dtype));
-    choose_cache_blocks(matmul, cycles, options.machine);
-    return {matmul, cycles + packing_cycles(matmul)};
+    choose_cache_blocks(matmul, options.machine);
+    return {matmul, kernel_cycles(matmul, options.machine.lanes(c.view.dtype)) + packing_cycles(matmul)};
   }
 };
 
@@ -224,7 +195,7 @@ void add_choices(const Labelled& a, const Labelled& b, const Labelled& c, const 
                  std::vector<Choice>& choices) {
   Ints own;
   for (int64_t label : *c.labels) {
-    if (!a.has(label) && c.extent(label) > 1) own.push_back(label);
+    if (!a.has(label) && !is_one(c.extent(label))) own.push_back(label);
   }
   for (const bool into_target : {true, false}) {
     for (const bool relayout : {false, true}) {
@@ -245,14 +216,49 @@ void add_choices(const Labelled& a, const Labelled& b, const Labelled& c, const 
 
 }  // namespace
 
+// A panel of `b` stays in the nearest cache while a block of `a`, from the next one, streams past it.
+void choose_cache_blocks(Matmul& matmul, const Machine& machine) {
+  const DType dtype = matmul.c.dtype;
+  const int64_t rows = entries(matmul.rows);
+  const int64_t columns = entries(matmul.columns);
+  matmul.depth_block = even_block(entries(matmul.depth), kDepthBlock, 1);
+  matmul.row_block = even_block(rows, machine.cache_bytes / 2 / (matmul.depth_block * itemsize(dtype)), matmul.strip);
+  matmul.column_block = even_block(columns, 1024, matmul.panel);
+
+  const double cycles = kernel_cycles(matmul, machine.lanes(dtype));
+  matmul.parallel = cycles > cost::kTask;
+  const int64_t wanted =
+      matmul.parallel ? std::min(2 * machine.cores, static_cast<int64_t>(cycles / cost::kTask) + 1) : 1;
+  auto tasks = [&] {
+    return entries(matmul.batch) * ceil_div(rows, matmul.row_block) * ceil_div(columns, matmul.column_block);
+  };
+  while (tasks() < wanted) {
+    // A cut in the rows packs `b` once more, so the columns go first unless they are much the shorter.
+    const bool can_cut_columns = matmul.column_block >= 4 * matmul.panel;
+    if (can_cut_columns && 2 * matmul.column_block >= matmul.row_block) {
+      matmul.column_block = round_up(matmul.column_block / 2, matmul.panel);
+    } else if (matmul.row_block >= 2 * matmul.strip) {
+      matmul.row_block = round_up(matmul.row_block / 2, matmul.strip);
+    } else {
+      break;
+    }
+  }
+
+  // Elements that lie far apart evict each other, which matters if they are read several times.
+  auto spread_out = [&](Size Axis::* operand) {
+    return span(matmul.depth, operand, matmul.depth_block, dtype) > machine.cache_bytes / 4;
+  };
+  matmul.pack_b = !is_unit_stride(matmul.columns, &Axis::b) || (spread_out(&Axis::b) && rows > 4 * matmul.strip);
+  matmul.pack_a = spread_out(&Axis::a) && matmul.column_block > 4 * matmul.panel;
+}
+
 View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& right, const std::optional<Target>& target,
                      const AxisCosts& readers, PlanBuilder& builder) {
   const DType dtype = node.types()[0].dtype;
-  const Ints shape = to_ints(node.types()[0].shape);
+  const Shape& shape = node.types()[0].shape;
   const Labelled a{left.view, &node[ir::attr::left]};
   const Labelled b{right.view, &node[ir::attr::right]};
-  const Labelled c{target ? target->view : View{.dtype = dtype, .shape = shape, .strides = contiguous_strides(shape)},
-                   &node[ir::attr::result]};
+  const Labelled c{target ? target->view : View::row_major(dtype, shape), &node[ir::attr::result]};
   const bool can_write_target = target && target->accumulation.value_or(ir::Combiner::add) == ir::Combiner::add;
   std::vector<Choice> choices;
   add_choices(a, b, c, right, can_write_target, choices);
@@ -260,15 +266,14 @@ View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& rig
 
   auto cycles = [&](const Choice& choice) {
     // A result that misses its target is copied there. One in an unusual order tends to slow its readers.
-    const bool in_order = choice.c.view.strides == c.view.strides;
+    const bool in_order = provably_equal(choice.c.view.strides, c.view.strides);
     const double for_readers = choice.columns.empty() ? 0 : readers[position(*c.labels, choice.columns.back())];
     const double copying = in_order ? 0.3 : 2 * cost::kTransposition;
     const double per_element = choice.into_target ? 0 : target ? copying : for_readers + (in_order ? 0 : 0.05);
-    const double relayout = choice.relayout_b
-                                ? 2 * cost::kTransposition * static_cast<double>(product(choice.b.view.shape)) /
-                                      static_cast<double>(choice.vectorized->tiles)
-                                : 0;
-    return choice.schedule(builder.options()).second + relayout + per_element * static_cast<double>(product(shape));
+    const double relayout = choice.relayout_b ? 2 * cost::kTransposition * amount(numel(choice.b.view.shape)) /
+                                                    static_cast<double>(choice.vectorized->tiles)
+                                              : 0;
+    return choice.schedule(builder.options()).second + relayout + per_element * amount(numel(shape));
   };
   std::vector<double> costs(choices.size());
   std::transform(choices.begin(), choices.end(), costs.begin(), cycles);

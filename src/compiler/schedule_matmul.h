@@ -18,4 +18,7 @@ struct Factor {
 View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& right, const std::optional<Target>& target,
                      const AxisCosts& readers, PlanBuilder& builder);
 
+/// Chooses the blocks, the packing and the use of threads, none of which changes a kernel.
+void choose_cache_blocks(Matmul& matmul, const Machine& machine);
+
 }  // namespace plait::compiler

@@ -18,14 +18,14 @@ Targets::Targets(const ir::Graph& graph, const ir::ValueMap<int>& uses, const st
     const ir::Node& node = **each;
     const ir::Value result = node.output();
     if (node.is(ir::kConcat)) {
-      const View whole = targets_.contains(result.id()) ? of(result)->view
-                                                        : builder.allocate(result.dtype(), to_ints(result.shape()),
-                                                                           layouts.cheapest_order(result));
+      const View whole = targets_.contains(result.id())
+                             ? of(result)->view
+                             : builder.allocate(result.dtype(), result.shape(), layouts.cheapest_order(result));
       targets_.emplace(result.id(), Target{whole});
       const int64_t axis = node[ir::attr::axis];
-      int64_t start = 0;
+      Size start = 0;
       for (const ir::Value& part : node.inputs()) {
-        const int64_t size = part.shape()[axis].value();
+        const Size size = part.shape()[axis];
         // A part with other readers would be slow for them, and could be overwritten by an update of the whole.
         if (uses_.at(part.id()) == 1) offer(part, {sliced(whole, axis, start, size)});
         start += size;
@@ -65,7 +65,7 @@ bool Targets::offer(const ir::Value& value, const Target& target) {
     const ir::Node& node = source.node();
     const ir::Value input = node.input(0);
     const std::optional<View> inverse = node.is(ir::kReshape)
-                                            ? reshaped(view, to_ints(input.shape()))
+                                            ? reshaped(view, input.shape())
                                             : transposed(view, inverse_permutation(node[ir::attr::axes]));
     if (target.accumulation) return false;
     // A reshape that may need a copy makes it straight into the target.

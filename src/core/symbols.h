@@ -10,8 +10,8 @@
 
 namespace plait {
 
-/// Symbols with the integers that they stand for in one call.
-using Bindings = std::vector<std::pair<Size, int64_t>>;
+/// Symbols with the sizes that they stand for, which in a call are integers.
+using Bindings = std::vector<std::pair<Size, Size>>;
 
 /// Whether `size` is a bare symbol, not an integer or a compound expression.
 bool is_symbol(Size size);

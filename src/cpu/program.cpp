@@ -43,8 +43,11 @@ std::vector<Array> Program::run(std::span<const Array> arguments, const Bindings
 }
 
 std::string Program::explain(std::span<const Array> arguments, const Bindings& bindings) const {
-  const Instance instance = state_->family->optimized({arguments, state_->trace.leaves(), bindings});
-  return text("{}\nplan\n{}", instance.graph, instance.plan());
+  const Inputs inputs{arguments, state_->trace.leaves(), bindings};
+  const std::shared_ptr<const Blueprint> blueprint = state_->family->optimized(inputs);
+  std::string guards;
+  for (const Guard& guard : blueprint->guards()) guards += text("planned for: {}\n", guard);
+  return text("{}\n{}plan\n{}", blueprint->graph(), guards, blueprint->fitted(inputs));
 }
 
 std::vector<Array> evaluate(const ir::Values& values, const ir::Values& effects, Fusion fusion) {
@@ -71,6 +74,6 @@ void copy(const Array& target, const Array& source) {
   executable.run(bases.data());
 }
 
-Statistics statistics() { return {optimized_variant_count(), compiled_kernel_count()}; }
+Statistics statistics() { return {optimized_plan_count(), compiled_kernel_count()}; }
 
 }  // namespace plait::cpu

@@ -20,14 +20,14 @@ constexpr int64_t kMostTrials = 1 << 14;
 constexpr int64_t kLargestFoldedTable = 256;
 
 /// Whether `guard` holds for all sizes in the ranges of `symbols`. False if there are too many to try.
-bool always_holds(const Guard& guard, std::span<const std::pair<Size, int64_t>> symbols, int64_t trials) {
+bool always_holds(const Guard& guard, std::span<const Bindings::value_type> symbols, int64_t trials) {
   if (symbols.empty()) return guard.holds({});
   const Size symbol = symbols[0].first;
   const auto at = [&](int64_t extent) {
     return Guard{substitute(guard.left, {{symbol, extent}}), guard.relation,
                  substitute(guard.right, {{symbol, extent}})};
   };
-  const Guard present = at(symbols[0].second);
+  const Guard present = at(symbols[0].second.value());
   if (provably_equal({present.left, present.right}, {guard.left, guard.right})) {
     return always_holds(guard, symbols.subspan(1), trials);
   }

@@ -32,7 +32,4 @@ struct Array {
 
 Ints contiguous_strides(const Ints& shape);
 
-/// The strides under which `new_shape` reads the same elements in row-major order, if there are any.
-std::optional<Ints> reshape_strides(const Ints& shape, const Ints& strides, const Ints& new_shape);
-
 }  // namespace plait

@@ -23,7 +23,7 @@ bool is_free(const ir::Node& node) { return is_view(node) || node.is(ir::kZeros)
 
 class Slicer {
  public:
-  Slicer(const Cut& cut, int64_t extent, bool own_constants)
+  Slicer(const Cut& cut, Size extent, bool own_constants)
       : cut_(cut), flow_(cut.flow()), extent_(extent), own_constants_(own_constants) {}
 
   Slice slice(const std::vector<int>& stage) && {
@@ -67,7 +67,7 @@ class Slicer {
 
   const Cut& cut_;
   const Dataflow& flow_;
-  int64_t extent_;
+  Size extent_;
   bool own_constants_;
   /// By the outer value and the axis along which it is cut.
   std::map<std::pair<int64_t, int64_t>, ir::Value> values_;
@@ -172,7 +172,7 @@ void Cut::find_escapes() {
   }
 }
 
-Slice slice_stage(const Cut& cut, const std::vector<int>& stage, int64_t extent, bool own_constants) {
+Slice slice_stage(const Cut& cut, const std::vector<int>& stage, Size extent, bool own_constants) {
   return Slicer(cut, extent, own_constants).slice(stage);
 }
 

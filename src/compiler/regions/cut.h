@@ -15,7 +15,7 @@ class Cut {
   Cut(const Dataflow& flow, int seed, const Link& link, const std::function<bool(int node, const Link&)>& allowed);
 
   const Dataflow& flow() const { return *flow_; }
-  int64_t extent() const { return extent_; }
+  Size extent() const { return extent_; }
   /// Null for a node in no stage.
   const Link* link(int node) const { return links_[node]; }
   /// Odd for the members of a stage, and even for the nodes that run between stages.
@@ -35,7 +35,7 @@ class Cut {
   void find_escapes();
 
   const Dataflow* flow_;
-  int64_t extent_;
+  Size extent_;
   std::shared_ptr<const Link> merged_sum_;
   std::vector<const Link*> links_;
   std::vector<int> times_;
@@ -54,6 +54,6 @@ struct Slice {
 };
 
 /// `stage` on slices of `extent`. With `own_constants` the body computes its constants, instead of reading them.
-Slice slice_stage(const Cut& cut, const std::vector<int>& stage, int64_t extent, bool own_constants);
+Slice slice_stage(const Cut& cut, const std::vector<int>& stage, Size extent, bool own_constants);
 
 }  // namespace plait::compiler

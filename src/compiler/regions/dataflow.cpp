@@ -1,12 +1,13 @@
 #include "compiler/regions/dataflow.h"
 
 #include "compiler/fuse.h"
+#include "compiler/regions/scalarize.h"
 
 namespace plait::compiler {
 
 Dataflow::Dataflow(const ir::Graph& graph) : graph(graph) {
   for (const ir::Node* node : graph.nodes()) {
-    bool constant = !ir::has_effect(*node);
+    bool constant = !ir::has_effect(*node) && !depends_on_sizes(*node);
     for (int i = 0; i < std::ssize(node->inputs()); ++i) {
       const int from = producer(node->input(i));
       constant = constant && from != kOutside && vertices[from].constant;

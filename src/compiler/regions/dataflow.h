@@ -18,7 +18,7 @@ struct Dataflow {
     std::vector<Link> links;
     /// Its fusion group.
     int group = 0;
-    /// Whether no parameter lies behind it.
+    /// Whether no parameter and no symbolic size lies behind it.
     bool constant = false;
   };
 

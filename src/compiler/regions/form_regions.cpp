@@ -55,10 +55,12 @@ bool is_worth_cutting(const ir::Node& node, const Link& link, const Machine& mac
 }
 
 /// Powers of two, and beside each the nearest divisor, which needs no second body for a last tile.
-Ints tile_extents(int64_t extent) {
+Ints tile_extents(Size whole) {
+  const int64_t extent = estimate(whole);
   Ints extents;
   for (int64_t size = 1; size < extent; size *= 2) {
     extents.push_back(size);
+    if (whole.is_symbolic()) continue;
     for (int64_t divisor = size - 1; extent % size != 0 && divisor > std::max(size / 2, size - 256); --divisor) {
       if (extent % divisor != 0) continue;
       extents.push_back(divisor);
@@ -66,6 +68,24 @@ Ints tile_extents(int64_t extent) {
     }
   }
   return extents;
+}
+
+/// Divides the region's extent into tiles of at most `most`. A symbolic one that makes few tiles is shared out evenly,
+/// since a short last tile would leave a core idle.
+void divide(Region& region, int64_t most, const Machine& machine) {
+  const Size extent = region.extent;
+  if (!extent.is_symbolic() || most == 1) {
+    region.tile_extent = most;
+    region.whole_tiles = extent / most;
+    region.remainder_extent = extent % most;
+    return;
+  }
+  constexpr int64_t kManyTilesPerCore = 8;
+  const bool evenly = region.lanes.empty() && estimate(extent) < kManyTilesPerCore * machine.cores * most;
+  const Size tiles = max(round_up(ceil_div(extent, Size(most)), machine.cores), 1);
+  region.tile_extent = evenly ? max(min(ceil_div(extent, tiles), most), 1) : most;
+  region.whole_tiles = (extent - 1) / region.tile_extent;
+  region.remainder_extent = (extent - 1) % region.tile_extent + 1;
 }
 
 Schedule schedule_stage(const Cut& cut, int stage, const Setting& setting) {
@@ -80,11 +100,11 @@ Schedule schedule_stage(const Cut& cut, int stage, const Setting& setting) {
   };
   for (int64_t extent : setting.lanes_only ? Ints{} : tile_extents(cut.extent())) {
     constexpr double kSecondBody = 1.03;
-    consider(cost.in_tiles(extent) * (cut.extent() % extent == 0 ? 1 : kSecondBody), extent, {});
+    consider(cost.in_tiles(extent) * (is_zero(cut.extent() % extent) ? 1 : kSecondBody), extent, {});
   }
 
   // Inside a tile a short axis is one of features, which layouts make the innermost without any unrolling.
-  const bool fills_lanes = cut.extent() >= (setting.in_tile ? 16 : 1) * machine.lanes(float64);
+  const bool fills_lanes = estimate(cut.extent()) >= (setting.in_tile ? 16 : 1) * machine.lanes(float64);
   auto is_small = [&](int member) { return can_scalarize(cut.flow().node(member), cut.extent()); };
   if (!fills_lanes || cost.short_vectors() == 0 || !std::all_of(members.begin(), members.end(), is_small)) return best;
   const double longest = cost.longest_program(whole - best.gain + cost.short_vectors());
@@ -186,19 +206,19 @@ class Rebuilder {
   void add_region(const Schedule& schedule) {
     const std::vector<int>& members = cut_.stages()[schedule.stage];
     const bool in_lanes = !schedule.lanes.empty();
-    const Slice slice = slice_stage(cut_, members, schedule.tile_extent, /*own_constants=*/in_lanes);
     Region region;
     region.extent = cut_.extent();
-    region.tile_extent = schedule.tile_extent;
-    region.input_axes = slice.input_axes;
     region.lanes = schedule.lanes;
+    divide(region, schedule.tile_extent, machine_);
+    const Slice slice = slice_stage(cut_, members, region.tile_extent, /*own_constants=*/in_lanes);
+    region.input_axes = slice.input_axes;
     for (int member : slice.outputs) {
       const Link& link = *cut_.link(member);
       region.outputs.push_back({link.combiner, link.output, flow_.node(member).types()[0]});
     }
     if (!in_lanes) {
-      region.body = with_lanes(*slice.body, region.extent / region.tile_extent);
-      if (const int64_t rest = region.extent % region.tile_extent; rest > 0) {
+      region.body = with_lanes(*slice.body, std::max<int64_t>(estimate(region.whole_tiles), 1));
+      if (const Size rest = region.remainder_extent; !is_zero(rest)) {
         region.remainder = with_lanes(*slice_stage(cut_, members, rest, /*own_constants=*/false).body, 1);
       }
     }

@@ -9,11 +9,11 @@ namespace {
 using namespace ir;
 
 /// The axis of a reshape's input that is its result's `axis`, unsplit and unmerged.
-std::optional<int64_t> axis_before_reshape(const Ints& from, const Ints& to, int64_t axis) {
-  const int64_t outer = product(Ints(to.begin(), to.begin() + axis));
-  int64_t seen = 1;
+std::optional<int64_t> axis_before_reshape(const Shape& from, const Shape& to, int64_t axis) {
+  const Size outer = numel(Shape(to.begin(), to.begin() + axis));
+  Size seen = 1;
   for (int64_t i = 0; i < std::ssize(from); seen *= from[i++]) {
-    if (seen == outer && from[i] == to[axis]) return i;
+    if (provably_equal(seen, outer) && provably_equal(from[i], to[axis])) return i;
   }
   return std::nullopt;
 }
@@ -25,7 +25,8 @@ std::optional<Ints> input_axes(const Node& node, int64_t axis) {
     return independent ? std::optional(Ints(node.inputs().size(), axis)) : std::nullopt;
   };
   auto spans = [&](const Value& part) {
-    return node[attr::starts][axis] == 0 && node[attr::steps][axis] == 1 && part.shape()[axis] == shape[axis];
+    return is_zero(node[attr::starts][axis]) && node[attr::steps][axis] == 1 &&
+           provably_equal(part.shape()[axis], shape[axis]);
   };
 
   if (node.primitive().elementwise || node.is(kZeros)) return same_axis_if(true);
@@ -39,7 +40,7 @@ std::optional<Ints> input_axes(const Node& node, int64_t axis) {
   if (node.is(kTranspose)) return Ints{node[attr::axes][axis]};
   if (node.is(kReduce)) return Ints{complement(node[attr::axes], node.input(0).rank())[axis]};
   if (node.is(kReshape)) {
-    const std::optional<int64_t> source = axis_before_reshape(to_ints(node.input(0).shape()), to_ints(shape), axis);
+    const std::optional<int64_t> source = axis_before_reshape(node.input(0).shape(), shape, axis);
     return source ? std::optional(Ints{*source}) : std::nullopt;
   }
   if (node.is(kDiagonal) && axis != node[attr::axes][0]) return Ints{axis < node[attr::axes][1] ? axis : axis + 1};
@@ -65,16 +66,15 @@ std::optional<Ints> input_axes(const Node& node, int64_t axis) {
 std::vector<Link> links_of(const Node& node) {
   static_assert(kWhole == -1, "position() gives -1 for an absent axis");
   std::vector<Link> links;
-  const Ints shape = to_ints(node.types()[0].shape);
-  auto is_empty = [](const Value& input) { return numel(input.shape()) == 0; };
-  if (contains(shape, 0) || std::any_of(node.inputs().begin(), node.inputs().end(), is_empty)) return links;
+  const Shape& shape = node.types()[0].shape;
+  if (is_empty(shape) || std::ranges::any_of(node.inputs(), is_empty, &Value::shape)) return links;
 
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
     if (std::optional<Ints> inputs = input_axes(node, axis)) links.push_back({shape[axis], std::move(*inputs), axis});
   }
   if (node.is(kReduce)) {
     for (int64_t axis : node[attr::axes]) {
-      links.push_back({node.input(0).shape()[axis].value(), {axis}, kWhole, node[attr::combiner]});
+      links.push_back({node.input(0).shape()[axis], {axis}, kWhole, node[attr::combiner]});
     }
   }
   if (node.is(kContract)) {
@@ -82,19 +82,19 @@ std::vector<Link> links_of(const Node& node) {
     for (int64_t axis = 0; axis < std::ssize(left); ++axis) {
       if (contains(node[attr::result], left[axis])) continue;
       const Ints inputs = {axis, position(node[attr::right], left[axis])};
-      links.push_back({node.input(0).shape()[axis].value(), inputs, kWhole, Combiner::add});
+      links.push_back({node.input(0).shape()[axis], inputs, kWhole, Combiner::add});
     }
   }
   if (is_sum_of_rows(node)) {
     for (int64_t axis = node[attr::axis]; axis < node.input(1).rank(); ++axis) {
-      links.push_back({node.input(1).shape()[axis].value(), {kWhole, axis, axis}, kWhole, Combiner::add});
+      links.push_back({node.input(1).shape()[axis], {kWhole, axis, axis}, kWhole, Combiner::add});
     }
   }
-  std::erase_if(links, [](const Link& link) { return link.extent == 1; });
+  std::erase_if(links, [](const Link& link) { return is_one(link.extent); });
   return links;
 }
 
-Value resized(const Node& node, const Link& link, int64_t extent, Values inputs) {
+Value resized(const Node& node, const Link& link, Size extent, Values inputs) {
   if (!node.is(kBroadcast) && !node.is(kReshape) && !node.is(kSlice) && !node.is(kFold) && !node.is(kZeros)) {
     return apply(node.primitive(), std::move(inputs), node.attributes());
   }

@@ -6,7 +6,7 @@ namespace plait::compiler {
 
 /// One way to cut a node: a slice of its result needs only the matching slices of its inputs.
 struct Link {
-  int64_t extent;
+  Size extent;
   /// An axis of each input, or `kWhole`.
   Ints inputs;
   /// An axis of the result, or `kWhole` if the slices' results are combined.
@@ -18,6 +18,6 @@ struct Link {
 std::vector<Link> links_of(const ir::Node& node);
 
 /// `node` on `inputs` that are slices, of `extent`, along `link`.
-ir::Value resized(const ir::Node& node, const Link& link, int64_t extent, ir::Values inputs);
+ir::Value resized(const ir::Node& node, const Link& link, Size extent, ir::Values inputs);
 
 }  // namespace plait::compiler

@@ -3,8 +3,8 @@
 #include <bit>
 #include <map>
 
-#include "compiler/rounding.h"
 #include "compiler/schedule_loop.h"
+#include "compiler/sizes.h"
 #include "core/axes.h"
 
 // A tile's inputs are copied into rows that hold one element of every example, the program runs from rows to rows,
@@ -61,11 +61,11 @@ struct SpareRows {
 
 class LaneLowering {
  public:
-  LaneLowering(const Region& region, int64_t count, PlanBuilder& builder)
+  LaneLowering(const Region& region, Size count, PlanBuilder& builder)
       : region_(region), program_(region.lanes), spare_(program_), builder_(builder), count_(count) {
-    const int64_t vector = vector_extent(program_, builder.machine());
-    lanes_ = round_up(count, vector);
-    pitch_ = round_up(region.tile_extent, vector);
+    vector_ = vector_extent(program_, builder.machine());
+    lanes_ = round_up(count, vector_);
+    pitch_ = round_up(region.tile_extent.value(), vector_);
     for (const auto& [dtype, rows] : spare_.counts) spare_rows_.emplace(dtype, Rows(sliced_rows(dtype, {rows}), 1));
   }
 
@@ -78,13 +78,13 @@ class LaneLowering {
     const View source = transposed(argument, order);
     const int64_t last = std::ssize(order) - 1;
     const View rows = allocate_rows(argument.dtype, omit(argument.shape, {axis}));
-    builder_.copy({sliced(rows, last, 0, count_)}, source);
-    if (lanes_ > count_) {
+    if (!provably_equal(lanes_, count_)) {
       // Idle lanes repeat an example, since stray bits there could send a whole vector down a slower path.
-      View repeated = sliced(source, last, 0, lanes_ - count_);
+      View repeated = sliced(source, last, 0, vector_);
       repeated.strides[last] = 0;
-      builder_.copy({sliced(rows, last, count_, lanes_ - count_)}, repeated);
+      builder_.copy({sliced(rows, last, lanes_ - vector_, vector_)}, repeated);
     }
+    builder_.copy({sliced(rows, last, 0, count_)}, source);
     inputs_.push_back({sliced(rows, last, 0, 1), 1});
   }
 
@@ -122,8 +122,8 @@ class LaneLowering {
   static Ints examples_last(const View& view, int64_t axis) {
     return join(complement({axis}, std::ssize(view.shape)), {axis});
   }
-  View allocate_rows(DType dtype, const Ints& shape) { return builder_.allocate(dtype, join(shape, {pitch_})); }
-  View sliced_rows(DType dtype, const Ints& shape) {
+  View allocate_rows(DType dtype, const Shape& shape) { return builder_.allocate(dtype, join(shape, {pitch_})); }
+  View sliced_rows(DType dtype, const Shape& shape) {
     return sliced(allocate_rows(dtype, shape), std::ssize(shape), 0, 1);
   }
 
@@ -169,15 +169,17 @@ class LaneLowering {
   const ScalarProgram& program_;
   SpareRows spare_;
   PlanBuilder& builder_;
-  /// The examples, the whole vectors that cover them, and the length of a row.
-  int64_t count_, lanes_, pitch_;
+  /// The examples, and the whole vectors that cover them.
+  Size count_, lanes_;
+  /// The lengths of a vector and of a row.
+  int64_t vector_, pitch_;
   std::vector<Rows> inputs_, outputs_;
   std::map<DType, Rows> spare_rows_;
 };
 
 }  // namespace
 
-int64_t lane_tile_extent(const ScalarProgram& program, int64_t extent, const Machine& machine) {
+int64_t lane_tile_extent(const ScalarProgram& program, Size extent, const Machine& machine) {
   int64_t example_bytes = 1;
   for (const auto& [dtype, rows] : SpareRows(program).counts) example_bytes += rows * itemsize(dtype);
   for (const Instruction& instruction : program) {
@@ -186,11 +188,12 @@ int64_t lane_tile_extent(const ScalarProgram& program, int64_t extent, const Mac
   // The rows fit the nearest cache if they can; the least is what makes calling each loop worth while.
   const int64_t vector = vector_extent(program, machine);
   const int64_t fitting = std::max(machine.cache_bytes / 32 / example_bytes / vector, int64_t{2});
-  const int64_t shared_out = std::max(extent / machine.cores / vector, int64_t{1});
-  return std::min(extent, vector * static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(fitting, shared_out))));
+  const int64_t shared_out = std::max(estimate(extent) / machine.cores / vector, int64_t{1});
+  const int64_t tile = vector * static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(fitting, shared_out)));
+  return std::min(extent.known().value_or(tile), tile);
 }
 
-void lower_lanes(const Region& region, int64_t count, const std::vector<View>& arguments,
+void lower_lanes(const Region& region, Size count, const std::vector<View>& arguments,
                  const std::vector<Target>& results, PlanBuilder& builder) {
   LaneLowering lowering(region, count, builder);
   for (size_t i = 0; i < arguments.size(); ++i) lowering.add_input(arguments[i], region.input_axes[i]);

@@ -106,6 +106,14 @@ std::optional<ScalarStep> scalar_step(const ir::Graph& body, int64_t batch, cons
   return step;
 }
 
+bool is_static(const ir::Graph& body) {
+  auto is_symbolic_inside = [](const ir::Node* node) {
+    return depends_on_sizes(*node) || (ir::is_control_flow(*node) && !is_static(*(*node)[attr::body]));
+  };
+  return std::ranges::none_of(body.parameters(), is_symbolic, &ir::Value::shape) &&
+         std::ranges::none_of(body.nodes(), is_symbolic_inside);
+}
+
 bool stops_by_example(const ir::Node& node) { return node.is(ir::kWhile) && node[attr::by_example]; }
 
 /// Independent vectors side by side, where the registers can hold them and the cores have enough.
@@ -139,7 +147,7 @@ class SmallLoopLowering {
     for (int64_t i = carries_; i < std::ssize(body_.results()); ++i) {
       const int64_t axis = batch_axis(body_.results()[i], step_.batch);
       const ir::Type& type = node_.types()[i];
-      outputs.push_back(allocate(type.dtype, to_ints(type.shape), axis == kWhole ? kWhole : axis + 1));
+      outputs.push_back(allocate(type.dtype, type.shape, axis == kWhole ? kWhole : axis + 1));
       places_.push_back(place_of(outputs.back(), axis, /*is_sequence=*/true));
     }
 
@@ -154,13 +162,13 @@ class SmallLoopLowering {
   struct Place {
     /// Those of the first example in the first step.
     View first;
-    int64_t step_stride = 0, vector_stride = 0, lane_stride = 0;
+    Size step_stride = 0, vector_stride = 0, lane_stride = 0;
   };
 
   /// Memory with the batch innermost, in rows of an odd number of vectors, which do not compete for cache sets.
-  View allocate(DType dtype, const Ints& shape, int64_t axis) {
+  View allocate(DType dtype, const Shape& shape, int64_t axis) {
     if (axis == kWhole) return builder_.allocate(dtype, shape);
-    Ints padded = shape;
+    Shape padded = shape;
     padded[axis] = (vectors_ | 1) * step_.width;
     const Ints order = join(complement({axis}, std::ssize(shape)), {axis});
     return sliced(builder_.allocate(dtype, padded, order), axis, 0, step_.batch);
@@ -202,7 +210,7 @@ class SmallLoopLowering {
 
   void add_input(View input, int64_t axis, bool is_sequence) {
     const int64_t whole_axis = axis == kWhole ? kWhole : axis + (is_sequence ? 1 : 0);
-    if (axis != kWhole && input.strides[whole_axis] != 0 && input.strides[whole_axis] != 1) {
+    if (axis != kWhole && !is_zero(input.strides[whole_axis]) && !is_one(input.strides[whole_axis])) {
       const View rows = allocate(input.dtype, input.shape, whole_axis);
       builder_.copy({rows}, input);
       input = rows;
@@ -245,7 +253,7 @@ class SmallLoopLowering {
   }
 
   void add_kernel(int64_t first_vector, int64_t vectors, int64_t width) {
-    const int64_t steps = node_.is(ir::kScan) ? node_[attr::size].value() : 1;
+    const Size steps = node_.is(ir::kScan) ? node_[attr::size] : 1;
     Loop loop{.extents = {steps, vectors, width},
               .body = kernel_body(),
               .first_reduced = 3,
@@ -254,7 +262,7 @@ class SmallLoopLowering {
     if (node_.is(ir::kWhile)) loop.condition = stops_by_example(node_) ? 1 : 0;
     loop.chunked_loop = 1;
     loop.chunk_extent = vectors_per_chunk(vectors);
-    loop.chunks = (vectors + loop.chunk_extent - 1) / loop.chunk_extent;
+    loop.chunks = ceil_div(Size(vectors), loop.chunk_extent);
     loop.parallel =
         loop.chunks > 1 && builder_.machine().cores > 1 && step_.cycles * cost::runs(node_) > 2 * cost::kTask;
     for (const Place& place : places_) {
@@ -281,10 +289,13 @@ class SmallLoopLowering {
 
 std::optional<std::vector<View>> lower_small_loop(const ir::Node& node, const std::vector<View>& inputs,
                                                   PlanBuilder& builder) {
-  const ir::Graph& given = *node[attr::body];
-  auto is_empty = [](const ir::Value& value) { return numel(value.shape()) == 0; };
-  if (ir::has_effect(node) || std::ranges::any_of(join(node.inputs(), node.outputs()), is_empty)) return std::nullopt;
-  if (cost::runs(node) == 0) return std::nullopt;
+  if (ir::has_effect(node) || std::ranges::any_of(join(node.inputs(), node.outputs()), is_empty, &ir::Value::shape))
+    return std::nullopt;
+  if (node.is(ir::kScan) && node[attr::size] == 0) return std::nullopt;
+
+  // The kernel depends on every size in the body. They are pinned only once it is chosen.
+  const Bindings sizes = is_static(*node[attr::body]) ? Bindings{} : GuardScope::current()->bindings();
+  const ir::Graph given = sizes.empty() ? *node[attr::body] : ir::substitute(*node[attr::body], sizes);
 
   ir::Values results = call_flattened(given, given.parameters());
   // Each vector asks its own lanes whether to go on, so nothing asks the whole batch.
@@ -296,6 +307,7 @@ std::optional<std::vector<View>> lower_small_loop(const ir::Node& node, const st
   std::optional<ScalarStep> step = scalar_step(body, batch, machine);
   if (!step && batch > 1 && !stops_by_example(node)) step = scalar_step(body, 1, machine);
   if (!step || step->cycles > unfused_cycles(given, machine)) return std::nullopt;
+  for (const auto& [symbol, value] : sizes) GuardScope::current()->add({symbol, Guard::Relation::equal, value});
   if (node.is(ir::kWhile)) step->width = latency_hiding_width(*step, machine);
   std::vector<View> outputs = SmallLoopLowering(node, std::move(*step), builder).lower(inputs);
   if (node.is(ir::kWhile)) outputs[0] = View::constant(false, bool_, {});

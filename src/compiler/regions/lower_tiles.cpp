@@ -14,7 +14,7 @@ class TileLowering {
   TileLowering(const Region& region, const std::vector<View>& inputs, PlanBuilder& builder)
       : region_(region), builder_(builder) {
     tiles_.tile_extent = region.tile_extent;
-    tiles_.count = region.extent / region.tile_extent;
+    tiles_.count = region.whole_tiles;
     tiles_.groups = group_count();
     tiles_.in_lanes = !region.body;
     for (size_t i = 0; i < inputs.size(); ++i) add_port(inputs[i], region.input_axes[i]);
@@ -31,7 +31,7 @@ class TileLowering {
     std::vector<Ints> orders;
     for (View result : lower_freely(*region_.body, arguments(inner, region_.tile_extent), costs, inner, &hoister)) {
       for (size_t axis = 0; axis < result.shape.size(); ++axis) {
-        if (result.shape[axis] == 1) result.strides[axis] = std::numeric_limits<int64_t>::max();
+        if (is_one(result.shape[axis])) result.strides[axis] = std::numeric_limits<int64_t>::max();
       }
       orders.push_back(memory_order({&result.strides}, std::ssize(result.shape)));
     }
@@ -43,7 +43,7 @@ class TileLowering {
     for (size_t i = 0; i < targets.size(); ++i)
       outputs.push_back(add_output(region_.outputs[i], targets[i], orders[i]));
     tiles_.body = lower_body(region_.body, region_.tile_extent);
-    if (remainder() > 0) tiles_.remainder = lower_body(region_.remainder, remainder());
+    if (has_remainder()) tiles_.remainder = lower_body(region_.remainder, region_.remainder_extent);
     builder_.add(tiles_);
     for (size_t i = 0; i < targets.size(); ++i) {
       const std::optional<ir::Combiner> combiner = region_.outputs[i].combiner;
@@ -57,17 +57,17 @@ class TileLowering {
   }
 
  private:
-  int64_t remainder() const { return region_.extent % region_.tile_extent; }
+  bool has_remainder() const { return !is_zero(region_.remainder_extent); }
 
   /// More groups even out the threads' loads, but each has its own accumulators to clear and to add up.
-  int64_t group_count() const {
+  Size group_count() const {
     int64_t bytes = 0;
     for (const Region::Output& output : region_.outputs) {
-      if (output.combiner) bytes += numel(output.type.shape).value() * itemsize(output.type.dtype);
+      if (output.combiner) bytes += estimate(numel(output.type.shape)) * itemsize(output.type.dtype);
     }
     const Machine& machine = builder_.machine();
     const int64_t per_core = std::clamp<int64_t>(machine.cache_bytes / 4 / (bytes + 1), 1, 16);
-    return std::min(tiles_.count + (remainder() > 0 ? 1 : 0), per_core * machine.cores);
+    return max(min(tiles_.count + (has_remainder() ? 1 : 0), per_core * machine.cores), 1);
   }
 
   void add_port(const View& view, int64_t axis) {
@@ -77,7 +77,7 @@ class TileLowering {
   /// Gives the output's memory; for a combined one, that of all the groups.
   View add_output(const Region::Output& output, const std::optional<Target>& target, Ints order) {
     const DType dtype = output.type.dtype;
-    const Ints shape = to_ints(output.type.shape);
+    const Shape& shape = output.type.shape;
     if (!output.combiner) {
       // Each tile's part is in one piece, unless vectors run along the axis that is cut.
       const auto cut = std::find(order.begin(), order.end(), output.axis);
@@ -87,8 +87,8 @@ class TileLowering {
       return whole;
     }
     // Each group's copy fills whole cache lines, so that no two threads write to one.
-    const int64_t padded = product(shape) + kBufferAlignment / itemsize(dtype);
-    View groups = builder_.allocate(dtype, {tiles_.groups, padded - padded % (kBufferAlignment / itemsize(dtype))});
+    const Size padded = round_up(numel(shape) + 1, kBufferAlignment / itemsize(dtype));
+    View groups = builder_.allocate(dtype, {tiles_.groups, padded});
     View first = groups;
     first.shape = shape;
     first.strides = strides_in_order(shape, order);
@@ -106,12 +106,12 @@ class TileLowering {
   }
 
   /// A port as the body of a tile of `extent` sees it.
-  View inner_port(PlanBuilder& inner, int64_t port, int64_t axis, int64_t extent) const {
+  View inner_port(PlanBuilder& inner, int64_t port, int64_t axis, Size extent) const {
     const View& whole = tiles_.ports[port].view;
     return inner.port(port, axis == kWhole ? whole : sliced(whole, axis, 0, extent));
   }
 
-  std::vector<View> arguments(PlanBuilder& inner, int64_t extent) const {
+  std::vector<View> arguments(PlanBuilder& inner, Size extent) const {
     std::vector<View> views;
     for (int64_t axis : region_.input_axes) views.push_back(inner_port(inner, std::ssize(views), axis, extent));
     return views;
@@ -121,7 +121,7 @@ class TileLowering {
     auto is_shared = [this, &inner](const View& view) {
       const Buffer& buffer = inner.buffer(view);
       return buffer.kind == Buffer::Kind::port && buffer.port < std::ssize(region_.input_axes) &&
-             tiles_.ports[buffer.port].tile_stride == 0;
+             is_zero(tiles_.ports[buffer.port].tile_stride);
     };
     auto relayout = [this, &inner](View view, const Ints& order) {
       const View& outer = tiles_.ports[inner.buffer(view).port].view;
@@ -129,10 +129,10 @@ class TileLowering {
       view.offset += outer.offset;
       return inner_port(inner, hoist(view, order), kWhole, 0);
     };
-    return {is_shared, relayout, tiles_.count};
+    return {is_shared, relayout, std::max<int64_t>(estimate(tiles_.count), 1)};
   }
 
-  std::shared_ptr<const Plan> lower_body(const ir::GraphRef& body, int64_t extent) {
+  std::shared_ptr<const Plan> lower_body(const ir::GraphRef& body, Size extent) {
     PlanBuilder inner = body_builder();
     const std::vector<View> inputs = arguments(inner, extent);
     std::vector<Target> results;
@@ -151,9 +151,9 @@ class TileLowering {
 
   /// The port of a copy of `view` with its axes in `order`.
   int64_t hoist(const View& view, const Ints& order) {
-    const Ints strides = strides_in_order(view.shape, order);
+    const Shape strides = strides_in_order(view.shape, order);
     for (const auto& [source, port] : hoisted_) {
-      if (source.coincides_with(view) && tiles_.ports[port].view.strides == strides) return port;
+      if (source.coincides_with(view) && provably_equal(tiles_.ports[port].view.strides, strides)) return port;
     }
     const View copy = builder_.allocate(view.dtype, view.shape, order);
     builder_.copy({copy}, view);

@@ -21,8 +21,11 @@ struct Region : ir::Opaque {
     ir::Type type;
   };
 
-  int64_t extent = 0;
-  int64_t tile_extent = 0;
+  Size extent = 0;
+  Size tile_extent = 0;
+  /// How many tiles have that extent. A symbolic extent always leaves a remainder, unless a tile is one example.
+  Size whole_tiles = 0;
+  Size remainder_extent = 0;
   /// The axis along which each input is cut, or `kWhole`.
   Ints input_axes;
   std::vector<Output> outputs;

@@ -50,7 +50,7 @@ double dense_operations(const Graph& graph) {
 }
 
 /// A view of `shape` whose addresses are row-major positions.
-View positions(const Shape& shape) { return {.shape = to_ints(shape), .strides = contiguous_strides(to_ints(shape))}; }
+View positions(const Shape& shape) { return View::row_major(int64, shape); }
 
 Terms pick_at(const Terms& terms, const View& view) { return pick(terms, addresses_of(view)); }
 
@@ -61,14 +61,14 @@ class Scalarizer {
   std::optional<ScalarProgram> run(const Graph& graph) {
     double all_visits = 0;
     for (const Node* node : graph.nodes()) {
-      if (!can_scalarize(*node, 1)) return std::nullopt;
+      if (!can_scalarize(*node, 1) || depends_on_sizes(*node)) return std::nullopt;
       all_visits += visits(*node);
     }
     if (all_visits > kMostVisits || dense_operations(graph) > std::min(longest_, kMostDenseOperations))
       return std::nullopt;
     for (int input = 0; input < std::ssize(graph.parameters()); ++input) {
       const Value& parameter = graph.parameters()[input];
-      if (cost::elements(parameter.type()) > kLargestNode) return std::nullopt;
+      if (is_symbolic(parameter.shape()) || cost::elements(parameter.type()) > kLargestNode) return std::nullopt;
       Terms& terms = values_[parameter.id()];
       for (int64_t i = 0; i < count(parameter); ++i) terms.push_back(algebra_.load(input, i, parameter.dtype()));
     }
@@ -110,14 +110,13 @@ class Scalarizer {
       }
     };
     if (node.is(kUpdateSlice)) {
-      const View part = sliced(whole, to_ints(node[attr::starts]), to_ints(node.input(1).shape()), node[attr::steps]);
+      const View part = sliced(whole, node[attr::starts], node.input(1).shape(), node[attr::steps]);
       write(part, input(node, 1), Combiner::replace);
     } else if (node.is(kEmbedDiagonal)) {
       write(diagonal(whole, node[attr::axes][0], node[attr::axes][1]), input(node, 0), Combiner::replace);
     } else if (node.is(kFold)) {
-      const Ints shape = to_ints(node.input(0).shape());
-      write(windows(whole, shape, node[attr::axes], node[attr::steps], node[attr::dilations]), input(node, 0),
-            Combiner::add);
+      write(windows(whole, node.input(0).shape(), node[attr::axes], node[attr::steps], node[attr::dilations]),
+            input(node, 0), Combiner::add);
     } else {
       int64_t start = 0;
       for (size_t i = 0; i < node.inputs().size(); ++i) {
@@ -137,7 +136,7 @@ class Scalarizer {
       for (int64_t i = 0; i < std::ssize(terms); ++i) terms[i] = algebra_.constant(i, dtype);
     } else if (node.is(kCapture)) {
       const Array& array = captured_array(node);
-      const Ints addresses = addresses_of({.shape = array.shape, .strides = array.strides});
+      const Ints addresses = addresses_of({.shape = to_shape(array.shape), .strides = to_shape(array.strides)});
       for (size_t i = 0; i < terms.size(); ++i) {
         terms[i] = algebra_.constant(Scalar::load(array.data.get() + addresses[i] * itemsize(dtype), dtype), dtype);
       }
@@ -186,11 +185,11 @@ class Scalarizer {
   Terms contract(const Node& node) {
     const Ints& left = node[attr::left];
     Ints labels = node[attr::result];
-    Ints space = to_ints(node.types()[0].shape);
+    Shape space = node.types()[0].shape;
     for (size_t axis = 0; axis < left.size(); ++axis) {
       if (contains(labels, left[axis])) continue;
       labels.push_back(left[axis]);
-      space.push_back(node.input(0).shape()[axis].value());
+      space.push_back(node.input(0).shape()[axis]);
     }
     auto spread = [&](int operand, const Ints& own) {
       Ints axes;
@@ -209,7 +208,7 @@ class Scalarizer {
     const int64_t axis = node[attr::axis];
     Terms terms = input(node, 0);
     for (int64_t i : addresses_of(sliced(whole, axis, 1, whole.shape[axis] - 1))) {
-      terms[i] = combine(node[attr::combiner], terms[i - whole.strides[axis]], terms[i], node.types()[0].dtype);
+      terms[i] = combine(node[attr::combiner], terms[i - whole.strides[axis].value()], terms[i], node.types()[0].dtype);
     }
     return terms;
   }
@@ -218,8 +217,8 @@ class Scalarizer {
   Terms index(const Node& node) {
     const DType dtype = node.types()[0].dtype;
     const View layout = positions(node.input(0).shape());
-    const int64_t rows = layout.shape[node[attr::axis]];
-    const int64_t width = layout.strides[node[attr::axis]];
+    const int64_t rows = layout.shape[node[attr::axis]].value();
+    const int64_t width = layout.strides[node[attr::axis]].value();
     const Terms& indices = input(node, 1);
     const int64_t indices_per_table = std::ssize(indices) / (count(node.input(0)) / (rows * width));
     Terms table = input(node, 0);
@@ -293,13 +292,16 @@ class Scalarizer {
 
 }  // namespace
 
-bool can_scalarize(const Node& node, int64_t extent) {
+bool depends_on_sizes(const Node& node) {
+  return node.is(kSizeValue) || std::ranges::any_of(node.types(), is_symbolic, &Type::shape);
+}
+
+bool can_scalarize(const Node& node, Size extent) {
   const bool known = node.primitive().elementwise || is_view(node) || node.inputs().empty() || node.is(kReduce) ||
                      node.is(kContract) || node.is(kGather) || node.is(kScatter) || node.is(kCumulate) ||
                      node.is(kUpdateSlice) || node.is(kEmbedDiagonal) || node.is(kFold) || node.is(kConcat);
-  auto is_empty = [](const Value& input) { return numel(input.shape()) == 0; };
-  return known && std::none_of(node.inputs().begin(), node.inputs().end(), is_empty) &&
-         visits(node) <= kLargestNode * static_cast<double>(extent);
+  return known && std::ranges::none_of(node.inputs(), is_empty, &Value::shape) &&
+         visits(node) <= kLargestNode * amount(extent);
 }
 
 std::optional<ScalarProgram> scalarize(const Graph& example, double longest) {

@@ -50,7 +50,7 @@ double short_run_cycles(const ir::Node& node, const Link& link) {
   const int64_t cut = reduces ? link.inputs[0] : link.output;
   for (int64_t axis = 0; axis < std::ssize(type.shape); ++axis) {
     if (axis != cut || (axis > 0 && axis + 1 == std::ssize(type.shape)))
-      longest = std::max(longest, type.shape[axis].value());
+      longest = std::max(longest, estimate(type.shape[axis]));
   }
   return cost::elements(type) / static_cast<double>(longest) * kCyclesPerRun * (node.primitive().elementwise ? 1 : 2);
 }
@@ -60,7 +60,7 @@ double short_run_cycles(const ir::Node& node, const Link& link) {
 StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machine& machine, int64_t runs)
     : machine_(machine),
       cores_(static_cast<double>(machine.cores)),
-      extent_(cut.extent()),
+      extent_(estimate(cut.extent())),
       compilation_(kCompilationShare / static_cast<double>(runs)) {
   const Dataflow& flow = cut.flow();
   std::map<int, Step> steps;

@@ -31,11 +31,12 @@ struct MatmulWords {
   int64_t a, a_rows, a_depths;
   int64_t b, b_depths;
   int64_t c, c_rows;
-  int64_t rows, depth;
+  int64_t rows, depth, columns;
   int64_t accumulate;
 };
 
-/// The kernel for a panel of `columns`, which works through its rows `strip` at a time.
-KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns);
+/// The kernel for a panel of `columns`, which works through its rows `strip` at a time. If it is `masked`, the panel
+/// may end anywhere in its last vector.
+KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns, bool masked);
 
 }  // namespace plait::cpu

@@ -17,7 +17,7 @@ using Op = Instruction::Op;
 enum class Spacing : uint8_t { uniform, contiguous, reversed, strided };
 
 Spacing spacing_of(const Loop& loop, const Loop::Operand& operand) {
-  const int64_t stride = operand.view.strides[loop.vector_loop];
+  const int64_t stride = operand.view.strides[loop.vector_loop].value();
   if (stride == -1 && !operand.lookup && operand.view.source == View::Source::memory) return Spacing::reversed;
   return stride == 0 ? Spacing::uniform : stride == 1 ? Spacing::contiguous : Spacing::strided;
 }
@@ -54,7 +54,7 @@ class LoopEmitter {
     const Loop::Operand& each = loop_.operands[index];
     if (level != loop_.vector_loop || spacing_of(loop_, each) == Spacing::strided)
       return emitter_.word(words_.stride(index, level));
-    return emitter_.constant(each.view.strides[level] * each.view.unit(), int64);
+    return emitter_.constant(each.view.strides[level].value() * each.view.unit(), int64);
   }
 
   Elements identity(ir::Combiner combiner, DType dtype) {

@@ -6,7 +6,7 @@
 namespace plait::cpu {
 namespace {
 
-void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns) {
+void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns, bool masked) {
   auto word = [&](size_t offset) { return emitter.word(static_cast<int64_t>(offset / sizeof(int64_t))); };
   auto entry = [](Reg table, Reg index) { return load(table + index * sizeof(int64_t), int64); };
 
@@ -16,6 +16,11 @@ void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns) {
   Ints starts;
   for (int64_t column = 0; column < columns; column += width)
     starts.push_back(std::min(column, columns - width) * itemsize(dtype));
+
+  const Reg last_lanes = masked ? emitter.lane_numbers(int32, width) <
+                                      cast(word(offsetof(MatmulWords, columns)) - (columns - width), int32)
+                                : Reg{};
+  auto mask_of = [&](size_t vector) { return vector % starts.size() + 1 == starts.size() ? last_lanes : Reg{}; };
 
   const Reg rows = word(offsetof(MatmulWords, rows));
   emitter.loop(rows, strip, {}, [&](Reg first_row, const Regs&) {
@@ -34,7 +39,7 @@ void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns) {
     const Regs sums = emitter.loop(word(offsetof(MatmulWords, depth)), 1, zeros, [&](Reg k, const Regs& before) {
       const Reg b_row = b + entry(b_depths, k);
       Regs vectors;
-      for (int64_t start : starts) vectors.push_back(load(b_row + start, dtype, width));
+      for (int64_t start : starts) vectors.push_back(load(b_row + start, dtype, width, mask_of(vectors.size())));
       const Reg a_offset = entry(a_depths, k);
       Regs after;
       for (Reg a_row : a_rows) {
@@ -50,22 +55,23 @@ void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns) {
     }
     auto add_to_memory = [&] {
       Regs totals;
-      for (Reg address : addresses) totals.push_back(load(address, dtype, width) + sums[totals.size()]);
+      for (Reg address : addresses)
+        totals.push_back(load(address, dtype, width, mask_of(totals.size())) + sums[totals.size()]);
       return totals;
     };
     const Regs totals = emitter.when(cast(word(offsetof(MatmulWords, accumulate)), bool_), add_to_memory, sums);
-    for (size_t i = 0; i < totals.size(); ++i) store(addresses[i], totals[i]);
+    for (size_t i = 0; i < totals.size(); ++i) store(addresses[i], totals[i], mask_of(i));
     return Regs{};
   });
 }
 
 }  // namespace
 
-KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns) {
+KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns, bool masked) {
   HashBuilder key;
   key.add("matmul");
-  key.add(Ints{static_cast<int64_t>(dtype), strip, columns});
-  return {key.finish(), [=](Emitter& emitter) { emit(emitter, dtype, strip, columns); }};
+  key.add(Ints{static_cast<int64_t>(dtype), strip, columns, masked});
+  return {key.finish(), [=](Emitter& emitter) { emit(emitter, dtype, strip, columns, masked); }};
 }
 
 }  // namespace plait::cpu

@@ -173,14 +173,20 @@ Reg Emitter::call(const std::string& symbol, const Regs& arguments) {
                                    values));
 }
 
-Reg load(Reg address, DType dtype, int64_t width) {
+Reg load(Reg address, DType dtype, int64_t width, Reg mask) {
   Emitter::Builder& builder = builder_of(address);
-  return {address.emitter, builder.CreateAlignedLoad(builder.type(dtype, width), pointer(address), llvm::Align(1)),
-          dtype, width};
+  llvm::Type* type = builder.type(dtype, width);
+  if (!mask) return {address.emitter, builder.CreateAlignedLoad(type, pointer(address), llvm::Align(1)), dtype, width};
+  llvm::Value* zeros = llvm::Constant::getNullValue(type);
+  return like(mask, builder.CreateMaskedLoad(type, pointer(address), llvm::Align(1), mask.value, zeros), dtype);
 }
 
-void store(Reg address, Reg value) {
-  builder_of(address).CreateAlignedStore(value.value, pointer(address), llvm::Align(1));
+void store(Reg address, Reg value, Reg mask) {
+  if (mask) {
+    builder_of(address).CreateMaskedStore(value.value, pointer(address), llvm::Align(1), mask.value);
+  } else {
+    builder_of(address).CreateAlignedStore(value.value, pointer(address), llvm::Align(1));
+  }
 }
 
 Reg operator-(Reg x) { return is_floating(x.dtype) ? like(x, builder_of(x).CreateFNeg(x.value)) : 0 - x; }

@@ -76,9 +76,9 @@ class Emitter {
   std::unique_ptr<Builder> builder_;
 };
 
-/// Consecutive elements, aligned as single ones are. Not bool.
-Reg load(Reg address, DType dtype, int64_t width = 1);
-void store(Reg address, Reg value);
+/// Consecutive elements, aligned as single ones are. Not bool. Lanes outside a `mask` touch no memory, and read as 0.
+Reg load(Reg address, DType dtype, int64_t width = 1, Reg mask = {});
+void store(Reg address, Reg value, Reg mask = {});
 
 // Floating operations follow IEEE 754, except that a product may fuse into a sum that is its only use.
 // Integers wrap. Integer division, remainder and shifts are undefined where C's are.

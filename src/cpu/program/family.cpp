@@ -12,8 +12,9 @@ constexpr int64_t kMostCachedNodes = 200'000;
 constexpr int64_t kFamilyWeight = 40;
 /// Enough for all the batch sizes that sampling gives.
 constexpr size_t kMostVariants = 512;
+constexpr size_t kMostBlueprints = 32;
 
-std::atomic<int64_t> optimized_variants = 0;
+std::atomic<int64_t> optimized_plans = 0;
 
 /// After how many runs on generic kernels optimizing would have paid. Waiting that long costs at most twice what
 /// knowing the future would.
@@ -66,16 +67,27 @@ std::shared_ptr<Variant> Family::find(const Inputs& inputs, Fusion fusion, bool&
   return nullptr;
 }
 
-Instance Family::optimized(const Inputs& inputs) {
+std::shared_ptr<const Blueprint> Family::optimized(const Inputs& inputs) {
   ir::Flags folded;
+  std::vector<std::shared_ptr<const Blueprint>> known;
   {
     const std::lock_guard lock(fork_safe_mutex<Family>());
     forget_changed(inputs.leaves);
     for (const std::optional<std::string>& contents : steady_leaves_) folded.push_back(contents.has_value());
+    known = blueprints_;
   }
-  Instance instance(structure_, inputs, folded);
-  instance.optimize();
-  return instance;
+  for (const std::shared_ptr<const Blueprint>& blueprint : known) {
+    if (blueprint->serves(inputs)) return blueprint;
+  }
+
+  auto blueprint = std::make_shared<const Blueprint>(Blueprint::optimized(structure_, inputs, folded));
+  ++optimized_plans;
+  if (blueprint->is_symbolic()) {
+    const std::lock_guard lock(fork_safe_mutex<Family>());
+    if (blueprints_.size() == kMostBlueprints) blueprints_.pop_back();
+    blueprints_.insert(blueprints_.begin(), blueprint);
+  }
+  return blueprint;
 }
 
 std::shared_ptr<const Variant> Family::variant_for(const Inputs& inputs, Fusion fusion) {
@@ -84,14 +96,11 @@ std::shared_ptr<const Variant> Family::variant_for(const Inputs& inputs, Fusion 
   if (variant) return variant;
 
   if (!optimize) {
-    const Instance generic(structure_, inputs, ir::Flags(inputs.leaves.size(), false));
-    const int64_t runs = break_even(generic.graph);
+    const Blueprint generic = Blueprint::generic(structure_, inputs);
+    const int64_t runs = break_even(generic.graph());
     if (runs > 0 || fusion == Fusion::never) variant = std::make_shared<Variant>(generic, inputs, runs - 1);
   }
-  if (!variant) {
-    variant = std::make_shared<Variant>(optimized(inputs), inputs, 0);
-    ++optimized_variants;
-  }
+  if (!variant) variant = std::make_shared<Variant>(*optimized(inputs), inputs, 0);
 
   std::shared_ptr<Variant> evicted;  // Unloading its code takes another lock, so it outlives this one.
   const std::lock_guard lock(fork_safe_mutex<Family>());
@@ -103,6 +112,6 @@ std::shared_ptr<const Variant> Family::variant_for(const Inputs& inputs, Fusion 
   return variant;
 }
 
-int64_t optimized_variant_count() { return optimized_variants; }
+int64_t optimized_plan_count() { return optimized_plans; }
 
 }  // namespace plait::cpu

@@ -18,8 +18,8 @@ class Family {
 
   /// Compiles one if there is none.
   std::shared_ptr<const Variant> variant_for(const Inputs& inputs, Fusion fusion);
-  /// What an optimized variant would be compiled from.
-  Instance optimized(const Inputs& inputs);
+  /// What an optimized variant is compiled from. Makes one unless a symbolic one serves `inputs`.
+  std::shared_ptr<const Blueprint> optimized(const Inputs& inputs);
 
  private:
   /// Null if a variant has to be compiled; `optimize` then says which kind.
@@ -31,9 +31,11 @@ class Family {
   std::vector<std::optional<std::string>> steady_leaves_;
   /// The most recently used first.
   std::vector<std::shared_ptr<Variant>> variants_;
+  /// The symbolic ones, the latest first.
+  std::vector<std::shared_ptr<const Blueprint>> blueprints_;
 };
 
-/// How many optimized variants this process has made.
-int64_t optimized_variant_count();
+/// How many optimized blueprints this process has made.
+int64_t optimized_plan_count();
 
 }  // namespace plait::cpu

@@ -1,5 +1,6 @@
 #include <unordered_map>
 
+#include "core/axes.h"
 #include "core/require.h"
 #include "cpu/library.h"
 #include "cpu/runtime/executable.h"
@@ -18,8 +19,9 @@ class Arguments {
   Arguments(const std::vector<compiler::View>& views, const compiler::Plan& plan) {
     for (const compiler::View& view : views) {
       locations_.emplace_back(view, plan);
+      const Ints shape = to_ints(view.shape);
       arrays_.push_back(
-          {nullptr, view.dtype, view.shape, view.is_contiguous() ? contiguous_strides(view.shape) : view.strides});
+          {nullptr, view.dtype, shape, view.is_contiguous() ? contiguous_strides(shape) : to_ints(view.strides)});
     }
   }
 

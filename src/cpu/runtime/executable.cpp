@@ -4,7 +4,7 @@ namespace plait::cpu {
 
 using compiler::Buffer;
 
-Location::Location(const compiler::View& view, const compiler::Plan& plan) : offset(view.offset * view.unit()) {
+Location::Location(const compiler::View& view, const compiler::Plan& plan) : offset(view.offset.value() * view.unit()) {
   const Buffer& buffer = plan.buffers[view.buffer];
   switch (buffer.kind) {
     case Buffer::Kind::fixed:

@@ -41,7 +41,7 @@ std::unique_ptr<Runner> make_runner(const compiler::Call& call, const compiler::
 std::unique_ptr<Runner> make_runner(const compiler::Tiles& tiles, const compiler::Plan& plan, KernelBatch& kernels);
 std::unique_ptr<Runner> make_runner(const compiler::Repeat& repeat, const compiler::Plan& plan, KernelBatch& kernels);
 
-/// A plan, ready to run from any number of threads once `kernels` are compiled.
+/// A fitted plan, ready to run from any number of threads once `kernels` are compiled.
 class Executable {
  public:
   Executable(const compiler::Plan& plan, KernelBatch& kernels);

@@ -1,5 +1,6 @@
 #include <llvm/ADT/SmallVector.h>
 
+#include "core/axes.h"
 #include "core/interrupt.h"
 #include "cpu/codegen/kernels.h"
 #include "cpu/parallel.h"
@@ -14,10 +15,10 @@ class LoopRunner : public Runner {
  public:
   LoopRunner(const Loop& loop, const compiler::Plan& plan, KernelBatch& kernels)
       : kernel_(kernels.request(loop.block_rows > 1 ? transpose_kernel(loop) : loop_kernel(loop))),
-        words_(loop.extents),
+        words_(to_ints(loop.extents)),
         chunked_loop_(loop.chunked_loop),
-        chunk_extent_(loop.chunk_extent),
-        chunks_(loop.chunks),
+        chunk_extent_(loop.chunk_extent.value()),
+        chunks_(loop.chunks.value()),
         parallel_(loop.parallel) {
     if (loop.condition) {
       const compiler::View& flags = loop.operands[*loop.condition].view;
@@ -28,12 +29,12 @@ class LoopRunner : public Runner {
     for (int64_t i = 0; i < std::ssize(loop.operands); ++i) {
       const Loop::Operand& operand = loop.operands[i];
       const int64_t unit = operand.view.unit();
-      operands_.push_back({Location(operand.view, plan), operand.chunk_stride * unit, layout.address(i)});
+      operands_.push_back({Location(operand.view, plan), operand.chunk_stride.value() * unit, layout.address(i)});
       for (int64_t level = 0; level < layout.loops; ++level)
-        words_[layout.stride(i, level)] = operand.view.strides[level] * unit;
+        words_[layout.stride(i, level)] = operand.view.strides[level].value() * unit;
       if (!operand.lookup) continue;
-      words_[layout.last_row(i)] = operand.lookup->rows - 1;
-      words_[layout.row_stride(i)] = operand.lookup->stride * unit;
+      words_[layout.last_row(i)] = operand.lookup->rows.value() - 1;
+      words_[layout.row_stride(i)] = operand.lookup->stride.value() * unit;
     }
   }
 

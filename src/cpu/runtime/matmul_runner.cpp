@@ -1,6 +1,6 @@
 #include <span>
 
-#include "compiler/rounding.h"
+#include "compiler/sizes.h"
 #include "core/pool.h"
 #include "cpu/codegen/kernels.h"
 #include "cpu/parallel.h"
@@ -16,10 +16,10 @@ using compiler::Matmul;
 /// The byte offsets, in one operand, of the entries along some axes taken as one.
 class Offsets {
  public:
-  Offsets(const Matmul::Axes& axes, int64_t Matmul::Axis::* operand, int64_t itemsize) {
+  Offsets(const Matmul::Axes& axes, Size Matmul::Axis::* operand, int64_t itemsize) {
     for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
-      axes_.emplace_back(axis->extent, (*axis).*operand * itemsize);
-    if (const int64_t count = compiler::extent(axes); count <= kLongestTable) {
+      axes_.emplace_back(axis->extent.value(), ((*axis).*operand).value() * itemsize);
+    if (const int64_t count = compiler::extent(axes).value(); count <= kLongestTable) {
       Ints table;
       block(0, count, table);
       table_ = std::move(table);
@@ -73,10 +73,11 @@ class MatmulRunner : public Runner {
   MatmulRunner(const Matmul& matmul, const compiler::Plan& plan, KernelBatch& kernels)
       : matmul_(matmul),
         itemsize_(itemsize(matmul.c.dtype)),
-        rows_(compiler::extent(matmul.rows)),
-        columns_(compiler::extent(matmul.columns)),
-        depth_(compiler::extent(matmul.depth)),
-        batch_(compiler::extent(matmul.batch)),
+        lanes_(plan.machine.lanes(matmul.c.dtype)),
+        rows_(compiler::extent(matmul.rows).value()),
+        columns_(compiler::extent(matmul.columns).value()),
+        depth_(compiler::extent(matmul.depth).value()),
+        batch_(compiler::extent(matmul.batch).value()),
         row_blocks_(ceil_div(rows_, matmul.row_block)),
         column_blocks_(ceil_div(columns_, matmul.column_block)),
         a_{{matmul.a, plan},
@@ -91,11 +92,19 @@ class MatmulRunner : public Runner {
            along(matmul.batch, &Matmul::Axis::c),
            along(matmul.rows, &Matmul::Axis::c),
            along(matmul.columns, &Matmul::Axis::c)} {
-    for (int64_t panel : matmul.panels)
-      kernels_.push_back(kernels.request(matmul_kernel(matmul.c.dtype, matmul.strip, panel)));
+    auto request = [&](int64_t columns, bool masked) {
+      return kernels.request(matmul_kernel(matmul.c.dtype, matmul.strip, columns, masked));
+    };
+    whole_panel_ = request(matmul.panel, false);
+    if (matmul.masked) {
+      for (int64_t columns = lanes_; columns <= matmul.panel; columns += lanes_)
+        last_panels_.push_back(request(columns, true));
+    } else if (columns_ % matmul.panel != 0) {
+      last_panels_.push_back(request(columns_ % matmul.panel, false));
+    }
     for (int64_t k = 0; k < matmul.depth_block; ++k) {
       if (matmul.pack_a) packed_a_depths_.push_back(k * matmul.strip * itemsize_);
-      if (matmul.pack_b) packed_b_depths_.push_back(k * matmul.panels[0] * itemsize_);
+      if (matmul.pack_b) packed_b_depths_.push_back(k * matmul.panel * itemsize_);
     }
     for (int64_t i = 0; matmul.pack_a && i < matmul.row_block; ++i) {
       packed_a_rows_.push_back((i / matmul.strip * matmul.strip * matmul.depth_block + i % matmul.strip) * itemsize_);
@@ -118,7 +127,11 @@ class MatmulRunner : public Runner {
     Offsets batch, rows, columns;
   };
 
-  Offsets along(const Matmul::Axes& axes, int64_t Matmul::Axis::* operand) const { return {axes, operand, itemsize_}; }
+  Offsets along(const Matmul::Axes& axes, Size Matmul::Axis::* operand) const { return {axes, operand, itemsize_}; }
+
+  const Kernel& kernel_for(int64_t columns) const {
+    return columns == matmul_.panel ? *whole_panel_ : *last_panels_[matmul_.masked ? (columns - 1) / lanes_ : 0];
+  }
 
   void run_block(Bases bases, int64_t batch, int64_t row_block, int64_t column_block) const {
     const int64_t first_row = row_block * matmul_.row_block;
@@ -133,7 +146,7 @@ class MatmulRunner : public Runner {
     const Address b = b_.location.in(bases) + b_.batch[batch];
     const Address c = c_.location.in(bases) + c_.batch[batch] + first_column * itemsize_;
 
-    const int64_t packed_b_bytes = std::ssize(packed_b_depths_) * matmul_.panels[0] * itemsize_;
+    const int64_t packed_b_bytes = std::ssize(packed_b_depths_) * matmul_.panel * itemsize_;
     const int64_t packed_bytes = packed_b_bytes + std::ssize(packed_a_rows_) * matmul_.depth_block * itemsize_;
     std::byte* const packed_b = packed_bytes > 0 ? packing_space(packed_bytes) : nullptr;
     std::byte* const packed_a = packed_b + packed_b_bytes;
@@ -156,24 +169,23 @@ class MatmulRunner : public Runner {
           .depth = depth,
           .accumulate = static_cast<int64_t>(matmul_.accumulate || first_depth > 0),
       };
-      size_t kind = 0;
-      for (int64_t column = 0; column < columns; column += matmul_.panels[kind]) {
-        while (matmul_.panels[kind] > columns - column) ++kind;
+      for (int64_t column = 0; column < columns; column += matmul_.panel) {
+        words.columns = std::min(matmul_.panel, columns - column);
         if (matmul_.pack_b)
-          pack(packed_b, matmul_.panels[0], pointer_to(b), b_depths, b_columns.subspan(column, matmul_.panels[kind]),
-               itemsize_);
+          pack(packed_b, matmul_.panel, pointer_to(b), b_depths, b_columns.subspan(column, words.columns), itemsize_);
         words.b = matmul_.pack_b ? address_of(packed_b) : b + b_columns[column];
         words.c = c + column * itemsize_;
-        kernels_[kind]->entry(&words);
+        kernel_for(words.columns).entry(&words);
       }
     }
   }
 
   Matmul matmul_;
-  int64_t itemsize_, rows_, columns_, depth_, batch_, row_blocks_, column_blocks_;
+  int64_t itemsize_, lanes_, rows_, columns_, depth_, batch_, row_blocks_, column_blocks_;
   Operand a_, b_, c_;
-  /// One for each width of panel.
-  std::vector<std::shared_ptr<const Kernel>> kernels_;
+  std::shared_ptr<const Kernel> whole_panel_;
+  /// Masked kernels for one vector, two, and so on; or the one that fits the last panel exactly.
+  std::vector<std::shared_ptr<const Kernel>> last_panels_;
   Ints packed_a_rows_, packed_a_depths_, packed_b_depths_;
 };
 

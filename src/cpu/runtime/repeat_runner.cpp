@@ -3,7 +3,6 @@
 
 #include <llvm/ADT/SmallVector.h>
 
-#include "core/axes.h"
 #include "core/interrupt.h"
 #include "cpu/runtime/executable.h"
 
@@ -18,13 +17,13 @@ class RepeatRunner : public Runner {
       : body_(*repeat.body, kernels),
         workspace_(repeat.workspace, plan),
         first_result_(repeat.first_result),
-        count_(repeat.count),
+        count_(repeat.count.value()),
         conditional_(repeat.conditional) {
     for (int64_t i = 0; i < std::ssize(repeat.ports); ++i) {
       const auto& [view, step_stride] = repeat.ports[i];
       locations_.emplace_back(view, plan);
-      if (step_stride != 0) moving_.emplace_back(i, step_stride * view.unit());
-      if (i < repeat.carries) carry_bytes_.push_back(product(view.shape) * view.unit());
+      if (step_stride != 0) moving_.emplace_back(i, step_stride.value() * view.unit());
+      if (i < repeat.carries) carry_bytes_.push_back(numel(view.shape).value() * view.unit());
     }
   }
 

@@ -1,7 +1,6 @@
 #include <cstring>
 #include <optional>
 
-#include "core/axes.h"
 #include "core/interrupt.h"
 #include "core/pool.h"
 #include "cpu/parallel.h"
@@ -26,14 +25,14 @@ void fill(std::byte* memory, int64_t bytes, Scalar element, DType dtype) {
 class TilesRunner : public Runner {
  public:
   TilesRunner(const Tiles& tiles, const compiler::Plan& plan, KernelBatch& kernels)
-      : body_(*tiles.body, kernels), whole_tiles_(tiles.count), groups_(tiles.groups) {
+      : body_(*tiles.body, kernels), whole_tiles_(tiles.count.value()), groups_(tiles.groups.value()) {
     if (tiles.remainder) remainder_.emplace(*tiles.remainder, kernels);
     for (const Tiles::Port& port : tiles.ports) {
       const compiler::View& view = port.view;
-      const int64_t accumulator_bytes = port.group_stride == 0 ? 0 : product(view.shape) * view.unit();
+      const int64_t accumulator_bytes = port.group_stride == 0 ? 0 : numel(view.shape).value() * view.unit();
       ports_.push_back({{view, plan},
-                        port.tile_stride * view.unit(),
-                        port.group_stride * view.unit(),
+                        port.tile_stride.value() * view.unit(),
+                        port.group_stride.value() * view.unit(),
                         accumulator_bytes,
                         port.initial,
                         view.dtype});

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "compiler/compile.h"
+#include "compiler/fit.h"
 #include "core/pool.h"
 #include "cpu/jit/target.h"
 #include "cpu/runtime/executable.h"
@@ -38,11 +39,15 @@ inline std::vector<double> numbers(const Array& array) {
   return all;
 }
 
-inline compiler::Plan plan_for(const ir::Graph& graph, const compiler::Options& options) {
-  std::vector<Ints> strides;
+inline compiler::Plan unfitted_plan(const ir::Graph& graph, const compiler::Options& options) {
+  std::vector<Shape> strides;
   for (const ir::Value& parameter : graph.parameters())
-    strides.push_back(contiguous_strides(to_ints(parameter.shape())));
+    strides.push_back(compiler::View::row_major(parameter.dtype(), parameter.shape()).strides);
   return compiler::compile(graph, strides, options);
+}
+
+inline compiler::Plan plan_for(const ir::Graph& graph, const compiler::Options& options) {
+  return compiler::fit(unfitted_plan(graph, options), {});
 }
 
 inline compiler::Options specialized(int64_t cores, int64_t cache_bytes = 1 << 20) {

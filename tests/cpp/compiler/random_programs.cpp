@@ -20,9 +20,10 @@ class Generator {
   explicit Generator(uint64_t seed)
       : random_(seed), dtype_(seed % 4 == 0 ? float32 : float64), widest_(seed % 2 == 0 ? 4 : 37) {}
 
-  Graph graph() {
+  int64_t draw_count() { return std::array{1, 2, 9, 32, 100, 257}[draw(0, 5)]; }
+
+  Graph graph(Size count) {
     EffectScope scope;
-    const Size count = std::array{1, 9, 32, 100, 257}[draw(0, 4)];
     const Values examples = {parameter({dtype_, shape()}), parameter({int64, {}})};
     for (const Value& example : examples)
       parameters_.push_back(parameter({example.dtype(), join({count}, example.shape())}));
@@ -41,9 +42,9 @@ class Generator {
     return inline_calls({parameters_, results, scope.take()});
   }
 
-  std::vector<Array> arguments(bool with_non_finite) {
+  std::vector<Array> arguments(const Graph& graph, bool with_non_finite) {
     std::vector<Array> arrays;
-    for (const Value& each : parameters_) arrays.push_back(random_array(random_, each.type()));
+    for (const Value& each : graph.parameters()) arrays.push_back(random_array(random_, each.type()));
     if (with_non_finite)
       Scalar(draw(0, 1) == 0 ? NAN : INFINITY).store(element(arrays[0], arrays[0].numel() - 1), dtype_);
     return arrays;
@@ -125,8 +126,10 @@ class Generator {
   }
 
   Value across_examples(const Value& x) {
-    const Value mean = sum(x, {0}) / x.shape()[0].value();
-    switch (draw(0, 4)) {
+    const Size count = x.shape()[0];
+    const Value mean = sum(x, {0}) / size_value(count, dtype_);
+    const Value rows = reshape(x, {count, numel(mean.shape())});
+    switch (draw(0, 7)) {
       case 0:
         return mean;
       case 1:
@@ -135,6 +138,12 @@ class Generator {
         return tanh(x - mean);
       case 3:
         return move_axis(x, 0, x.rank() - 1);
+      case 4:
+        return matmul(tanh(matmul(rows, transpose(rows, {1, 0})) / size_value(rows.shape()[1], dtype_)), rows);
+      case 5:
+        return concat({slice_axis(x, 0, 1, count - 1) - slice_axis(x, 0, 0, count - 1), x}, 0);
+      case 6:
+        return sin(reshape(transpose(rows, {1, 0}), {numel(x.shape())}));
       default:
         return x;
     }
@@ -162,28 +171,62 @@ class Generator {
   return ::testing::AssertionSuccess();
 }
 
-TEST(RandomPrograms, EveryScheduleAgreesWithUnfusedExecution) {
+int program_count() {
   const char* requested = std::getenv("PLAIT_TEST_PROGRAMS");
-  const int programs = requested != nullptr ? std::stoi(requested) : 60;
+  return requested != nullptr ? std::stoi(requested) : 60;
+}
+
+compiler::Options options_for(int seed) { return specialized(1 + seed % 5, seed % 7 < 4 ? 1 << 14 : 1 << 20); }
+
+void expect_unfused_results(const compiler::Plan& plan, const Graph& graph, const std::vector<Array>& arguments) {
+  const std::vector<Array> expected = run(plan_for(graph, {cpu::target().machine, false}), graph, arguments);
+  const std::vector<Array> results = run(plan, graph, arguments);
+  for (size_t i = 0; i < results.size(); ++i) {
+    EXPECT_TRUE(agrees(results[i], expected[i])) << "result " << i << "\n" << to_string(graph) << to_string(plan);
+  }
+}
+
+TEST(RandomPrograms, EveryScheduleAgreesWithUnfusedExecution) {
+  const int programs = program_count();
   int tiled = 0;
   int in_lanes = 0;
   for (int seed = 0; seed < programs; ++seed) {
+    SCOPED_TRACE(seed);
     Generator generator(seed);
-    const Graph graph = generator.graph();
-    const std::vector<Array> arguments = generator.arguments(/*with_non_finite=*/seed % 3 == 0);
-    const std::vector<Array> expected = run(plan_for(graph, {cpu::target().machine, false}), graph, arguments);
-
-    const compiler::Plan plan = plan_for(graph, specialized(1 + seed % 5, seed % 7 < 4 ? 1 << 14 : 1 << 20));
+    const Graph graph = generator.graph(generator.draw_count());
+    const compiler::Plan plan = plan_for(graph, options_for(seed));
     tiled += count_tiles(plan, false);
     in_lanes += count_tiles(plan, true);
-    const std::vector<Array> results = run(plan, graph, arguments);
-    for (size_t i = 0; i < results.size(); ++i) {
-      ASSERT_TRUE(agrees(results[i], expected[i])) << "seed " << seed << ", result " << i << "\n"
-                                                   << to_string(graph) << to_string(plan);
-    }
+    expect_unfused_results(plan, graph, generator.arguments(graph, /*with_non_finite=*/seed % 3 == 0));
   }
   EXPECT_GT(tiled, programs / 10);
   EXPECT_GT(in_lanes, programs / 10);
+}
+
+TEST(RandomPrograms, ASymbolicPlanServesOtherSizes) {
+  const int programs = program_count() / 2;
+  const Size count = Size::symbol("count", 1);
+  for (int seed = 0; seed < programs; ++seed) {
+    SCOPED_TRACE(seed);
+    Generator generator(seed);
+    const int64_t tuned = generator.draw_count() + 1;
+    const GuardScope scope({{count, tuned}});
+    const Graph symbolic = generator.graph(count);
+    const compiler::Plan plan = unfitted_plan(symbolic, options_for(seed));
+
+    for (const int64_t size : Ints{1, 2 + seed % 14, tuned, 17 + seed % 50, 128, 131 + seed % 200}) {
+      SCOPED_TRACE(size);
+      const Bindings bindings = {{count, size}};
+      const auto failed =
+          std::ranges::find_if(scope.guards(), [&](const Guard& each) { return !each.holds(bindings); });
+      // With one example, the differences of neighbours are empty.
+      if (size == 1 && failed != scope.guards().end()) continue;
+      ASSERT_EQ(failed, scope.guards().end()) << to_string(*failed);
+      const Graph graph = substitute(symbolic, bindings);
+      expect_unfused_results(compiler::fit(plan, bindings), graph,
+                             generator.arguments(graph, /*with_non_finite=*/false));
+    }
+  }
 }
 
 }  // namespace

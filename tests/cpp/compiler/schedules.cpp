@@ -124,8 +124,8 @@ TEST(Copies, TransposeEveryWidthOfElementAtAwkwardSizes) {
       const Value x = parameter({dtype, to_shape(shape)});
       const Graph graph({x}, {transpose(x, {0, 2, 1})});
       const Array input = random_array(random, x.type());
-      const Ints addresses =
-          compiler::addresses_of({.shape = pick(shape, {0, 2, 1}), .strides = pick(input.strides, {0, 2, 1})});
+      const Ints addresses = compiler::addresses_of(
+          {.shape = to_shape(pick(shape, {0, 2, 1})), .strides = to_shape(pick(input.strides, {0, 2, 1}))});
       EXPECT_EQ(numbers(run(plan_for(graph, specialized(2)), graph, {input})[0]), pick(numbers(input), addresses));
     }
   }
@@ -141,6 +141,29 @@ TEST(Reductions, LongFloat32SumsStayAccurate) {
     const std::vector<Array> sums = run(plan_for(graph, options), graph, {tenths});
     EXPECT_NEAR(numbers(sums[0])[0] / (kCount / 2.0), 0.1, 2e-6);
     EXPECT_NEAR(numbers(sums[1])[0] / kCount, 0.1, 2e-6);
+  }
+}
+
+TEST(Views, AReshapeFindsStridesExactlyWhenSomeExist) {
+  const std::vector<Ints> shapes{{12}, {3, 4}, {4, 3}, {2, 6}, {2, 3, 2}, {2, 1, 2, 3}, {1, 12, 1}};
+  const Ints choices{-1, 0, 1, 2, 3, 4, 6, 12};
+  auto view = [](const Ints& shape, const Ints& strides) {
+    return compiler::View{.shape = to_shape(shape), .strides = to_shape(strides)};
+  };
+  Random random(0);
+  for (int trial = 0; trial < 3000; ++trial) {
+    const Ints& from = shapes[random() % shapes.size()];
+    const Ints& to = shapes[random() % shapes.size()];
+    Ints strides(from.size());
+    for (int64_t& stride : strides) stride = choices[random() % choices.size()];
+    const Ints expected = addresses_of(view(from, strides));
+
+    // The only strides that could serve are the offsets of the elements next to the first.
+    Ints candidate = contiguous_strides(to);
+    for (int64_t& stride : candidate) stride = expected[stride % 12];
+    const std::optional<compiler::View> found = reshaped(view(from, strides), to_shape(to));
+    ASSERT_EQ(found.has_value(), addresses_of(view(to, candidate)) == expected) << "trial " << trial;
+    ASSERT_EQ(found ? addresses_of(*found) : expected, expected);
   }
 }
 

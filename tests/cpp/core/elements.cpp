@@ -61,39 +61,6 @@ TEST(Scalar, IdentityComparesKindAndBits) {
   EXPECT_EQ(to_string(Scalar(1.0)), "1.0");
 }
 
-/// The offset of each element, in row-major order.
-Ints offsets(const Ints& shape, const Ints& strides) {
-  Ints all{0};
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    Ints longer;
-    for (int64_t offset : all) {
-      for (int64_t i = 0; i < shape[axis]; ++i) longer.push_back(offset + i * strides[axis]);
-    }
-    all = longer;
-  }
-  return all;
-}
-
-TEST(Array, FindsStridesForAReshapeExactlyWhenSomeExist) {
-  const std::vector<Ints> shapes{{12}, {3, 4}, {4, 3}, {2, 6}, {2, 3, 2}, {2, 1, 2, 3}, {1, 12, 1}};
-  const Ints choices{-1, 0, 1, 2, 3, 4, 6, 12};
-  std::mt19937 random(0);
-  for (int trial = 0; trial < 3000; ++trial) {
-    const Ints& from = shapes[random() % shapes.size()];
-    const Ints& to = shapes[random() % shapes.size()];
-    Ints strides(from.size());
-    for (int64_t& stride : strides) stride = choices[random() % choices.size()];
-    Ints expected = offsets(from, strides);
-
-    // The only strides that could serve are the offsets of the elements next to the first.
-    Ints candidate = contiguous_strides(to);
-    for (int64_t& stride : candidate) stride = expected[stride % 12];
-    std::optional<Ints> found = reshape_strides(from, strides, to);
-    ASSERT_EQ(found.has_value(), offsets(to, candidate) == expected) << text("{} by {} to {}", from, strides, to);
-    ASSERT_EQ(offsets(to, found.value_or(candidate)), offsets(to, candidate));
-  }
-}
-
 TEST(Array, RejectsImpossibleShapes) {
   EXPECT_THROW(Array::allocate(float32, {2, -1}), ShapeError);
   EXPECT_THROW(Array::allocate(float64, {int64_t{1} << 61}), ShapeError);
