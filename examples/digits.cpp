@@ -9,8 +9,6 @@
 #include <fstream>
 #include <iomanip>
 #include <iostream>
-#include <numeric>
-#include <random>
 #include <vector>
 
 #include <plait/plait.h>
@@ -48,19 +46,7 @@ Digits read_digits(const std::string& path) {
   return {narrow(table, 1, 0, kPixels) / 16, to(select(table, 1, kPixels), plait::int64)};
 }
 
-Tensor shuffled_rows(int64_t count, std::mt19937& random) {
-  std::vector<int64_t> rows(count);
-  std::iota(rows.begin(), rows.end(), 0);
-  std::shuffle(rows.begin(), rows.end(), random);
-  return plait::tensor(rows);
-}
-
-Tensor random_matrix(int64_t rows, int64_t columns, std::mt19937& random) {
-  std::normal_distribution<float> normal(0, 1 / std::sqrt(static_cast<float>(columns)));
-  std::vector<float> elements(rows * columns);
-  for (float& element : elements) element = normal(random);
-  return reshape(plait::tensor(elements), {rows, columns});
-}
+Tensor random_matrix(int64_t rows, int64_t columns) { return plait::randn({rows, columns}) / std::sqrt(columns); }
 
 Tensor predict(const Tensors& weights, const Tensor& image) {
   return linear(relu(linear(image, weights[0], weights[1])), weights[2], weights[3]);
@@ -80,23 +66,20 @@ Tensor total_norm(const Tensors& parts) {
 Tensors clipped_gradient(const Tensors& weights, const Tensor& image, const Tensor& label) {
   Tensors parts = gradient(weights, image, label);
   Tensor factor = kMaxNorm / clamp_min(total_norm(parts), kMaxNorm);
-  for (Tensor& part : parts) part = factor * part;
-  return parts;
+  return plait::tree::map(parts, [&](const Tensor& part) { return factor * part; });
 }
 
 const auto step = plait::compile([](const Tensors& weights, const Tensor& images, const Tensor& labels) {
   auto one_example = [&](const Tensor& image, const Tensor& label) { return clipped_gradient(weights, image, label); };
-  Tensors gradients = plait::vmap(one_example)(images, labels);
-  Tensors updated;
-  for (size_t i = 0; i < weights.size(); ++i) updated.push_back(weights[i] - kLearningRate * mean(gradients[i], 0));
-  return updated;
+  auto descend = [](const Tensor& weight, const Tensor& parts) { return weight - kLearningRate * mean(parts, 0); };
+  return plait::tree::map(weights, descend, plait::vmap(one_example)(images, labels));
 });
 
-Tensors train(const Digits& data, std::mt19937& random) {
-  Tensors weights{random_matrix(kHidden, kPixels, random), plait::zeros({kHidden}),
-                  random_matrix(kClasses, kHidden, random), plait::zeros({kClasses})};
+Tensors train(const Digits& data) {
+  Tensors weights{random_matrix(kHidden, kPixels), plait::zeros({kHidden}), random_matrix(kClasses, kHidden),
+                  plait::zeros({kClasses})};
   for (int epoch = 1; epoch <= kEpochs; ++epoch) {
-    Tensor order = shuffled_rows(data.count(), random);
+    Tensor order = plait::randperm(data.count());
     for (int64_t first = 0; first + kBatch <= data.count(); first += kBatch) {
       Digits batch = data.rows(narrow(order, 0, first, kBatch));
       weights = step(weights, batch.images, batch.labels);
@@ -146,13 +129,13 @@ void save_hardest(const Tensors& weights, const Digits& data, const std::string&
 }
 
 void run(const std::string& data_path, const std::string& picture_path) {
-  std::mt19937 random(0);
+  plait::manual_seed(0);
   Digits all = read_digits(data_path);
-  Tensor order = shuffled_rows(all.count(), random);
+  Tensor order = plait::randperm(all.count());
   Digits test = all.rows(slice(order, 0, 0, all.count() / 5));
   Digits training = all.rows(slice(order, 0, all.count() / 5));
 
-  Tensors weights = train(training, random);
+  Tensors weights = train(training);
   Tensor is_right = argmax(predict(weights, test.images), 1) == test.labels;
   std::cout << std::fixed << std::setprecision(1);
   std::cout << "Test accuracy: " << 100 * mean(to(is_right, plait::float64)).item<double>() << "%\n";

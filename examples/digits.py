@@ -37,22 +37,19 @@ def loss(layers, image, label):
 
 
 def norm(gradient):
-    return plait.sqrt(sum(plait.square(part).sum() for layer in gradient for part in layer))
+    return sum(part.square().sum() for part in plait.tree.leaves(gradient)).sqrt()
 
 
 def clipped_gradient(layers, image, label):
     gradient = plait.grad(loss)(layers, image, label)
     factor = MAX_NORM / plait.clamp_min(norm(gradient), MAX_NORM)
-    return [tuple(factor * part for part in layer) for layer in gradient]
+    return plait.tree.map(lambda part: factor * part, gradient)
 
 
 @plait.compile
 def step(layers, images, labels):
     gradients = plait.vmap(clipped_gradient, in_dims=(None, 0, 0))(layers, images, labels)
-    return [
-        tuple(weight - LEARNING_RATE * part.mean(0) for weight, part in zip(*pair, strict=True))
-        for pair in zip(layers, gradients, strict=True)
-    ]
+    return plait.tree.map(lambda weight, parts: weight - LEARNING_RATE * parts.mean(0), layers, gradients)
 
 
 def train(images, labels, epochs):

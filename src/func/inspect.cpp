@@ -95,11 +95,6 @@ bool is_compiling() {
   return recording != nullptr && recording->purpose() == Recording::Purpose::compile;
 }
 
-bool is_batched(const Tensor& tensor) {
-  return std::ranges::any_of(BatchLevel::running(),
-                             [&](const BatchLevel* level) { return level->varies({value_of(tensor)}); });
-}
-
 bool is_readable(const Tensor& tensor) {
   const Value value = value_of(tensor);
   return !ParameterDependence({value})(value);

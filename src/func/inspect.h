@@ -9,8 +9,6 @@ namespace plait::flat {
 
 /// Whether the function being recorded will be run again without being called: under `compile` or `trace`.
 bool is_compiling();
-/// Whether `tensor` differs by example under a running `vmap`.
-bool is_batched(const Tensor& tensor);
 /// Whether `tensor.array()` can succeed.
 bool is_readable(const Tensor& tensor);
 /// Whether the memory of `tensor`, which comes from outside the transforms, will be written to.
