@@ -213,15 +213,16 @@ TEST(RandomPrograms, ASymbolicPlanServesOtherSizes) {
     const GuardScope scope({{count, tuned}});
     const Graph symbolic = generator.graph(count);
     const compiler::Plan plan = unfitted_plan(symbolic, options_for(seed));
+    const std::vector<Guard> guards = scope.guards();
 
     for (const int64_t size : Ints{1, 2 + seed % 14, tuned, 17 + seed % 50, 128, 131 + seed % 200}) {
       SCOPED_TRACE(size);
       const Bindings bindings = {{count, size}};
       const auto failed =
-          std::ranges::find_if(scope.guards(), [&](const Guard& each) { return !each.holds(bindings); });
+          std::ranges::find_if(guards, [&](const Guard& each) { return !each.holds(bindings); });
       // With one example, the differences of neighbours are empty.
-      if (size == 1 && failed != scope.guards().end()) continue;
-      ASSERT_EQ(failed, scope.guards().end()) << to_string(*failed);
+      if (size == 1 && failed != guards.end()) continue;
+      ASSERT_EQ(failed, guards.end()) << to_string(*failed);
       const Graph graph = substitute(symbolic, bindings);
       expect_unfused_results(compiler::fit(plan, bindings), graph,
                              generator.arguments(graph, /*with_non_finite=*/false));
