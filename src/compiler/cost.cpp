@@ -38,13 +38,18 @@ double runs(const ir::Node& control_flow) {
   return control_flow.is(ir::kWhile) ? 100 : 1;
 }
 
+bool is_inlined_function(const ir::Primitive& primitive) {
+  using namespace ir;
+  return is_one_of(primitive, {&kExp, &kExpm1, &kLog, &kLog1p, &kLogistic, &kErf, &kSin, &kCos, &kSinh, &kCosh, &kTanh,
+                               &kAsinh, &kAcosh});
+}
+
 double operation(const ir::Primitive& primitive, DType dtype) {
   using namespace ir;
   const double parts = is_complex(dtype) ? 4 : 1;
   if (is_one_of(primitive, {&kDiv, &kSqrt})) return 4 * parts;
-  if (is_one_of(primitive, {&kExp, &kExpm1, &kLog, &kTanh, &kLogistic, &kErf})) return 10 * parts * parts;
-  if (is_one_of(primitive, {&kPow, &kRem, &kLog1p, &kSin, &kCos, &kTan, &kAsin, &kAcos, &kAtan, &kSinh, &kCosh, &kAsinh,
-                            &kAcosh, &kAtanh, &kErfc, &kAtan2, &kPhilox})) {
+  if (is_inlined_function(primitive)) return 8 * parts * parts;
+  if (is_one_of(primitive, {&kPow, &kRem, &kTan, &kAsin, &kAcos, &kAtan, &kAtanh, &kErfc, &kAtan2, &kPhilox})) {
     return 40 * parts;
   }
   return 0.4 * parts;

@@ -29,6 +29,8 @@ double depth(const ir::Node& contraction);
 /// How often the body of a branch or a loop runs; a guess for a loop of unknown length.
 double runs(const ir::Node& control_flow);
 
+/// Whether it is an elementary function that becomes a few dozen instructions.
+bool is_inlined_function(const ir::Primitive& primitive);
 /// One elementwise operation on one vector.
 double operation(const ir::Primitive& primitive, DType dtype);
 /// One vector read or written at `stride`.

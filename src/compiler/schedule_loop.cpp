@@ -16,9 +16,15 @@ using Role = LoopNest::Role;
 
 /// The most terms that one accumulator adds up. Longer reductions go by blocks, which keeps them accurate.
 constexpr int64_t kLongestChain = 1024;
-/// Bodies up to these sizes run on four and on two vectors at once, to hide their latency.
+/// A body runs on two vectors at once to hide its latency, and on four if it mostly waits: for the sum so far, as a
+/// small reduction does, or for the steps of an elementary function.
 constexpr size_t kSmallBody = 6;
-constexpr size_t kMediumBody = 100;
+constexpr size_t kLargestWidenedBody = 100;
+
+bool is_long_chain(const Instruction& instruction) {
+  return instruction.op == Op::apply && cost::is_inlined_function(*instruction.primitive) &&
+         is_floating(instruction.dtype);
+}
 
 Size task_count(const Shape& shape, double cycles_per_element, const Machine& machine) {
   const auto elements_per_task = static_cast<int64_t>(cost::kTask / cycles_per_element) + 1;
@@ -178,10 +184,8 @@ int64_t LoopNest::width_along(const Run& run, const Options& options) const {
     const Size stride = stride_along(operand.view, run.axes);
     return is_one(stride) || (is_zero(stride) && !operand.lookup);
   });
-  const int64_t most = !all_contiguous                         ? 1
-                       : reduces && body_.size() <= kSmallBody ? 4
-                       : body_.size() <= kMediumBody           ? 2
-                                                               : 1;
+  const bool waits = (reduces && body_.size() <= kSmallBody) || std::ranges::any_of(body_, is_long_chain);
+  const int64_t most = !all_contiguous || body_.size() > kLargestWidenedBody ? 1 : waits ? 4 : 2;
   for (int64_t width = most * lanes; width > lanes; width /= 2) {
     if (is_zero(run.extent % width) || extent >= 8 * width) return width;
   }

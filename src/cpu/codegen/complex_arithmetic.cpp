@@ -1,6 +1,7 @@
 #include <unordered_map>
 
 #include "cpu/codegen/arithmetic.h"
+#include "cpu/codegen/external.h"
 #include "cpu/codegen/math.h"
 #include "cpu/jit/symbols.h"
 #include "primitives/elementwise.h"

@@ -1,184 +1,208 @@
 #include "cpu/codegen/math.h"
 
+#include <array>
 #include <cmath>
 #include <limits>
 #include <numbers>
 
-#include "core/axes.h"
-#include "core/require.h"
+#include "cpu/codegen/exponents.h"
+#include "cpu/codegen/external.h"
+#include "cpu/codegen/polynomial.h"
 #include "cpu/jit/target.h"
 
 namespace plait::cpu {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+using std::numbers::ln2;
+using Exact = long double;
 
-struct Format {
-  DType bits;
-  int mantissa;
-  int bias;
+/// What differs between float32 and float64.
+struct Precision {
   /// log(2) in two parts; the first has so few bits that its product with an exponent is exact.
-  double ln2_high, ln2_low;
-  /// How many terms of each series reach half an ULP.
-  int exp_terms, log_terms;
+  std::array<double, 2> ln2_parts;
+  std::array<double, 3> half_pi_parts;
+  /// Beyond these magnitudes: exp(x) is 0 or infinite; exp(-x) vanishes beside 1; 1 vanishes beside x^2; the parts of
+  /// pi / 2 no longer reduce x accurately.
+  double exp_limit, saturation, huge, widest_angle;
+  /// What is left of each function after its leading terms, to under half an ULP.
+  Polynomial exp, atanh, sin, cos;
 };
 
-const Format& format_of(Reg x) {
-  static constexpr Format kSingle{int32, 23, 127, 0x1.62e4p-1, 0x1.7f7d1cf79abcap-20, 7, 4};
-  static constexpr Format kDouble{int64, 52, 1023, 0x1.62e42feep-1, 0x1.a39ef35793c76p-33, 13, 10};
-  return x.dtype == float32 ? kSingle : kDouble;
+Polynomial exp_tail(int terms) {
+  auto tail = [](Exact r) { return std::abs(r) < 1e-9 ? 0.5L : (std::expm1(r) - r) / (r * r); };
+  return interpolate(tail, -ln2 / 2, ln2 / 2, terms);
 }
 
-/// The polynomial with `coefficients`, lowest order first.
-Reg horner(Reg x, const std::vector<double>& coefficients) {
-  Reg sum = x.emitter->constant(coefficients.back(), x.dtype);
-  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = sum * x + coefficients[i];
-  return sum;
+/// These three are polynomials in the square of the argument.
+Polynomial atanh_tail(int terms) {
+  return interpolate([](Exact z) { return 2 * (std::atanh(std::sqrt(z)) / std::sqrt(z) - 1) / z; }, 0, 0.04, terms);
 }
 
-/// Adding this to a small number rounds it to an integer, and leaves that in the low bits of the sum.
-double rounding_shift(const Format& format) { return std::ldexp(1.5, format.mantissa); }
+Polynomial sin_tail(int terms) {
+  return interpolate([](Exact z) { return (std::sin(std::sqrt(z)) / std::sqrt(z) - 1) / z; }, 0, 0.63, terms);
+}
 
-/// 2^n, for the n that `shifted` holds in its low bits, if that is a normal number.
-Reg power_of_two(Reg shifted) {
-  const Format& format = format_of(shifted);
-  return bitcast((bitcast(shifted, format.bits) + format.bias) << format.mantissa, shifted.dtype);
+Polynomial cos_tail(int terms) {
+  return interpolate([](Exact z) { return -2 * std::pow(std::sin(std::sqrt(z) / 2), 2) / z; }, 0, 0.63, terms);
+}
+
+const Precision& precision_of(Reg x) {
+  static const auto* const precisions =
+      new std::array{// Threads may outlive static objects.
+                     Precision{{0x1.62e4p-1, 0x1.7f7d1cf79abcap-20},
+                               {0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50},
+                               105,
+                               19,
+                               0x1p12,
+                               0x1p16,
+                               exp_tail(5),
+                               atanh_tail(3),
+                               sin_tail(3),
+                               cos_tail(4)},
+                     Precision{{0x1.62e42feep-1, 0x1.a39ef35793c76p-33},
+                               {0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110},
+                               746,
+                               40,
+                               0x1p28,
+                               0x1p30,
+                               exp_tail(10),
+                               atanh_tail(8),
+                               sin_tail(6),
+                               cos_tail(7)}};
+  return (*precisions)[x.dtype == float32 ? 0 : 1];
 }
 
 /// exp(x) = 2^n (1 + excess).
 struct Exponential {
-  /// n + rounding_shift.
-  Reg shifted;
+  /// A `coarse` one has the error that rounding x would cause, which a function that saturates does not pass on.
+  enum class Reduction : uint8_t { exact, coarse };
+
+  Rounded n;
   Reg excess;
 
-  explicit Exponential(Reg x) {
-    const Format& format = format_of(x);
-    shifted = x * std::numbers::log2e + rounding_shift(format);
-    const Reg n = shifted - rounding_shift(format);
-    const Reg r = (x - n * format.ln2_high) - n * format.ln2_low;
-    std::vector<double> taylor = {0.5};
-    for (int k = 3; k <= format.exp_terms; ++k) taylor.push_back(taylor.back() / k);
-    excess = r + (r * r) * horner(r, taylor);
+  explicit Exponential(Reg x, Reduction reduction = Reduction::exact) : n(x * std::numbers::log2e) {
+    const Precision& precision = precision_of(x);
+    const auto [high, low] = precision.ln2_parts;
+    const Reg r = reduction == Reduction::coarse ? x - n.value() * ln2 : (x - n.value() * high) - n.value() * low;
+    excess = multiply_add(r * r, evaluate(precision.exp, r), r);
   }
 
-  /// exp(x), in two factors so that a subnormal or barely finite result comes out right.
-  Reg whole() const {
-    const double shift = rounding_shift(format_of(shifted));
-    const Reg half = (shifted - shift) * 0.5 + shift;
-    const Reg first = power_of_two(half);
-    return (excess * first + first) * power_of_two(shifted - (half - shift));
-  }
+  Reg whole() const { return scaled(excess + 1, n.value()); }
+  Reg half() const { return scaled(excess + 1, n.value() - 1); }
 
   /// exp(x) - 1, where 2^n is a normal number.
   Reg minus_one() const {
-    const Reg scale = power_of_two(shifted);
+    const Reg scale = n.power_of_two();
     return scale * excess + (scale - 1);
   }
 };
 
-/// Beyond this magnitude exp(x) is 0 or infinite.
-double exp_limit(Reg x) { return x.dtype == float32 ? 105 : 746; }
-/// Beyond this magnitude exp(-x) vanishes beside 1.
-double saturation(Reg x) { return x.dtype == float32 ? 19 : 40; }
+/// sin(|x| + quarter_turns pi / 2), for |x| up to the widest angle.
+Reg turned_sine(Reg x, int quarter_turns) {
+  const Precision& precision = precision_of(x);
+  const Rounded n(abs(x) * (2 / std::numbers::pi));
+  Reg r = abs(x);
+  for (double part : precision.half_pi_parts) r = multiply_add(n.value(), -part, r);
+  const Reg z = r * r;
+  const Reg sine = multiply_add(r * z, evaluate(precision.sin, z), r);
+  const Reg cosine = multiply_add(z, evaluate(precision.cos, z), 1);
+
+  const Reg quadrant = n.low_bits() + quarter_turns;
+  const Reg magnitude = select(equal(quadrant & 1, 0), sine, cosine);
+  return select(equal(quadrant & 2, 0), magnitude, -magnitude);
+}
+
+/// `near`, with SLEEF's function `name` in the lanes whose angle is too wide for it.
+Reg with_wide_angles(Reg near, std::string_view name, Reg x) {
+  // Without a fused multiply-add the reduction is not exact for any angle.
+  if (!target().has_fma) return call_sleef(name, "u35", {x});
+  const Reg is_wide = abs(x) > precision_of(x).widest_angle;
+  auto mended = [&] { return Regs{select(is_wide, call_sleef(name, "u35", {x}), near)}; };
+  return x.emitter->when(any(is_wide), mended, {near}, Emitter::Likelihood::rare)[0];
+}
+
+/// log(1 + small), or where `x` is huge, log(2 x).
+Reg inverse_hyperbolic(Reg x, Reg small) {
+  const Reg is_huge = x > precision_of(x).huge;
+  const Reg logarithm = log1p(select(is_huge, x - 1, small));
+  return select(is_huge, logarithm + ln2, logarithm);
+}
 
 }  // namespace
 
-Reg exp(Reg x) { return Exponential(at_most(at_least(x, -exp_limit(x)), exp_limit(x))).whole(); }
-
-Reg expm1(Reg x) {
-  const Exponential exponential(at_most(at_least(x, -saturation(x)), exp_limit(x)));
-  return select(x > saturation(x), exponential.whole(), copysign(exponential.minus_one(), x));
+Reg exp(Reg x) {
+  const double limit = precision_of(x).exp_limit;
+  return Exponential(at_most(at_least(x, -limit), limit)).whole();
 }
 
-Reg tanh(Reg x) {
-  const Reg e = Exponential(at_most(abs(x + x), saturation(x))).minus_one();
-  return copysign(e / (e + 2), x);
+Reg expm1(Reg x) {
+  const Precision& precision = precision_of(x);
+  const Exponential exponential(at_most(at_least(x, -precision.saturation), precision.exp_limit));
+  return select(x > precision.saturation, exponential.whole(), copysign(exponential.minus_one(), x));
 }
 
 Reg logistic(Reg x) {
-  const Reg e = Exponential(at_least(-abs(x), -exp_limit(x))).whole();
+  const Reg e = Exponential(at_least(-abs(x), -precision_of(x).exp_limit)).whole();
   return select(x < 0, e, 1) / (1 + e);
 }
 
 Reg log(Reg x) {
-  const Format& format = format_of(x);
-  const Reg subnormal = x < std::ldexp(1.0, 1 - format.bias);
-  const Reg normal = select(subnormal, x * std::ldexp(1.0, format.mantissa), x);
-
-  // x = 2^n m, with m in [sqrt(1/2), sqrt(2)). The offset carries into the exponent where the mantissa passes sqrt(2).
-  auto bits_of = [&](double number) { return bitcast(x.emitter->constant(number, x.dtype), format.bits); };
-  const Reg moved = bitcast(normal, format.bits) + (bits_of(1) - bits_of(std::numbers::sqrt2 / 2));
-  const Reg m = bitcast((moved & ((int64_t{1} << format.mantissa) - 1)) + bits_of(std::numbers::sqrt2 / 2), x.dtype);
-  const Reg shifted = bitcast(shift_right_logical(moved, format.mantissa) | bits_of(rounding_shift(format)), x.dtype);
-  const Reg offset = x.emitter->constant(rounding_shift(format) + format.bias, x.dtype);
-  const Reg n = shifted - select(subnormal, offset + format.mantissa, offset);
-
+  const Precision& precision = precision_of(x);
+  const auto [m, n] = Binade(x);
   // log(m) = 2 atanh(s) = f - s (f - 2 s^2 / 3 - 2 s^4 / 5 - ...), in which the exact f is the leading term.
   const Reg f = m - 1;
   const Reg s = f / (m + 1);
-  const Reg s2 = s * s;
-  std::vector<double> series;
-  for (int k = 1; k <= format.log_terms; ++k) series.push_back(2.0 / (2 * k + 1));
-  const Reg finite = n * format.ln2_high + (f - (s * (f - s2 * horner(s2, series)) - n * format.ln2_low));
-
-  const Reg not_positive =
-      select(equal(x, 0), x.emitter->constant(-kInfinity, x.dtype), std::numeric_limits<double>::quiet_NaN());
-  return select(x > 0, select(x < kInfinity, finite, x), not_positive);
+  const Reg z = s * s;
+  return multiply_add(n, ln2, f - s * multiply_add(-z, evaluate(precision.atanh, z), f));
 }
 
 Reg log1p(Reg x) {
   // The correction is what rounding 1 + x lost, times the derivative.
   const Reg u = 1 + x;
   const Reg plain = log(u);
-  return select((u > 0) & (u < kInfinity), copysign(plain + (x - (u - 1)) / u, x), plain);
+  const Reg is_finite = (u > 0) & (u < std::numeric_limits<double>::infinity());
+  return select(is_finite, copysign(plain + (x - (u - 1)) / u, x), plain);
 }
 
 Reg erf(Reg x) {
   if (x.dtype == float64) return call_sleef("erf", "u10", {x});
-  // erf(a) = 1 - exp(-a p(a)), where p is a minimax fit on [0, 4], weighted by its relative effect on the result.
+  // erf(a) = 1 - exp(a p(a)), where p is a minimax fit on [0, 4], weighted by its relative effect on the result.
   const Reg a = at_most(abs(x), 4);
-  const Reg p = horner(a, {1.128379207e+00, 6.366164894e-01, 1.028144587e-01, -1.932184830e-02, 2.058952951e-04,
-                           1.251621488e-03, -3.809577140e-04, 4.070222911e-05});
-  return copysign(Exponential(-a * p).minus_one(), x);
+  const Reg p = evaluate({-1.128379207e+00, -6.366164894e-01, -1.028144587e-01, 1.932184830e-02, -2.058952951e-04,
+                          -1.251621488e-03, 3.809577140e-04, -4.070222911e-05},
+                         a);
+  return copysign(Exponential(a * p, Exponential::Reduction::coarse).minus_one(), x);
 }
 
-Regs lane_by_lane(const Regs& arguments, const std::function<Regs(const Regs&)>& function) {
-  int64_t width = 1;
-  for (Reg argument : arguments) width = std::max(width, argument.width);
-  std::vector<Regs> lanes;
-  for (int64_t i = 0; i < width; ++i) {
-    Regs scalars;
-    for (Reg argument : arguments) scalars.push_back(lane(argument, i));
-    const Regs results = function(scalars);
-    lanes.resize(results.size());
-    for (size_t j = 0; j < results.size(); ++j) lanes[j].push_back(results[j]);
-  }
-  Regs results;
-  for (const Regs& each : lanes) results.push_back(concatenate(each));
-  return results;
+Reg sin(Reg x) { return with_wide_angles(turned_sine(x, 0) * copysign(1, x), "sin", x); }
+Reg cos(Reg x) { return with_wide_angles(turned_sine(x, 1), "cos", x); }
+
+Reg sinh(Reg x) {
+  const Precision& precision = precision_of(x);
+  const Exponential exponential(at_most(abs(x), precision.exp_limit));
+  const Reg e = exponential.minus_one();
+  return copysign(select(abs(x) > precision.saturation, exponential.half(), 0.5 * (e + e / (e + 1))), x);
 }
 
-Reg call_libm(std::string_view name, const Regs& arguments) {
-  const std::string symbol = text("{}{}", name, arguments[0].dtype == float32 ? "f" : "");
-  return lane_by_lane(arguments,
-                      [&](const Regs& scalars) { return Regs{scalars[0].emitter->call(symbol, scalars)}; })[0];
+Reg cosh(Reg x) {
+  const Reg half = Exponential(at_most(abs(x), precision_of(x).exp_limit)).half();
+  return half + 0.25 / half;
 }
 
-Reg call_sleef(std::string_view name, std::string_view accuracy, const Regs& arguments) {
-  const DType dtype = arguments[0].dtype;
-  const int64_t width = std::max(arguments.front().width, arguments.back().width);
-  const int64_t lanes = target().machine.lanes(dtype);
-  const std::string symbol =
-      text("Sleef_{}{}{}_{}{}", name, dtype == float32 ? "f" : "d", lanes, accuracy, target().sleef_suffix);
-  Regs results;
-  for (int64_t first = 0; first < width; first += lanes) {
-    Ints indices = range(first, first + lanes);
-    for (int64_t& index : indices) index = std::min(index, width - 1);
-    Regs parts;
-    for (Reg argument : arguments) parts.push_back(shuffle(argument, indices));
-    results.push_back(parts[0].emitter->call(symbol, parts));
-  }
-  return shuffle(concatenate(results), range(width));
+Reg tanh(Reg x) {
+  const Reg e =
+      Exponential(at_most(abs(x + x), precision_of(x).saturation), Exponential::Reduction::coarse).minus_one();
+  return copysign(e / (e + 2), x);
+}
+
+Reg asinh(Reg x) {
+  const Reg a = abs(x);
+  return copysign(inverse_hyperbolic(a, a + a * a / (1 + sqrt(multiply_add(a, a, 1)))), x);
+}
+
+Reg acosh(Reg x) {
+  const Reg t = x - 1;
+  return inverse_hyperbolic(x, t + sqrt(t * select(t < 0, 1, x + 1)));
 }
 
 }  // namespace plait::cpu

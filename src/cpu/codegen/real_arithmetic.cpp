@@ -3,6 +3,7 @@
 
 #include "core/require.h"
 #include "cpu/codegen/arithmetic.h"
+#include "cpu/codegen/external.h"
 #include "cpu/codegen/math.h"
 #include "primitives/elementwise.h"
 
@@ -62,7 +63,6 @@ Reg philox(Reg key, Reg counter) {
 }  // namespace
 
 Reg real_arithmetic(const ir::Primitive& primitive, Reg a, Reg b) {
-  // SLEEF's hyperbolic functions overflow early, so those come from the C library.
   static const std::unordered_map<const ir::Primitive*, Reg (*)(Reg, Reg)> kRules = {
       {&ir::kNeg, [](Reg x, Reg) { return -x; }},
       {&ir::kAdd, [](Reg x, Reg y) { return x.dtype == bool_ ? x | y : x + y; }},
@@ -80,17 +80,17 @@ Reg real_arithmetic(const ir::Primitive& primitive, Reg a, Reg b) {
       {&ir::kExpm1, [](Reg x, Reg) { return expm1(x); }},
       {&ir::kLog, [](Reg x, Reg) { return log(x); }},
       {&ir::kLog1p, [](Reg x, Reg) { return log1p(x); }},
-      {&ir::kSin, [](Reg x, Reg) { return call_sleef("sin", "u35", {x}); }},
-      {&ir::kCos, [](Reg x, Reg) { return call_sleef("cos", "u35", {x}); }},
+      {&ir::kSin, [](Reg x, Reg) { return sin(x); }},
+      {&ir::kCos, [](Reg x, Reg) { return cos(x); }},
       {&ir::kTan, [](Reg x, Reg) { return call_sleef("tan", "u35", {x}); }},
       {&ir::kAsin, [](Reg x, Reg) { return call_sleef("asin", "u35", {x}); }},
       {&ir::kAcos, [](Reg x, Reg) { return call_sleef("acos", "u35", {x}); }},
       {&ir::kAtan, [](Reg x, Reg) { return call_sleef("atan", "u35", {x}); }},
-      {&ir::kSinh, [](Reg x, Reg) { return call_libm("sinh", {x}); }},
-      {&ir::kCosh, [](Reg x, Reg) { return call_libm("cosh", {x}); }},
+      {&ir::kSinh, [](Reg x, Reg) { return sinh(x); }},
+      {&ir::kCosh, [](Reg x, Reg) { return cosh(x); }},
       {&ir::kTanh, [](Reg x, Reg) { return tanh(x); }},
-      {&ir::kAsinh, [](Reg x, Reg) { return call_libm("asinh", {x}); }},
-      {&ir::kAcosh, [](Reg x, Reg) { return call_libm("acosh", {x}); }},
+      {&ir::kAsinh, [](Reg x, Reg) { return asinh(x); }},
+      {&ir::kAcosh, [](Reg x, Reg) { return acosh(x); }},
       {&ir::kAtanh, [](Reg x, Reg) { return call_sleef("atanh", "u10", {x}); }},
       {&ir::kLogistic, [](Reg x, Reg) { return logistic(x); }},
       {&ir::kErf, [](Reg x, Reg) { return erf(x); }},

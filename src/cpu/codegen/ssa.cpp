@@ -2,6 +2,7 @@
 
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
 namespace plait::cpu {
@@ -142,11 +143,13 @@ void Emitter::loop_while(const std::function<Reg(Reg runs)>& condition, const st
   builder_->SetInsertPoint(exit);
 }
 
-Regs Emitter::when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise) {
+Regs Emitter::when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise, Likelihood likelihood) {
   llvm::BasicBlock* before = builder_->GetInsertBlock();
   llvm::BasicBlock* taken = builder_->new_block();
   llvm::BasicBlock* merged = builder_->new_block();
-  builder_->CreateCondBr(condition.value, taken, merged);
+  llvm::MDNode* weights =
+      likelihood == Likelihood::rare ? llvm::MDBuilder(builder_->getContext()).createUnlikelyBranchWeights() : nullptr;
+  builder_->CreateCondBr(condition.value, taken, merged, weights);
   builder_->SetInsertPoint(taken);
   Regs results = then();
   taken = builder_->GetInsertBlock();
@@ -195,6 +198,13 @@ Reg operator-(Input a, Input b) { return binary(a, b, Opcode::Sub, Opcode::Sub, 
 Reg operator*(Input a, Input b) { return binary(a, b, Opcode::Mul, Opcode::Mul, Opcode::FMul); }
 Reg operator/(Input a, Input b) { return binary(a, b, Opcode::SDiv, Opcode::UDiv, Opcode::FDiv); }
 Reg operator%(Input a, Input b) { return binary(a, b, Opcode::SRem, Opcode::URem, Opcode::FRem); }
+Reg multiply_add(Reg a, Input b, Input c) {
+  const auto [x, y] = unify(a, b, c.reg.width);
+  const Reg z = unify(x, c).second;
+  return like(
+      x, builder_of(x).CreateIntrinsic(llvm::Intrinsic::fmuladd, {x.value->getType()}, {x.value, y.value, z.value}));
+}
+
 Reg operator~(Reg x) { return like(x, builder_of(x).CreateNot(x.value)); }
 Reg operator&(Input a, Input b) { return bitwise(a, b, Opcode::And); }
 Reg operator|(Input a, Input b) { return bitwise(a, b, Opcode::Or); }
@@ -209,6 +219,11 @@ Reg operator<=(Input a, Input b) {
   return compare(a, b, Predicate::ICMP_SLE, Predicate::ICMP_ULE, Predicate::FCMP_OLE);
 }
 Reg is_nan(Reg x) { return compare(x, x, Predicate::ICMP_NE, Predicate::ICMP_NE, Predicate::FCMP_UNO); }
+
+Reg any(Reg condition) {
+  return condition.width == 1 ? condition
+                              : Reg{condition.emitter, builder_of(condition).CreateOrReduce(condition.value), bool_};
+}
 
 Reg select(Reg condition, Input a, Input b) {
   const auto [x, y] = unify(a, b, condition.width);

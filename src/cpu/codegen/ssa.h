@@ -64,9 +64,11 @@ class Emitter {
   Regs loop(Reg end, int64_t step, const Regs& carried, const Body& body);
   /// Runs `body` for as long as `condition` gives a true scalar. That is told how often it has run.
   void loop_while(const std::function<Reg(Reg runs)>& condition, const std::function<void()>& body);
+  enum class Likelihood : uint8_t { even, rare };
   /// What `then` gives if the scalar `condition` holds, else `otherwise`.
-  Regs when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise);
-  /// Calls an external function whose result has the type of its first argument.
+  Regs when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise,
+            Likelihood likelihood = Likelihood::even);
+  /// Calls an external function or an intrinsic whose result has the type of its first argument.
   Reg call(const std::string& symbol, const Regs& arguments);
 
   struct Builder;
@@ -88,6 +90,8 @@ Reg operator-(Input a, Input b);
 Reg operator*(Input a, Input b);
 Reg operator/(Input a, Input b);
 Reg operator%(Input a, Input b);
+/// a b + c, rounded once where the processor can do that.
+Reg multiply_add(Reg a, Input b, Input c);
 Reg operator~(Reg x);
 Reg operator&(Input a, Input b);
 Reg operator|(Input a, Input b);
@@ -103,6 +107,8 @@ Reg operator<=(Input a, Input b);
 inline Reg operator>(Input a, Input b) { return b < a; }
 inline Reg operator>=(Input a, Input b) { return b <= a; }
 Reg is_nan(Reg x);
+/// A scalar: whether `condition` holds in some lane.
+Reg any(Reg condition);
 Reg select(Reg condition, Input a, Input b);
 /// `x`, or `bound` where that is smaller or larger. NaN in `x` stays.
 inline Reg at_most(Reg x, Input bound) { return select(bound < x, bound, x); }

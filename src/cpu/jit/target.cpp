@@ -37,6 +37,7 @@ Target describe_target(std::string triple, std::string cpu, std::map<std::string
     use("advsimd", 16, 32);
   } else if (!has["avx2"] || !has["fma"]) {
     use("sse2", 16, 16);
+    described.has_fma = has["fma"];
   } else if (!has["avx512f"]) {
     use("avx2", 32, 16);
   } else {

@@ -14,6 +14,7 @@ struct Target {
   /// Names the instruction set in SLEEF's functions.
   std::string sleef_suffix;
   compiler::Machine machine;
+  bool has_fma = true;
 };
 
 /// A processor that `has` features by LLVM's names. `PLAIT_DISABLE_FEATURES`, such as "avx512f,fma", takes some away.

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include <gtest/gtest.h>
 
@@ -34,8 +35,11 @@ std::vector<T> samples() {
                         Limits::denorm_min()};
   Random random(0);
   for (int i = 0; i < 20000; ++i) {
+    // Near its zeros a sine shows every error in the reduction of its angle.
+    all.push_back(
+        static_cast<T>(std::numbers::pi_v<long double> / 2 * (i + (i % 2) * (sizeof(T) == 4 ? 20001 : 600'000'001))));
     all.push_back(std::bit_cast<T>(static_cast<std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>(random())));
-    for (const T bound : {T{2}, T{20}, std::log(Limits::max()) * T{1.2}})
+    for (const T bound : {T{2}, T{20}, T{1e5}, std::log(Limits::max()) * T{1.2}})
       all.push_back(std::uniform_real_distribution<T>(-bound, bound)(random));
   }
   return all;
@@ -45,9 +49,19 @@ template <typename T>
 void expect_within_four_ulp(DType dtype) {
   using Exact = long double;
   const std::vector<std::pair<Value (*)(const Value&), Exact (*)(Exact)>> functions = {
-      {ir::exp, expl},     {ir::expm1, expm1l}, {ir::log, logl},
-      {ir::log1p, log1pl}, {ir::tanh, tanhl},   {ir::erf, erfl},
-      {ir::sin, sinl},     {ir::cos, cosl},     {ir::logistic, [](Exact x) { return 1 / (1 + expl(-x)); }}};
+      {ir::exp, expl},
+      {ir::expm1, expm1l},
+      {ir::log, logl},
+      {ir::log1p, log1pl},
+      {ir::tanh, tanhl},
+      {ir::erf, erfl},
+      {ir::sinh, sinhl},
+      {ir::cosh, coshl},
+      {ir::asinh, asinhl},
+      {ir::acosh, acoshl},
+      {ir::sin, sinl},
+      {ir::cos, cosl},
+      {ir::logistic, [](Exact x) { return 1 / (1 + expl(-x)); }}};
   const std::vector<T> inputs = samples<T>();
   for (const auto& [function, reference] : functions) {
     const Value value = function(vector_of(inputs, dtype));
