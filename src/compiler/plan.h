@@ -104,8 +104,8 @@ struct Matmul {
   bool masked = false;
 
   // `fit` chooses the rest.
-  /// A task is one block of rows by one of columns, and goes through the depth block by block.
-  int64_t row_block = 0, column_block = 0, depth_block = 0;
+  /// A task is one block each of the batch, the rows and the columns, and goes through the depth block by block.
+  int64_t batch_block = 0, row_block = 0, column_block = 0, depth_block = 0;
   /// Whether a block of the operand is first copied into the order in which the kernel reads it.
   bool pack_a = false, pack_b = false;
   bool parallel = false;

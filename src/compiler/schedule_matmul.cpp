@@ -1,5 +1,6 @@
 #include "compiler/schedule_matmul.h"
 
+#include <bit>
 #include <cstdlib>
 #include <limits>
 
@@ -17,8 +18,9 @@ namespace {
 using Axis = Matmul::Axis;
 using Axes = Matmul::Axes;
 
-/// The kernel keeps a pointer to each row in a general register.
-constexpr int64_t kMostRows = 8;
+/// The kernel keeps a pointer to each row, of which so many fit the general registers.
+constexpr int64_t kRowsInRegisters = 8;
+constexpr int64_t kMostRows = 10;
 constexpr int64_t kMostVectors = 4;
 constexpr int64_t kDepthBlock = 256;
 /// Every strip and every panel divides it.
@@ -77,7 +79,7 @@ int64_t span(const Axes& axes, Size Axis::* operand, int64_t count, DType dtype)
 double step_cycles(int64_t strip, int64_t columns, int64_t lanes) {
   const int64_t vectors = ceil_div(columns, lanes);
   return static_cast<double>(std::max({strip * vectors, strip + vectors + 2, int64_t{8}})) / 2 +
-         0.2 * static_cast<double>(vectors);
+         0.2 * static_cast<double>(vectors) + 0.5 * static_cast<double>(std::max<int64_t>(strip - kRowsInRegisters, 0));
 }
 
 double kernel_cycles(const Matmul& matmul, int64_t lanes) {
@@ -99,9 +101,11 @@ void choose_register_block(Matmul& matmul, const Options& options) {
     return std::min(kMostRows, (options.machine.vector_registers - 1) / vectors - 1);
   };
   const bool columns_vary = extent(matmul.columns).is_symbolic();
-  matmul.masked = columns_vary || !options.specialize;
+  // An odd number of lanes would take several instructions to load.
+  matmul.masked =
+      columns_vary || !options.specialize || !std::has_single_bit<uint64_t>(std::min(entries(matmul.columns), lanes));
   if (!options.specialize) {
-    matmul.strip = most_rows(2);
+    matmul.strip = std::min(most_rows(2), kRowsInRegisters);
     matmul.panel = 2 * lanes;
     return;
   }
@@ -111,7 +115,7 @@ void choose_register_block(Matmul& matmul, const Options& options) {
   Matmul trial{.rows = {{typical(matmul.rows)}}, .columns = {{columns}}, .depth = {{entries(matmul.depth)}}};
   double least = std::numeric_limits<double>::infinity();
   for (int64_t vectors = 1; vectors <= std::min(kMostVectors, ceil_div(columns, lanes)); ++vectors) {
-    trial.panel = std::min(vectors * lanes, columns);
+    trial.panel = matmul.masked ? vectors * lanes : std::min(vectors * lanes, columns);
     for (trial.strip = std::min(most_rows(vectors), entries(trial.rows)); trial.strip > 0; --trial.strip) {
       const double cycles = kernel_cycles(trial, lanes);
       if (cycles >= least) continue;
@@ -127,8 +131,8 @@ double packing_cycles(const Matmul& matmul) {
   const bool runs_along_columns = !matmul.columns.empty() && is_one(matmul.columns.back().b);
   const bool runs_along_depth =
       !matmul.depth.empty() && is_one(matmul.depth.back().b) && estimate(matmul.depth.back().extent) >= 8;
-  const double per_element = is_unit_stride(matmul.columns, &Axis::b) ? 0.15
-                             : runs_along_depth                       ? 0.5
+  const double per_element = is_unit_stride(matmul.columns, &Axis::b) ? 0.12
+                             : runs_along_depth                       ? 0.3
                              : runs_along_columns                     ? 0.8
                                                                       : 1.5;
   const int64_t passes = entries(matmul.batch) * ceil_div(entries(matmul.rows), matmul.row_block);
@@ -222,7 +226,10 @@ void choose_cache_blocks(Matmul& matmul, const Machine& machine) {
   const int64_t rows = entries(matmul.rows);
   const int64_t columns = entries(matmul.columns);
   matmul.depth_block = even_block(entries(matmul.depth), kDepthBlock, 1);
-  matmul.row_block = even_block(rows, machine.cache_bytes / 2 / (matmul.depth_block * itemsize(dtype)), matmul.strip);
+  auto rows_within = [&](int64_t bytes) {
+    return even_block(rows, std::max<int64_t>(bytes / (matmul.depth_block * itemsize(dtype)), 1), matmul.strip);
+  };
+  matmul.row_block = rows_within(machine.cache_bytes / 2);
   matmul.column_block = even_block(columns, 1024, matmul.panel);
 
   const double cycles = kernel_cycles(matmul, machine.lanes(dtype));
@@ -244,12 +251,21 @@ void choose_cache_blocks(Matmul& matmul, const Machine& machine) {
     }
   }
 
+  // Small matrices are taken several at a time.
+  const double batch_cycles = cycles / static_cast<double>(entries(matmul.batch));
+  matmul.batch_block = static_cast<int64_t>(cost::kTask / 2 / batch_cycles) + 1;
+  if (!matmul.parallel) matmul.batch_block = entries(matmul.batch);
+
   // Elements that lie far apart evict each other, which matters if they are read several times.
   auto spread_out = [&](Size Axis::* operand) {
     return span(matmul.depth, operand, matmul.depth_block, dtype) > machine.cache_bytes / 4;
   };
   matmul.pack_b = !is_unit_stride(matmul.columns, &Axis::b) || (spread_out(&Axis::b) && rows > 4 * matmul.strip);
-  matmul.pack_a = spread_out(&Axis::a) && matmul.column_block > 4 * matmul.panel;
+  matmul.pack_a = spread_out(&Axis::a) && matmul.column_block > 2 * matmul.panel;
+  if (matmul.pack_a && !matmul.pack_b) {
+    // The cache now holds the rows twice, and more blocks of them cost nothing.
+    matmul.row_block = std::min(matmul.row_block, rows_within(machine.cache_bytes / 8));
+  }
 }
 
 View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& right, const std::optional<Target>& target,

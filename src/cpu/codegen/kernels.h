@@ -39,4 +39,19 @@ struct MatmulWords {
 /// may end anywhere in its last vector.
 KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns, bool masked);
 
+/// packed[k, j] = source[k, j]. The tables hold offsets, and `pitch` leads from one packed depth to the next.
+struct PackWords {
+  int64_t packed, pitch, packed_offsets;
+  int64_t source, depth_offsets, column_offsets;
+  int64_t depth, columns;
+};
+
+/// What a packing kernel moves at once: neighbours along the columns if `depth` is 1, and otherwise neighbours along
+/// the depth, which it transposes. It writes whole blocks, but reads nothing past the ends.
+struct PackBlock {
+  DType dtype;
+  int64_t depth, columns;
+};
+KernelSource pack_kernel(const PackBlock& block);
+
 }  // namespace plait::cpu

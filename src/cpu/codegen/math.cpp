@@ -118,7 +118,7 @@ Reg with_wide_angles(Reg near, std::string_view name, Reg x) {
   if (!target().has_fma) return call_sleef(name, "u35", {x});
   const Reg is_wide = abs(x) > precision_of(x).widest_angle;
   auto mended = [&] { return Regs{select(is_wide, call_sleef(name, "u35", {x}), near)}; };
-  return x.emitter->when(any(is_wide), mended, {near}, Emitter::Likelihood::rare)[0];
+  return x.emitter->branch(any(is_wide), mended, [&] { return Regs{near}; }, Emitter::Likelihood::rare)[0];
 }
 
 /// log(1 + small), or where `x` is huge, log(2 x).

@@ -59,7 +59,8 @@ void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns, bool ma
         totals.push_back(load(address, dtype, width, mask_of(totals.size())) + sums[totals.size()]);
       return totals;
     };
-    const Regs totals = emitter.when(cast(word(offsetof(MatmulWords, accumulate)), bool_), add_to_memory, sums);
+    const Regs totals =
+        emitter.branch(cast(word(offsetof(MatmulWords, accumulate)), bool_), add_to_memory, [&] { return Regs(sums); });
     for (size_t i = 0; i < totals.size(); ++i) store(addresses[i], totals[i], mask_of(i));
     return Regs{};
   });

@@ -143,21 +143,27 @@ void Emitter::loop_while(const std::function<Reg(Reg runs)>& condition, const st
   builder_->SetInsertPoint(exit);
 }
 
-Regs Emitter::when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise, Likelihood likelihood) {
-  llvm::BasicBlock* before = builder_->GetInsertBlock();
+Regs Emitter::branch(Reg condition, const std::function<Regs()>& then, const std::function<Regs()>& otherwise,
+                     Likelihood likelihood) {
   llvm::BasicBlock* taken = builder_->new_block();
+  llvm::BasicBlock* passed = builder_->new_block();
   llvm::BasicBlock* merged = builder_->new_block();
-  llvm::MDNode* weights =
-      likelihood == Likelihood::rare ? llvm::MDBuilder(builder_->getContext()).createUnlikelyBranchWeights() : nullptr;
-  builder_->CreateCondBr(condition.value, taken, merged, weights);
-  builder_->SetInsertPoint(taken);
-  Regs results = then();
-  taken = builder_->GetInsertBlock();
-  builder_->CreateBr(merged);
+  llvm::MDBuilder metadata(builder_->getContext());
+  builder_->CreateCondBr(condition.value, taken, passed,
+                         likelihood == Likelihood::rare ? metadata.createUnlikelyBranchWeights() : nullptr);
+  auto emit_side = [&](llvm::BasicBlock*& block, const std::function<Regs()>& side) {
+    builder_->SetInsertPoint(block);
+    Regs values = side();
+    block = builder_->GetInsertBlock();
+    builder_->CreateBr(merged);
+    return values;
+  };
+  Regs results = emit_side(taken, then);
+  const Regs alternatives = emit_side(passed, otherwise);
   builder_->SetInsertPoint(merged);
   for (size_t i = 0; i < results.size(); ++i) {
     llvm::PHINode* phi = builder_->phi(results[i].value, taken);
-    phi->addIncoming(otherwise[i].value, before);
+    phi->addIncoming(alternatives[i].value, passed);
     results[i].value = phi;
   }
   return results;

@@ -65,9 +65,9 @@ class Emitter {
   /// Runs `body` for as long as `condition` gives a true scalar. That is told how often it has run.
   void loop_while(const std::function<Reg(Reg runs)>& condition, const std::function<void()>& body);
   enum class Likelihood : uint8_t { even, rare };
-  /// What `then` gives if the scalar `condition` holds, else `otherwise`.
-  Regs when(Reg condition, const std::function<Regs()>& then, const Regs& otherwise,
-            Likelihood likelihood = Likelihood::even);
+  /// What `then` gives if the scalar `condition` holds, and else what `otherwise` gives.
+  Regs branch(Reg condition, const std::function<Regs()>& then, const std::function<Regs()>& otherwise,
+              Likelihood likelihood = Likelihood::even);
   /// Calls an external function or an intrinsic whose result has the type of its first argument.
   Reg call(const std::string& symbol, const Regs& arguments);
 

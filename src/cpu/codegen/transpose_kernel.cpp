@@ -1,5 +1,5 @@
-#include "core/axes.h"
 #include "cpu/codegen/kernels.h"
+#include "cpu/codegen/transposed.h"
 
 namespace plait::cpu {
 namespace {
@@ -7,37 +7,8 @@ namespace {
 constexpr int64_t kSource = 0;
 constexpr int64_t kTarget = 1;
 
-/// The lanes of all `parts`, end to end, in vectors of `width`.
-Regs regrouped(const Regs& parts, int64_t width) {
-  Regs vectors;
-  const int64_t parts_per_vector = std::max<int64_t>(width / parts[0].width, 1);
-  for (auto part = parts.begin(); part != parts.end(); part += parts_per_vector) {
-    const Reg whole = concatenate(Regs(part, part + parts_per_vector));
-    for (int64_t first = 0; first < whole.width; first += width)
-      vectors.push_back(shuffle(whole, range(first, first + width)));
-  }
-  return vectors;
-}
-
-/// Interleaving the two halves of an array moves the top bit of each index to the bottom, so doing that once for each
-/// bit of the row number transposes a matrix. Both extents are powers of two.
-Regs transposed(const Regs& rows) {
-  const int64_t width = std::max(std::ssize(rows), rows[0].width);
-  Ints interleaving;
-  for (int64_t lane = 0; lane < 2 * width; ++lane) interleaving.push_back(lane / 2 + lane % 2 * width);
-  Regs vectors = regrouped(rows, width);
-  for (size_t bit = 1; bit < rows.size(); bit *= 2) {
-    Regs pairs;
-    const size_t half = vectors.size() / 2;
-    for (size_t i = 0; i < half; ++i)
-      pairs.push_back(shuffle(concatenate({vectors[i], vectors[i + half]}), interleaving));
-    vectors = regrouped(pairs, width);
-  }
-  return regrouped(vectors, std::ssize(rows));
-}
-
 /// For a matrix of `rows` in one vector, of which one extent is small.
-Reg transposed(Reg matrix, int64_t rows) {
+Reg transposed_within(Reg matrix, int64_t rows) {
   Ints indices;
   for (int64_t lane = 0; lane < matrix.width; ++lane)
     indices.push_back(lane % rows * (matrix.width / rows) + lane / rows);
@@ -72,9 +43,10 @@ struct Transposition {
     Regs lines;
     for (int64_t i = 0; i < columns && is_power_of_two(rows); ++i, source = source + source_pitch)
       lines.push_back(load(source, bits, rows));
-    if (!is_power_of_two(columns)) return store(target, transposed(concatenate(lines), columns));
-    lines = is_power_of_two(rows) ? transposed(lines)
-                                  : regrouped({transposed(load(source, bits, rows * columns), columns)}, columns);
+    if (!is_power_of_two(columns)) return store(target, transposed_within(concatenate(lines), columns));
+    lines = is_power_of_two(rows)
+                ? transposed(lines)
+                : regrouped({transposed_within(load(source, bits, rows * columns), columns)}, columns);
     for (Reg line : lines) {
       store(target, line);
       target = target + target_pitch;

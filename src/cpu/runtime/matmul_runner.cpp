@@ -5,13 +5,16 @@
 #include "cpu/codegen/kernels.h"
 #include "cpu/parallel.h"
 #include "cpu/runtime/executable.h"
-#include "cpu/runtime/pack.h"
+#include "cpu/runtime/packer.h"
 
 namespace plait::cpu {
 namespace {
 
 using compiler::ceil_div;
 using compiler::Matmul;
+
+/// The rows of `a` that are packed side by side. The kernel finds each through a table, so its strip may be another.
+constexpr int64_t kPackedRows = 8;
 
 /// The byte offsets, in one operand, of the entries along some axes taken as one.
 class Offsets {
@@ -102,22 +105,21 @@ class MatmulRunner : public Runner {
     } else if (columns_ % matmul.panel != 0) {
       last_panels_.push_back(request(columns_ % matmul.panel, false));
     }
-    for (int64_t k = 0; k < matmul.depth_block; ++k) {
-      if (matmul.pack_a) packed_a_depths_.push_back(k * matmul.strip * itemsize_);
-      if (matmul.pack_b) packed_b_depths_.push_back(k * matmul.panel * itemsize_);
-    }
-    for (int64_t i = 0; matmul.pack_a && i < matmul.row_block; ++i) {
-      packed_a_rows_.push_back((i / matmul.strip * matmul.strip * matmul.depth_block + i % matmul.strip) * itemsize_);
+    if (matmul.pack_b)
+      b_packer_.emplace(matmul, &Matmul::Axis::b, matmul.columns, matmul.panel, matmul.panel, lanes_, kernels);
+    if (matmul.pack_a) {
+      a_packer_.emplace(matmul, &Matmul::Axis::a, matmul.rows, matmul.row_block, kPackedRows, lanes_, kernels);
     }
   }
 
   void run(Bases bases) const override {
     const int64_t blocks = row_blocks_ * column_blocks_;
+    const int64_t tasks = ceil_div(batch_, matmul_.batch_block) * blocks;
+    if (tasks == 1) return run_block(bases, 0, 0, 0);
     auto task = [&](int64_t index) {
       run_block(bases, index / blocks, index % blocks / column_blocks_, index % column_blocks_);
     };
-    if (matmul_.parallel) return parallel_for(batch_ * blocks, task);
-    for (int64_t index = 0; index < batch_ * blocks; ++index) blocks == 1 ? run_block(bases, index, 0, 0) : task(index);
+    parallel_for(tasks, task, matmul_.parallel ? available_threads() : 1);
   }
 
  private:
@@ -133,7 +135,9 @@ class MatmulRunner : public Runner {
     return columns == matmul_.panel ? *whole_panel_ : *last_panels_[matmul_.masked ? (columns - 1) / lanes_ : 0];
   }
 
-  void run_block(Bases bases, int64_t batch, int64_t row_block, int64_t column_block) const {
+  void run_block(Bases bases, int64_t batch_block, int64_t row_block, int64_t column_block) const {
+    const int64_t first_batch = batch_block * matmul_.batch_block;
+    const int64_t end_batch = std::min(first_batch + matmul_.batch_block, batch_);
     const int64_t first_row = row_block * matmul_.row_block;
     const int64_t rows = std::min(matmul_.row_block, rows_ - first_row);
     const int64_t first_column = column_block * matmul_.column_block;
@@ -142,40 +146,38 @@ class MatmulRunner : public Runner {
     const auto a_rows = a_.rows.block(first_row, rows, scratch[0]);
     const auto c_rows = c_.rows.block(first_row, rows, scratch[1]);
     const auto b_columns = b_.columns.block(first_column, columns, scratch[2]);
-    const Address a = a_.location.in(bases) + a_.batch[batch];
-    const Address b = b_.location.in(bases) + b_.batch[batch];
-    const Address c = c_.location.in(bases) + c_.batch[batch] + first_column * itemsize_;
 
-    const int64_t packed_b_bytes = std::ssize(packed_b_depths_) * matmul_.panel * itemsize_;
-    const int64_t packed_bytes = packed_b_bytes + std::ssize(packed_a_rows_) * matmul_.depth_block * itemsize_;
-    std::byte* const packed_b = packed_bytes > 0 ? packing_space(packed_bytes) : nullptr;
-    std::byte* const packed_a = packed_b + packed_b_bytes;
+    const int64_t b_bytes = b_packer_ ? b_packer_->bytes() : 0;
+    const int64_t a_bytes = a_packer_ ? a_packer_->bytes() : 0;
+    const Address packed_b = a_bytes + b_bytes > 0 ? address_of(packing_space(a_bytes + b_bytes)) : 0;
+    const Address packed_a = packed_b + b_bytes;
 
     for (int64_t first_depth = 0; first_depth < depth_; first_depth += matmul_.depth_block) {
       const int64_t depth = std::min(matmul_.depth_block, depth_ - first_depth);
       const auto a_depths = a_.columns.block(first_depth, depth, scratch[3]);
       const auto b_depths = b_.rows.block(first_depth, depth, scratch[4]);
-      for (int64_t i = 0; matmul_.pack_a && i < rows; i += matmul_.strip) {
-        pack(packed_a + packed_a_rows_[i], matmul_.strip, pointer_to(a), a_depths,
-             a_rows.subspan(i, std::min(matmul_.strip, rows - i)), itemsize_);
-      }
       MatmulWords words{
-          .a = matmul_.pack_a ? address_of(packed_a) : a,
-          .a_rows = address_of(matmul_.pack_a ? packed_a_rows_.data() : a_rows.data()),
-          .a_depths = address_of(matmul_.pack_a ? packed_a_depths_.data() : a_depths.data()),
-          .b_depths = address_of(matmul_.pack_b ? packed_b_depths_.data() : b_depths.data()),
+          .a_rows = address_of(a_packer_ ? a_packer_->across_offsets().data() : a_rows.data()),
+          .a_depths = address_of(a_packer_ ? a_packer_->depth_offsets().data() : a_depths.data()),
+          .b_depths = address_of(b_packer_ ? b_packer_->depth_offsets().data() : b_depths.data()),
           .c_rows = address_of(c_rows.data()),
           .rows = rows,
           .depth = depth,
           .accumulate = static_cast<int64_t>(matmul_.accumulate || first_depth > 0),
       };
-      for (int64_t column = 0; column < columns; column += matmul_.panel) {
-        words.columns = std::min(matmul_.panel, columns - column);
-        if (matmul_.pack_b)
-          pack(packed_b, matmul_.panel, pointer_to(b), b_depths, b_columns.subspan(column, words.columns), itemsize_);
-        words.b = matmul_.pack_b ? address_of(packed_b) : b + b_columns[column];
-        words.c = c + column * itemsize_;
-        kernel_for(words.columns).entry(&words);
+      for (int64_t batch = first_batch; batch < end_batch; ++batch) {
+        const Address a = a_.location.in(bases) + a_.batch[batch];
+        const Address b = b_.location.in(bases) + b_.batch[batch];
+        const Address c = c_.location.in(bases) + c_.batch[batch] + first_column * itemsize_;
+        if (a_packer_) a_packer_->pack(packed_a, a, a_depths, a_rows);
+        words.a = a_packer_ ? packed_a : a;
+        for (int64_t column = 0; column < columns; column += matmul_.panel) {
+          words.columns = std::min(matmul_.panel, columns - column);
+          if (b_packer_) b_packer_->pack(packed_b, b, b_depths, b_columns.subspan(column, words.columns));
+          words.b = b_packer_ ? packed_b : b + b_columns[column];
+          words.c = c + column * itemsize_;
+          kernel_for(words.columns).entry(&words);
+        }
       }
     }
   }
@@ -186,7 +188,7 @@ class MatmulRunner : public Runner {
   std::shared_ptr<const Kernel> whole_panel_;
   /// Masked kernels for one vector, two, and so on; or the one that fits the last panel exactly.
   std::vector<std::shared_ptr<const Kernel>> last_panels_;
-  Ints packed_a_rows_, packed_a_depths_, packed_b_depths_;
+  std::optional<Packer> a_packer_, b_packer_;
 };
 
 }  // namespace
