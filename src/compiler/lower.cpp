@@ -293,9 +293,37 @@ class Lowering {
     }
   }
 
+  /// The axis of a scatter's table along which whole vectors can be written, because the index stays the same.
+  std::optional<int64_t> vector_axis(const Node& node, const View& table, const View& index) const {
+    const int64_t indexed = node[attr::axis];
+    std::optional<int64_t> best;
+    auto worth = [&](int64_t axis) { return std::min(estimate(table.shape[axis]), builder_.machine().lanes(table.dtype)); };
+    for (int64_t axis = 0; axis < std::ssize(table.shape); ++axis) {
+      if (axis == indexed || (axis < indexed && !is_zero(index.strides[axis])) || worth(axis) < 4) continue;
+      if (is_one(table.strides[axis])) return axis;
+      if (!best || worth(axis) >= worth(*best)) best = axis;
+    }
+    return best;
+  }
+
+  /// Memory that holds a scatter's table, and may be changed.
+  View scatter_table(const Node& node, const std::vector<View>& inputs) {
+    const std::optional<Target> target = targets_.of(node.output());
+    if (target && target->accumulation) return target->view;
+    const View& base = inputs[0];
+    const View& present = target ? target->view : base; const std::optional<int64_t> axis = vector_axis(node, present, inputs[1]);
+    // Two transpositions of the table cost less than writing half as many elements one by one.
+    const bool is_worth_moving = 2 * cost::elements(node.input(2).type()) >= cost::elements(node.input(0).type());
+    if (!axis || (present.source == View::Source::memory && (!is_worth_moving || is_one(present.strides[*axis])))) {
+      return writable_base(node, inputs, base);
+    }
+    View table = builder_.allocate(base.dtype, base.shape, join(complement({*axis}, std::ssize(base.shape)), {*axis}));
+    builder_.copy({table}, base);
+    return table;
+  }
+
   View scatter(const Node& node, const std::vector<View>& inputs) {
-    const std::optional<Target> total = targets_.of(node.output());
-    const View table = total && total->accumulation ? total->view : writable_base(node, inputs, inputs[0]);
+    const View table = scatter_table(node, inputs);
     const View& rows = inputs[2];
     const int64_t index_rank = node.input(1).rank();
     const Indexing indexing(table, index_rank, node[attr::axis], rows.shape);

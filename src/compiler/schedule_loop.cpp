@@ -325,7 +325,8 @@ std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
       if (i != best) order = join(order, all[i].axes);
     }
     order = join(order, all[best].axes);
-    const std::vector<std::pair<Target, View>> copies = relayout(all[best], order, builder);
+    std::vector<std::pair<Target, View>> copies;
+    if (width_along(all[best], builder.options()) > 1) copies = relayout(all[best], order, builder);
     place_outputs(order, builder);
     add_steps(all, best, builder);
     for (const auto& [target, temporary] : copies) builder.copy(target, temporary);
@@ -360,6 +361,7 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
   };
   const Ints inner = {contiguous_run(source), contiguous_run(target.view)};
   if (inner[0] == inner[1] || contains(inner, std::ssize(runs))) return false;
+if (is_zero(stride_along(source, runs[inner[1]].axes))) return false;
 
   Loop loop = nested(runs, join(complement(inner, std::ssize(runs)), inner));
   const int64_t lanes = builder.machine().lanes(source.dtype);

@@ -19,23 +19,26 @@ constexpr double kCompilationShare = 10;
 /// The memory behind an input.
 struct Source {
   const ir::Value* value;
-  bool is_cut;
-  double bytes;
-};
+  bool is_cut; double bytes;
+/// The one that is cut, unless a view has split or merged it.
+int64_t axis = kWhole; };
 
 Source source_of(const Dataflow& flow, const ir::Value& input, int64_t axis) {
   Source source{&input, axis != kWhole, cost::bytes(input.type())};
   while (is_view(source.value->node())) {
-    for (const Link& link : flow.vertices[flow.producer(*source.value)].links) {
-      if (link.output != axis) continue;
-      axis = link.inputs[0];
+    const std::vector<Link>& links = flow.vertices[flow.producer(*source.value)].links;
+    if (const auto link = std::ranges::find(links, axis, &Link::output); link != links.end()) {
+      axis = link->inputs[0];
       source.is_cut = axis != kWhole;
-      break;
+    } else {
+      axis = kWhole;
     }
     source.value = &source.value->node().input(0);
-    source.bytes = std::min(source.bytes, cost::bytes(source.value->type()));
-  }
-  return source;
+    source.bytes = std::min(source.bytes, cost::bytes(source.value->type())); } source.axis = axis; return source; }
+
+/// How many gaps a slice along `axis` has, if `value` is row-major, as arguments and results mostly are.
+double gaps(const ir::Value& value, int64_t axis) {
+  return amount(numel(Shape(value.shape().begin(), value.shape().begin() + std::max<int64_t>(axis, 0)))) - 1;
 }
 
 /// What a node pays, beyond its arithmetic, for having no long axis to run vectors along but an outer one that is cut.
@@ -46,7 +49,8 @@ double short_run_cycles(const ir::Node& node, const Link& link) {
     return 0;
   const bool reduces = node.is(ir::kReduce);
   const ir::Type& type = reduces ? node.input(0).type() : node.types()[0];
-  int64_t longest = 2;
+  if (reduces && type.shape.size() == 1) return 0;
+int64_t longest = 2;
   const int64_t cut = reduces ? link.inputs[0] : link.output;
   for (int64_t axis = 0; axis < std::ssize(type.shape); ++axis) {
     if (axis != cut || (axis > 0 && axis + 1 == std::ssize(type.shape)))
@@ -88,7 +92,7 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
       } else if (!source.is_cut) {
         shared_bytes_ += source.bytes;
       } else if (inputs.insert(source.value->id()).second) {
-        streamed_bytes_ += source.bytes;
+        streamed_bytes_ += source.bytes; if (from == kOutside) gaps_ += gaps(*source.value, source.axis);
       }
     }
     const double bytes = cost::bytes(node.types()[0]);
@@ -96,6 +100,8 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
       if (!cut.merges_sums(member)) (node.is(ir::kScatter) ? table_bytes_ : accumulator_bytes_) += bytes;
     } else if (cut.escapes(member)) {
       streamed_bytes_ += bytes;
+      const std::vector<Dataflow::Use>& uses = flow.uses(node.output());
+      if (std::ranges::count(uses, kOutside, &Dataflow::Use::node) > 0) gaps_ += gaps(node.output(), link.output);
       last_reader.emplace(member, group);
     }
   }
@@ -131,7 +137,8 @@ double StageCost::in_tiles(int64_t tile_extent) const {
   double tile =
       (shared_bytes_ + 2 * accumulator_bytes_) * cost::byte(own_bytes + shared_bytes_ + accumulator_bytes_, machine_);
   tile += streamed_bytes_ * share * (cost::byte(streamed_bytes_ / cores_, machine_) - per_own_byte);
-  for (const Step& step : steps_) tile += 2 * cost::kStep + (step.cycles + step.bytes * per_own_byte) * share;
+  tile += gaps_ * cost::kGap;
+for (const Step& step : steps_) tile += 2 * cost::kStep + (step.cycles + step.bytes * per_own_byte) * share;
 
   const double tiles = std::ceil(1 / share);
   const double sum_bytes = accumulator_bytes_ + table_bytes_;
@@ -153,7 +160,8 @@ double StageCost::in_lanes(const ScalarProgram& program) const {
                               : 4 * cost::access(1, 1);
     example += cycles / static_cast<double>(std::min(machine_.lanes(instruction.dtype), extent_));
   }
-  const double memory = streamed_bytes_ * cost::byte(streamed_bytes_ / cores_, machine_);
+  const double tiles = static_cast<double>(extent_) / static_cast<double>(4 * machine_.lanes(float32));
+const double memory = streamed_bytes_ * cost::byte(streamed_bytes_ / cores_, machine_) + tiles * gaps_ * cost::kGap;
   const double compilation = compilation_ * static_cast<double>(program.size());
   return (example * static_cast<double>(extent_) + memory) / cores_ + cost::kBarrier + compilation;
 }

@@ -37,7 +37,9 @@ class StageCost {
   double streamed_bytes_ = 0;
   double shared_bytes_ = 0;
   double accumulator_bytes_ = 0;
-  /// Combined results of which a tile touches only some rows.
+  /// Between the stretches of the arguments and results that a tile touches.
+double gaps_ = 0;
+/// Combined results of which a tile touches only some rows.
   double table_bytes_ = 0;
   /// The most that its own values take at one time.
   double live_bytes_ = 0;
