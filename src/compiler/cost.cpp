@@ -63,7 +63,7 @@ double byte(double working_set, const Machine& machine) {
   // Each level is a ramp, not a step: a cache keeps part of what does not fit.
   auto beyond = [&](double bytes) { return std::clamp(std::log2(working_set / bytes) / 2, 0.0, 1.0); };
   const auto cache = static_cast<double>(machine.cache_bytes);
-  return 0.01 + 0.02 * beyond(cache / 32) + 0.06 * beyond(cache / 2) + 0.25 * beyond(cache * 8);
+  return 0.015 + 0.012 * beyond(cache / 32) + 0.05 * beyond(cache / 2) + 0.25 * beyond(cache * 8);
 }
 
 double node(const ir::Node& node, const Machine& machine) {
