@@ -67,13 +67,29 @@ Value report(const Node& check, Values inputs) {
                 attr::location(check[attr::location]), attr::shape(shape)});
 }
 
+/// An update that adds to what it replaces does so in place, without reading its base beforehand.
+Value combining_update(const Node& node, Values inputs) {
+  auto is_replaced = [&](const Value& term) {
+    return term.is(kSlice) && term.node().input(0) == inputs[0] && term.node()[attr::steps] == node[attr::steps] &&
+           provably_equal(term.node()[attr::starts], node[attr::starts]);
+  };
+  Combiner combiner = Combiner::replace;
+  for (int term = 0; term < 2 && inputs[1].is(kAdd) && combiner == Combiner::replace; ++term) {
+    if (!is_replaced(inputs[1].node().input(term))) continue;
+    inputs[1] = Value(inputs[1].node().input(1 - term));
+    combiner = Combiner::add;
+  }
+  return apply(kUpdateSlice, std::move(inputs), {attr::starts(node[attr::starts]), attr::steps(node[attr::steps]), attr::combiner(combiner)});
+}
+
 Values legal(const Node& node, Values inputs) {
   const Type& type = node.types()[0];
   if (node.is(kVariable) || node.is(kDetach)) return inputs;
   if (node.is(kCheck)) return {report(node, std::move(inputs))};
   if (node.is(kContract)) return {legal_contraction(inputs[0], inputs[1], node)};
   if (node.is(kSizeValue) && !node[attr::size].is_symbolic()) return {literal(node[attr::size].value(), int64)};
-  if (node.is(kDelta)) return {embed_diagonal(full({type.shape[0]}, 1, type.dtype), 0, 1)};
+  if (node.is(kUpdateSlice)) return {combining_update(node, std::move(inputs))};
+if (node.is(kDelta)) return {embed_diagonal(full({type.shape[0]}, 1, type.dtype), 0, 1)};
   if ((node.is(kReduce) || node.is(kCumulate) || node.is(kFold)) && is_half(type.dtype)) {
     return {convert(apply(node.primitive(), {convert(inputs[0], float32)}, node.attributes()), type.dtype)};
   }

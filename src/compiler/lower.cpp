@@ -24,6 +24,11 @@ using Role = LoopNest::Role;
 
 View zeros(DType dtype, const Shape& shape) { return View::constant(0, dtype, shape); }
 
+std::optional<ir::Combiner> accumulation_of(const Node& write) {
+  const ir::Combiner combiner = write[attr::combiner];
+  return combiner == ir::Combiner::replace ? std::nullopt : std::optional(combiner);
+}
+
 /// How a gather or a scatter walks its table, over the axes of the rows.
 struct Indexing {
   View table;
@@ -271,13 +276,14 @@ class Lowering {
     const Shape& starts = node[attr::starts];
     const Ints& steps = node[attr::steps];
     // Padding writes the border alone, where that saves more than the further steps cost.
-    const bool pads = inputs[0].source == View::Source::constant && steps == Ints(steps.size(), 1) &&
+    const std::optional<ir::Combiner> accumulation = accumulation_of(node);
+const bool pads = !accumulation && inputs[0].source == View::Source::constant && steps == Ints(steps.size(), 1) &&
                       amount(numel(update.shape)) > 64 * cost::kStep;
     const View whole = pads
                            ? place_like(node.output(), update)
                            : writable_base(node, inputs, inputs[0].source == View::Source::memory ? inputs[0] : update);
     if (pads) fill_around(whole, starts, update.shape, inputs[0].number);
-    builder_.copy({sliced(whole, starts, update.shape, steps)}, update);
+    builder_.copy({sliced(whole, starts, update.shape, steps), accumulation}, update);
     return whole;
   }
 
@@ -328,10 +334,10 @@ class Lowering {
     const int64_t index_rank = node.input(1).rank();
     const Indexing indexing(table, index_rank, node[attr::axis], rows.shape);
     if (indexing.lookup.rows == 0) return table;
-    const ir::Combiner combiner = node[attr::combiner];
+    
     LoopNest nest(rows.shape);
     nest.set_role(indexing.index_axes, Role::serial);
-    const Target target{indexing.table, combiner == ir::Combiner::replace ? std::nullopt : std::optional(combiner)};
+    const Target target{indexing.table, accumulation_of(node)};
     const int value = nest.load(rows);
     nest.scatter(value, target, indexing.lookup, nest.load(broadcast(inputs[1], rows.shape, range(index_rank))));
     nest.schedule(builder_);

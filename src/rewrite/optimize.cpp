@@ -55,7 +55,8 @@ Graph optimize(const Graph& graph, const Folder& fold, int64_t steps) {
   };
   adopt(unroll_factorizations(current, steps));
   adopt(fold_constants(current, fold));
-  adopt(use_reciprocals(current));
+  adopt(expand_powers(current));
+adopt(use_reciprocals(current));
   return orient_results(current);
 }
 

@@ -14,6 +14,9 @@ std::optional<ir::Graph> fold_constants(const ir::Graph& graph, const Folder& fo
 /// The `steps` of a scan around the graph count toward the batch.
 std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph, int64_t steps = 1);
 
+/// Turns small whole and half powers into products and a square root, where the last bit cannot matter.
+std::optional<ir::Graph> expand_powers(const ir::Graph& graph);
+
 /// Multiplies by the reciprocal of a repeated divisor, where the last bit cannot matter.
 std::optional<ir::Graph> use_reciprocals(const ir::Graph& graph);
 

@@ -111,7 +111,7 @@ class Scalarizer {
     };
     if (node.is(kUpdateSlice)) {
       const View part = sliced(whole, node[attr::starts], node.input(1).shape(), node[attr::steps]);
-      write(part, input(node, 1), Combiner::replace);
+      write(part, input(node, 1), node[attr::combiner]);
     } else if (node.is(kEmbedDiagonal)) {
       write(diagonal(whole, node[attr::axes][0], node[attr::axes][1]), input(node, 0), Combiner::replace);
     } else if (node.is(kFold)) {

@@ -45,6 +45,15 @@ struct Region {
     return provably_equal(starts, other.starts) && provably_equal(shape, other.shape) && steps == other.steps;
   }
 
+  /// Where `inner`, which is counted within this region, lies in the whole.
+  Region holding(Region inner) const {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      inner.starts[axis] = starts[axis] + inner.starts[axis] * steps[axis];
+      inner.steps[axis] = is_one(inner.shape[axis]) ? 1 : inner.steps[axis] * steps[axis];
+    }
+    return inner;
+  }
+
   /// This region counted from the start of `outer`, if it provably lies inside.
   std::optional<Region> within(const Region& outer) const {
     if (equals(outer)) return Region{Shape(shape.size(), 0), shape, Ints(shape.size(), 1)};
@@ -165,13 +174,22 @@ Value as_concat(const Node& node) {
   return {};
 }
 
+/// Whether `part` is what `base` holds in `region`.
+bool is_part_of(const Value& part, const Value& base, const Region& region) {
+  return same_fill(base, part) || (part.is(kSlice) && part.node().input(0) == base && region.equals(Region::of(part.node())));
+}
+
 Value of_update(const Node& node) {
   const Value& base = node.input(0);
   const Value& update = node.input(1);
   const Region region = Region::of(node);
-  if (provably_equal(numel(update.shape()), 0) || same_fill(base, update)) return base;
+  if (provably_equal(numel(update.shape()), 0) || is_part_of(update, base, region)) return base;
   if (sliced_axes(node).empty()) return update;
-  if (update.is(kSlice) && update.node().input(0) == base && region.equals(Region::of(update.node()))) return base;
+  // Indexing several axes slices one after another, and its gradient updates them so.
+  if (update.is(kUpdateSlice) && is_part_of(update.node().input(0), base, region)) {
+    const Region inner = region.holding(Region::of(update.node()));
+    return update_slice(base, update.node().input(1), inner.starts, inner.steps);
+  }
   if (base.is(kUpdateSlice) && Region::of(base.node()).within(region)) {
     return reapply(node, {base.node().input(0), update})[0];
   }

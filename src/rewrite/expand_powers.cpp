@@ -1,0 +1,52 @@
+#include <cmath>
+#include <limits>
+#include <unordered_set>
+
+#include "rewrite/passes.h"
+#include "rewrite/patterns.h"
+
+namespace plait::rewrite {
+namespace {
+
+using namespace ir;
+
+/// The products' rounding errors add up to no more than rounding the base once would cause.
+constexpr double kLargestExponent = 32;
+
+/// By squaring, so that several powers of one base share their steps.
+Value whole_power(const Value& x, int64_t exponent) {
+  if (exponent == 1) return x;
+  const Value half = whole_power(x, exponent / 2);
+  return exponent % 2 == 0 ? half * half : half * half * x;
+}
+
+Value power(const Value& x, double exponent) {
+  if (exponent < 0) return 1 / power(x, -exponent);
+  const auto whole = static_cast<int64_t>(exponent);
+  if (exponent == std::floor(exponent)) return whole_power(x, whole);
+  // Unlike a square root, a fractional power of -0 or -inf is positive.
+  const Value base = select(equal(x, 0) | equal(x, -std::numeric_limits<double>::infinity()), abs(x), x);
+  return whole == 0 ? sqrt(base) : whole_power(base, whole) * sqrt(base);
+}
+
+std::optional<double> expandable_exponent(const Node& node) {
+  const DType dtype = node.types()[0].dtype;
+  if (!node.is(kPow) || (dtype != float32 && dtype != float64)) return std::nullopt;
+  const double exponent = uniform_value(node.input(1)).value_or(0).to_double();
+  const bool is_simple = exponent != 0 && std::abs(exponent) <= kLargestExponent && std::fmod(exponent, 0.5) == 0;
+  return is_simple ? std::optional(exponent) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Graph> expand_powers(const Graph& graph) {
+  auto is_expandable = [](const Node* node) { return expandable_exponent(*node).has_value(); };
+  if (std::ranges::none_of(graph.nodes(), is_expandable)) return std::nullopt;
+  const std::unordered_set<int64_t> exact = needing_last_bit(graph);
+  return rebuild(graph, [&](const Node& node, Values inputs) {
+    const std::optional<double> exponent = exact.contains(node.id()) ? std::nullopt : expandable_exponent(node);
+    return exponent ? Values{power(inputs[0], *exponent)} : reapply(node, std::move(inputs));
+  });
+}
+
+}  // namespace plait::rewrite

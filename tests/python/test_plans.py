@@ -1,0 +1,56 @@
+"""Programs whose plain plan is slow get a better one, and keep their values."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import plait.torch as func
+
+
+def normal(*shape):
+    return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+
+def checked_gradient_plan(loss, x):
+    expected = torch.autograd.grad(loss(x.requires_grad_()), x)[0]
+    x = x.detach()
+    torch.testing.assert_close(func.compile(func.grad(loss))(x), expected)
+    return func.explain(func.grad(loss), x).split("\nplan\n")[1]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("exponent", [3, 4, 7, -1, -2, -3, -12, 1.5, 2.5, -1.5])
+def test_small_powers_become_products(exponent, dtype):
+    special = torch.tensor([0.0, -0.0, 1, -1, 3, -2, math.inf, -math.inf, math.nan])
+    x = torch.cat([special, normal(100)]).to(dtype)
+    power = lambda x: x**exponent
+    actual, expected = func.compile(power)(x), torch.pow(x, torch.full_like(x, exponent))
+    ulp = torch.finfo(dtype).eps
+    torch.testing.assert_close(actual, expected, rtol=(abs(exponent) + 1) * ulp, atol=0, equal_nan=True)
+    numbers = ~expected.isnan()
+    assert torch.equal(actual.signbit()[numbers], expected.signbit()[numbers])
+    assert "pow(" not in func.explain(power, x)
+
+
+def test_the_gradient_of_a_stencil_adds_each_term_in_place():
+    def energy(u):
+        return (u[1:-1, 2:] + u[1:-1, :-2] + u[2:, 1:-1] + u[:-2, 1:-1] - 4 * u[1:-1, 1:-1]).square().sum()
+
+    plan = checked_gradient_plan(energy, normal(300, 301))
+    assert plan.count("loop [298, 299]") <= 6
+
+
+def test_the_gradient_of_strided_slices_of_slices():
+    checked_gradient_plan(lambda u: (u[1::2][:, ::3].flip(0)[1:] * u[:4, 2:6].sin()).sum(), normal(10, 11))
+
+
+def test_the_gradient_of_an_interpolation_scatters_whole_vectors():
+    loss = lambda x: F.interpolate(x, scale_factor=2, mode="bilinear").square().sum()
+    assert ", 1 lanes" not in checked_gradient_plan(loss, normal(2, 16, 32, 32))
+
+
+def test_tiles_do_not_cut_rows_into_short_pieces():
+    plan = checked_gradient_plan(lambda x: x.log_softmax(0).square().sum(), normal(1000, 1000))
+    assert "transposed" not in plan
