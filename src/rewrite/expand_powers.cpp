@@ -32,12 +32,17 @@ Value power(const Value& x, double exponent) {
 std::optional<double> expandable_exponent(const Node& node) {
   const DType dtype = node.types()[0].dtype;
   if (!node.is(kPow) || (dtype != float32 && dtype != float64)) return std::nullopt;
-  const double exponent = uniform_value(node.input(1)).value_or(0).to_double();
-  const bool is_simple = exponent != 0 && std::abs(exponent) <= kLargestExponent && std::fmod(exponent, 0.5) == 0;
-  return is_simple ? std::optional(exponent) : std::nullopt;
+  const Scalar exponent = uniform_value(node.input(1)).value_or(0);
+  return is_simple_exponent(exponent) ? std::optional(exponent.to_double()) : std::nullopt;
 }
 
 }  // namespace
+
+bool is_simple_exponent(Scalar exponent) {
+  const double number = exponent.to_double();
+  return exponent.to_complex() == number && number != 0 && std::abs(number) <= kLargestExponent &&
+         std::fmod(number, 0.5) == 0;
+}
 
 std::optional<Graph> expand_powers(const Graph& graph) {
   auto is_expandable = [](const Node* node) { return expandable_exponent(*node).has_value(); };

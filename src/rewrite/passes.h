@@ -16,6 +16,7 @@ std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph, int64_t s
 
 /// Turns small whole and half powers into products and a square root, where the last bit cannot matter.
 std::optional<ir::Graph> expand_powers(const ir::Graph& graph);
+bool is_simple_exponent(Scalar exponent);
 
 /// Multiplies by the reciprocal of a repeated divisor, where the last bit cannot matter.
 std::optional<ir::Graph> use_reciprocals(const ir::Graph& graph);

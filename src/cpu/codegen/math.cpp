@@ -121,6 +121,19 @@ Reg with_wide_angles(Reg near, std::string_view name, Reg x) {
   return x.emitter->branch(any(is_wide), mended, [&] { return Regs{near}; }, Emitter::Likelihood::rare)[0];
 }
 
+/// A series in x^2 below 1, and above it 1 - exp(-x^2) q(t), where t = (|x| - 3) / (|x| + 3) makes q nearly straight.
+Reg double_erf(Reg x) {
+  const Polynomial series = interpolate([](Exact z) { return std::erf(std::sqrt(z)) / std::sqrt(z) - 1; }, 0, 1, 12);
+  auto scaled_complement = [](Exact t) {
+    const Exact a = 3 * (1 + t) / (1 - t);
+    return std::erfc(a) * std::exp(a * a);
+  };
+  const Reg a = at_most(abs(x), 6);
+  const Reg q = evaluate(interpolate(scaled_complement, -0.5L, 1 / 3.0L, 15), (a - 3) / (a + 3));
+  const Reg far = 1 - Exponential(-a * a, Exponential::Reduction::coarse).whole() * q;
+  return copysign(select(a < 1, multiply_add(a, evaluate(series, a * a), a), far), x);
+}
+
 /// log(1 + small), or where `x` is huge, log(2 x).
 Reg inverse_hyperbolic(Reg x, Reg small) {
   const Reg is_huge = x > precision_of(x).huge;
@@ -165,7 +178,7 @@ Reg log1p(Reg x) {
 }
 
 Reg erf(Reg x) {
-  if (x.dtype == float64) return call_sleef("erf", "u10", {x});
+  if (x.dtype == float64) return double_erf(x);
   // erf(a) = 1 - exp(a p(a)), where p is a minimax fit on [0, 4], weighted by its relative effect on the result.
   const Reg a = at_most(abs(x), 4);
   const Reg p = evaluate({-1.128379207e+00, -6.366164894e-01, -1.028144587e-01, 1.932184830e-02, -2.058952951e-04,

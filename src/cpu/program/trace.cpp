@@ -4,6 +4,8 @@
 #include "core/size_expression.h"
 #include "ir/value_table.h"
 #include "primitives/constants.h"
+#include "primitives/elementwise.h"
+#include "rewrite/passes.h"
 #include "transforms/control_flow.h"
 #include "transforms/custom_call.h"
 
@@ -13,7 +15,18 @@ namespace {
 /// Every run compares a folded table with the one that it was folded from.
 constexpr int64_t kLargestFoldedTable = 256;
 
-bool is_leaf(const ir::Node& node) { return node.is(ir::kLiteral) || node.is(ir::kCapture); }
+/// The literals behind constant exponents that a plan would multiply out. Those are few, and worth a plan each.
+std::unordered_set<int64_t> simple_exponents(const ir::Graph& graph) {
+  ir::Values exponents;
+  for (const ir::Node* node : graph.nodes()) {
+    if (node->is(ir::kPow) && node->input(1).node().is_constant()) exponents.push_back(node->input(1));
+  }
+  std::unordered_set<int64_t> literals;
+  for (const ir::Node* node : exponents.empty() ? ir::Nodes{} : ir::nodes_behind(exponents)) {
+    if (node->is(ir::kLiteral) && rewrite::is_simple_exponent((*node)[ir::attr::number])) literals.insert(node->id());
+  }
+  return literals;
+}
 
 }  // namespace
 
@@ -28,6 +41,8 @@ Trace::Trace(const ir::Values& parameters, const ir::Values& results, const ir::
     : graph_(parameters, results, effects) {
   // A custom call's rules are fresh in every recording, so they must not reach the key.
   if (ir::may_have_calls(graph_)) graph_ = ir::inline_calls(graph_);
+
+  exponents_ = simple_exponents(graph_);
 
   HashBuilder key;
   ir::ValueTable<int64_t> numbers(parameters.size(), graph_.nodes());
@@ -70,6 +85,10 @@ Trace::Trace(const ir::Values& parameters, const ir::Values& results, const ir::
   add_uses(graph_.results());
   add_uses(graph_.effects());
   key_ = key.finish();
+}
+
+bool Trace::is_leaf(const ir::Node& node) const {
+  return node.is(ir::kCapture) || (node.is(ir::kLiteral) && !exponents_.contains(node.id()));
 }
 
 ir::Graph Trace::structure() const {

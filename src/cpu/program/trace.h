@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/graph.h"
@@ -33,7 +34,11 @@ class Trace {
   ir::Graph structure() const;
 
  private:
+  bool is_leaf(const ir::Node& node) const;
+
   ir::Graph graph_;
+  /// Literals that are part of the structure.
+  std::unordered_set<int64_t> exponents_;
   std::vector<Leaf> leaves_;
   Hash key_;
 };
