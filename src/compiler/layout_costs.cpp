@@ -83,13 +83,16 @@ class Reader {
   }
 
   /// One factor is read in vectors, along an axis of its own that is then the result's innermost. The other may have
-  /// any layout.
+  /// any layout, except that neither has its batch innermost.
   double contraction(int input, int64_t axis) const {
     const double own = cost::elements(node_.inputs()[input].type());
     const double other = cost::elements(node_.inputs()[1 - input].type());
     double least = kNever;
     for (const Link& link : links_) {
-      if (link.combiner || (link.inputs[0] != kWhole && link.inputs[1] != kWhole)) continue;
+      const bool is_batch = !link.combiner && link.inputs[input] == axis && link.inputs[1 - input] != kWhole;
+      if (is_batch) return kNever;
+    }
+    for (const Link& link : links_) { if (link.combiner || (link.inputs[0] != kWhole && link.inputs[1] != kWhole)) continue;
       const double packing = link.inputs[input] == kWhole ? other / 4 : link.inputs[input] == axis ? 0 : own;
       const double idle =
           std::max(1.0 / amount(link.extent) - 1.0 / static_cast<double>(machine_.lanes(node_.types()[0].dtype)), 0.0);

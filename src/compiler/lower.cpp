@@ -11,6 +11,7 @@
 #include "compiler/schedule_loop.h"
 #include "compiler/schedule_matmul.h"
 #include "compiler/targets.h"
+#include "core/pool.h"
 #include "primitives/builder.h"
 #include "transforms/control_flow.h"
 
@@ -223,18 +224,34 @@ class Lowering {
     return aside;
   }
 
+  /// A factor whose matrices are interleaved yields one element for each cache line, so a large one is first parted.
+  View with_batch_outermost(const Node& node, const Ints& labels, const View& factor) {
+    Ints batch = range(std::ssize(labels));
+    std::erase_if(batch, [&](int64_t axis) {
+      auto has_label = [&](const ir::Key<Ints>& side) { return contains(node[side], labels[axis]); };
+      return is_one(factor.shape[axis]) || !has_label(attr::left) || !has_label(attr::right) || !has_label(attr::result);
+    });
+    const bool is_interleaved = std::ranges::any_of(pick(factor.strides, batch), is_one);
+    const int64_t lines = estimate(numel(omit(factor.shape, batch)));
+    if (!is_interleaved || lines * kBufferAlignment <= builder_.machine().cache_bytes / 32) return factor;
+    Ints order = memory_order({&factor.strides}, std::ssize(labels));
+    std::ranges::stable_partition(order, [&](int64_t axis) { return contains(batch, axis); });
+    View parted = builder_.allocate(factor.dtype, factor.shape, order);
+    builder_.copy({parted}, factor);
+    return parted;
+  }
+
   View contract(const Node& node, const std::vector<View>& inputs) {
     const Value result = node.output();
 
-    auto factor = [&](const View& view) {
-      Factor factor{builder_.in_memory(view)};
+    auto factor = [&](const View& given, const Ints& labels) { const View view = with_batch_outermost(node, labels, builder_.in_memory(given)); Factor factor{view};
       if (hoister_ && hoister_->is_shared(factor.view)) {
         factor.relayout = [this, view](const Ints& order) { return hoister_->relayout(view, order); };
         factor.tiles = hoister_->tiles;
       }
       return factor;
     };
-    return schedule_matmul(node, factor(inputs[0]), factor(inputs[1]), targets_.of(result), layouts_.of(result),
+    return schedule_matmul(node, factor(inputs[0], node[attr::left]), factor(inputs[1], node[attr::right]), targets_.of(result), layouts_.of(result),
                            builder_);
   }
 
