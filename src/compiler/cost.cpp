@@ -33,6 +33,24 @@ double depth(const ir::Node& contraction) {
   return count;
 }
 
+Product::Product(const ir::Node& contraction) : depth(cost::depth(contraction)) {
+  const Ints& labels = contraction[ir::attr::result];
+  for (size_t axis = 0; axis < labels.size(); ++axis) {
+    const double extent = amount(contraction.types()[0].shape[axis]);
+    if (!contains(contraction[ir::attr::right], labels[axis])) rows *= extent;
+    if (!contains(contraction[ir::attr::left], labels[axis])) columns *= extent;
+  }
+}
+
+double Product::slowdown(double lanes) const {
+  // Each vector is loaded for a few rows only, and eight sums have to be under way to hide their latency.
+  auto multiplies = [&](double across, double along) {
+    return std::max(std::ceil(along / lanes) * (across < 8 ? across + 2 : across), 8.0);
+  };
+  return std::min(multiplies(rows, columns), multiplies(columns, rows)) / (rows * columns / lanes) * (depth + 4) /
+         depth;
+}
+
 double runs(const ir::Node& control_flow) {
   if (control_flow.is(ir::kScan)) return amount(control_flow[ir::attr::size]);
   return control_flow.is(ir::kWhile) ? 100 : 1;

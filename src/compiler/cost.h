@@ -28,6 +28,14 @@ double elements(const ir::Type& type);
 double bytes(const ir::Type& type);
 /// How many products each element of a contraction adds up.
 double depth(const ir::Node& contraction);
+/// The extents of one of a contraction's matrix products.
+struct Product {
+  explicit Product(const ir::Node& contraction);
+  /// How many times longer it takes than its arithmetic would at full rate.
+  double slowdown(double lanes) const;
+
+  double rows = 1, columns = 1, depth;
+};
 /// How often the body of a branch or a loop runs; a guess for a loop of unknown length.
 double runs(const ir::Node& control_flow);
 

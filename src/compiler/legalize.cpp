@@ -1,5 +1,6 @@
 #include "compiler/legalize.h"
 
+#include "compiler/cost.h"
 #include "compiler/sizes.h"
 #include "primitives/builder.h"
 
@@ -9,7 +10,7 @@ namespace {
 using namespace ir;
 
 /// Below this many multiplications a matrix kernel spends its time getting started.
-constexpr int64_t kSmallestMatmul = 64;
+constexpr double kSmallestMatmul = 64;
 
 /// `x`, whose axes are `labels`, over the whole space of `all` labels.
 Value spread(const Value& x, const Ints& labels, const Ints& all, const Shape& space) {
@@ -28,23 +29,17 @@ Value legal_contraction(const Value& a, const Value& b, const Node& node) {
   const Ints& right = node[attr::right];
   Ints all = node[attr::result];
   Shape space = node.types()[0].shape;
-  int64_t rows = 1;
-  int64_t columns = 1;
-  int64_t depth = 1;
-  for (size_t axis = 0; axis < all.size(); ++axis) {
-    if (!contains(right, all[axis])) rows *= estimate(space[axis]);
-    if (!contains(left, all[axis])) columns *= estimate(space[axis]);
-  }
+
   const int64_t kept = std::ssize(all);
   for (size_t axis = 0; axis < left.size(); ++axis) {
     if (contains(all, left[axis])) continue;
     all.push_back(left[axis]);
     space.push_back(a.shape()[axis]);
-    depth *= estimate(space.back());
   }
 
   const DType dtype = a.dtype();
   if (is_half(dtype)) return convert(legal_contraction(convert(a, float32), convert(b, float32), node), dtype);
+  const auto [rows, columns, depth] = cost::Product(node);
   const bool is_small = std::min({rows, columns, depth}) <= 1 || rows * columns * depth < kSmallestMatmul;
   if (!is_inexact(dtype) || is_small || is_empty(space)) {
     return sum(spread(a, left, all, space) * spread(b, right, all, space), range(kept, std::ssize(all)));
@@ -79,7 +74,8 @@ Value combining_update(const Node& node, Values inputs) {
     inputs[1] = Value(inputs[1].node().input(1 - term));
     combiner = Combiner::add;
   }
-  return apply(kUpdateSlice, std::move(inputs), {attr::starts(node[attr::starts]), attr::steps(node[attr::steps]), attr::combiner(combiner)});
+  return apply(kUpdateSlice, std::move(inputs),
+               {attr::starts(node[attr::starts]), attr::steps(node[attr::steps]), attr::combiner(combiner)});
 }
 
 Values legal(const Node& node, Values inputs) {
@@ -89,7 +85,7 @@ Values legal(const Node& node, Values inputs) {
   if (node.is(kContract)) return {legal_contraction(inputs[0], inputs[1], node)};
   if (node.is(kSizeValue) && !node[attr::size].is_symbolic()) return {literal(node[attr::size].value(), int64)};
   if (node.is(kUpdateSlice)) return {combining_update(node, std::move(inputs))};
-if (node.is(kDelta)) return {embed_diagonal(full({type.shape[0]}, 1, type.dtype), 0, 1)};
+  if (node.is(kDelta)) return {embed_diagonal(full({type.shape[0]}, 1, type.dtype), 0, 1)};
   if ((node.is(kReduce) || node.is(kCumulate) || node.is(kFold)) && is_half(type.dtype)) {
     return {convert(apply(node.primitive(), {convert(inputs[0], float32)}, node.attributes()), type.dtype)};
   }

@@ -19,9 +19,11 @@ constexpr double kCompilationShare = 10;
 /// The memory behind an input.
 struct Source {
   const ir::Value* value;
-  bool is_cut; double bytes;
-/// The one that is cut, unless a view has split or merged it.
-int64_t axis = kWhole; };
+  bool is_cut;
+  double bytes;
+  /// The one that is cut, unless a view has split or merged it.
+  int64_t axis = kWhole;
+};
 
 Source source_of(const Dataflow& flow, const ir::Value& input, int64_t axis) {
   Source source{&input, axis != kWhole, cost::bytes(input.type())};
@@ -34,7 +36,11 @@ Source source_of(const Dataflow& flow, const ir::Value& input, int64_t axis) {
       axis = kWhole;
     }
     source.value = &source.value->node().input(0);
-    source.bytes = std::min(source.bytes, cost::bytes(source.value->type())); } source.axis = axis; return source; }
+    source.bytes = std::min(source.bytes, cost::bytes(source.value->type()));
+  }
+  source.axis = axis;
+  return source;
+}
 
 /// How many gaps a slice along `axis` has, if `value` is row-major, as arguments and results mostly are.
 double gaps(const ir::Value& value, int64_t axis) {
@@ -50,7 +56,7 @@ double short_run_cycles(const ir::Node& node, const Link& link) {
   const bool reduces = node.is(ir::kReduce);
   const ir::Type& type = reduces ? node.input(0).type() : node.types()[0];
   if (reduces && type.shape.size() == 1) return 0;
-int64_t longest = 2;
+  int64_t longest = 2;
   const int64_t cut = reduces ? link.inputs[0] : link.output;
   for (int64_t axis = 0; axis < std::ssize(type.shape); ++axis) {
     if (axis != cut || (axis > 0 && axis + 1 == std::ssize(type.shape)))
@@ -79,6 +85,14 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
     const Link& link = *cut.link(member);
     Step& step = steps[group];
     step.cycles += cost::node(node, machine);
+    if (node.is(ir::kContract) && (link.combiner || contains(link.inputs, kWhole))) {
+      using cost::Product;
+      products_.push_back({Product(node),
+                           link.combiner              ? &Product::depth
+                           : link.inputs[0] == kWhole ? &Product::columns
+                                                      : &Product::rows,
+                           static_cast<double>(machine.lanes(node.types()[0].dtype)), cost::node(node, machine)});
+    }
     short_vectors_ += short_run_cycles(node, link);
     for (size_t i = 0; i < link.inputs.size(); ++i) {
       const Source source = source_of(flow, node.inputs()[i], link.inputs[i]);
@@ -92,7 +106,8 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
       } else if (!source.is_cut) {
         shared_bytes_ += source.bytes;
       } else if (inputs.insert(source.value->id()).second) {
-        streamed_bytes_ += source.bytes; if (from == kOutside) gaps_ += gaps(*source.value, source.axis);
+        streamed_bytes_ += source.bytes;
+        if (from == kOutside) gaps_ += gaps(*source.value, source.axis);
       }
     }
     const double bytes = cost::bytes(node.types()[0]);
@@ -138,7 +153,12 @@ double StageCost::in_tiles(int64_t tile_extent) const {
       (shared_bytes_ + 2 * accumulator_bytes_) * cost::byte(own_bytes + shared_bytes_ + accumulator_bytes_, machine_);
   tile += streamed_bytes_ * share * (cost::byte(streamed_bytes_ / cores_, machine_) - per_own_byte);
   tile += gaps_ * cost::kGap;
-for (const Step& step : steps_) tile += 2 * cost::kStep + (step.cycles + step.bytes * per_own_byte) * share;
+  for (const auto& [whole, cut, lanes, cycles] : products_) {
+    cost::Product part = whole;
+    part.*cut *= share;
+    tile += cycles * share * std::max(part.slowdown(lanes) - whole.slowdown(lanes), 0.0);
+  }
+  for (const Step& step : steps_) tile += 2 * cost::kStep + (step.cycles + step.bytes * per_own_byte) * share;
 
   const double tiles = std::ceil(1 / share);
   const double sum_bytes = accumulator_bytes_ + table_bytes_;
@@ -161,7 +181,7 @@ double StageCost::in_lanes(const ScalarProgram& program) const {
     example += cycles / static_cast<double>(std::min(machine_.lanes(instruction.dtype), extent_));
   }
   const double tiles = static_cast<double>(extent_) / static_cast<double>(4 * machine_.lanes(float32));
-const double memory = streamed_bytes_ * cost::byte(streamed_bytes_ / cores_, machine_) + tiles * gaps_ * cost::kGap;
+  const double memory = streamed_bytes_ * cost::byte(streamed_bytes_ / cores_, machine_) + tiles * gaps_ * cost::kGap;
   const double compilation = compilation_ * static_cast<double>(program.size());
   return (example * static_cast<double>(extent_) + memory) / cores_ + cost::kBarrier + compilation;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/cost.h"
 #include "compiler/regions/cut.h"
 
 namespace plait::compiler {
@@ -26,20 +27,28 @@ class StageCost {
     double bytes = 0;
   };
 
+  /// A contraction whose matrices shrink with the tile, and get less out of the kernel.
+  struct CutProduct {
+    cost::Product whole;
+    double cost::Product::* cut;
+    double lanes, cycles;
+  };
+
   const Machine& machine_;
   double cores_;
   int64_t extent_;
   /// What one run bears of compiling one instruction.
   double compilation_;
   std::vector<Step> steps_;
+  std::vector<CutProduct> products_;
   double short_vectors_ = 0;
   /// The inputs and results that are cut, the inputs that are not, and the results that are combined.
   double streamed_bytes_ = 0;
   double shared_bytes_ = 0;
   double accumulator_bytes_ = 0;
   /// Between the stretches of the arguments and results that a tile touches.
-double gaps_ = 0;
-/// Combined results of which a tile touches only some rows.
+  double gaps_ = 0;
+  /// Combined results of which a tile touches only some rows.
   double table_bytes_ = 0;
   /// The most that its own values take at one time.
   double live_bytes_ = 0;
