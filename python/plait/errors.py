@@ -6,8 +6,11 @@ import numpy as np
 
 __all__ = [
     "Error",
+    "FloatingPointError",
     "IndexError",
+    "LimitError",
     "LinAlgError",
+    "MemoryError",
     "NotImplementedError",
     "ShapeError",
     "TraceError",

@@ -2,6 +2,7 @@
 
 import runpy
 
+import plait
 from manual.pages import ROOT
 
 TOOL = runpy.run_path(str(ROOT / "tools/write_reference.py"))
@@ -10,6 +11,13 @@ TOOL = runpy.run_path(str(ROOT / "tools/write_reference.py"))
 def test_the_reference_is_current():
     written = {path: path.read_text() for path in (ROOT / "docs/api").iterdir()}
     assert written == TOOL["pages"](), "run tools/write_reference.py"
+
+
+def test_no_function_or_class_is_missing():
+    page = TOOL["python_page"]()
+    public = [name for name, member in vars(plait).items() if not name.startswith("_") and callable(member)]
+    described = {operator.name for operator in plait._core.operators()}
+    assert not [name for name in public if name not in described and f"### `{name}`" not in page], "add to __all__"
 
 
 def test_only_bodies_are_left_out():
