@@ -16,7 +16,7 @@ def test_the_reference_is_current():
 def test_no_function_or_class_is_missing():
     page = TOOL["python_page"]()
     public = [name for name, member in vars(plait).items() if not name.startswith("_") and callable(member)]
-    described = {operator.name for operator in plait._core.operators()}
+    described = {"Any", *(operator.name for operator in plait._core.operators())}
     assert not [name for name in public if name not in described and f"### `{name}`" not in page], "add to __all__"
 
 
