@@ -18,7 +18,6 @@ find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(SLEEF REQUIRED sleef)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
-find_path(KISSFFT_INCLUDE_DIR kissfft/kissfft.hh REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
 find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_path(JSON_INCLUDE_DIR nlohmann/json.hpp REQUIRED)
@@ -32,7 +31,7 @@ target_compile_features(plait PUBLIC cxx_std_20)
 target_compile_options(plait PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                                      -fno-semantic-interposition)
 target_include_directories(plait PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
-target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${openblas_headers} ${KISSFFT_INCLUDE_DIR}
+target_include_directories(plait SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS} ${openblas_headers}
                                                 ${PROTOZERO_INCLUDE_DIR} ${DLPACK_INCLUDE_DIR} ${JSON_INCLUDE_DIR})
 # Only generated code calls SLEEF, so the linker sees no use of it.
 target_link_libraries(plait PRIVATE ${llvm_libraries} ${openblas_library} fmt::fmt OpenMP::OpenMP_CXX PkgConfig::XXHASH
@@ -44,10 +43,8 @@ set_target_properties(plait PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $OR
                                        BUILD_WITH_INSTALL_RPATH ON)
 
 # The loops that run between generated kernels are worth optimizing in every build.
-file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp src/cpu/library/scans.cpp)
+file(GLOB_RECURSE hot_sources CONFIGURE_DEPENDS src/cpu/runtime/*.cpp src/cpu/library/scans.cpp src/cpu/library/sort.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS -O2)
-# A butterfly has no use for the recovery of infinities that follows each complex product by default.
-set_source_files_properties(src/cpu/library/fft.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fcx-limited-range")
 
 include(cmake/install.cmake)
 

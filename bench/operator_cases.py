@@ -19,6 +19,10 @@ def positive(n):
     return (torch.rand(n, n) + 0.5,)
 
 
+def distinct(n):
+    return (torch.randperm(n * n).reshape(n, n) / n**2,)
+
+
 def with_rows(n):
     return normal(n, n), torch.randint(n, (n,))
 
@@ -66,6 +70,7 @@ def cases(t, F):
             "sqrt": (t.sqrt, positive),
             "sin": (t.sin, matrix),
             "tanh": (t.tanh, matrix),
+            "sinh": (t.sinh, matrix),
             "erf": (t.erf, matrix),
             "lgamma": (t.lgamma, positive),
             "clamp": (lambda x: x.clamp(-1, 1), matrix),
@@ -108,7 +113,7 @@ def cases(t, F):
             "logcumsumexp": (lambda x: x.logcumsumexp(1), matrix),
             "sort, whole": (lambda x: x.sort(stable=True)[0], lambda n: (normal(n * n // 4),)),
             "sort, int64": (lambda i: i.sort()[0], lambda n: (torch.randint(n, (n * n // 4,)),)),
-            "topk, a tenth": (lambda x: x.topk(len(x) // 10)[0], matrix),
+            "topk, a tenth": (lambda x: x.topk(len(x) // 10)[0], distinct),
             "median": (lambda x: x.median(1)[0], matrix),
             "quantile": (lambda x: x.quantile(0.3, 1), matrix),
             "searchsorted": (t.searchsorted, lambda n: (normal(n).sort()[0], normal(n, n // 4))),
@@ -189,7 +194,7 @@ def cases(t, F):
                 lambda x, at: F.grid_sample(x, at, align_corners=False),
                 lambda n: (*images(n), torch.rand(n // 32, 20, 20, 2) * 2 - 1),
             ),
-            "unfold": (lambda x: F.unfold(x, 3), images),
+            "unfold": (lambda x: x.unfold(2, 3, 1).contiguous(), images),
         },
         "linalg": {
             "solve": (t.linalg.solve, system),

@@ -34,7 +34,7 @@ def transforms(func, module):
 
     def pull_back(function, x):
         y, linear = func.vjp(function, x)
-        return linear(y)
+        return linear(y.sin())
 
     return {
         "grad": lambda params, xs: func.grad(loss)(params, xs[0]),

@@ -8,11 +8,6 @@ flat::Branch branch(nb::handle function) {
   return [function] { return call_back<Tensors>(function); };
 }
 
-template <typename Result>
-std::function<Result(const Tensors&)> on_tensors(nb::handle function) {
-  return [function](const Tensors& inputs) { return call_back<Result>(function, inputs); };
-}
-
 }  // namespace
 
 void bind_control_flow(nb::module_& module) {
@@ -21,7 +16,8 @@ void bind_control_flow(nb::module_& module) {
     return flat::cond(predicate, branch(if_true), branch(if_false));
   });
   def("while_loop", [](nb::handle condition, nb::handle step, const Tensors& carries) {
-    return flat::while_loop(on_tensors<Tensor>(condition), on_tensors<Tensors>(step), carries);
+    const auto holds = [condition](const Tensors& inputs) { return call_back<Tensor>(condition, inputs); };
+    return flat::while_loop(holds, flat_function(step), carries);
   });
   def("checkpoint", [](nb::handle function) { return flat::checkpoint(branch(function)); });
   module.def(
@@ -29,7 +25,7 @@ void bind_control_flow(nb::module_& module) {
       [](nb::handle step, const Tensors& carries, const Tensors& sequences, nb::handle length, bool reverse) {
         const flat::ScanOptions options{to_size(length), reverse};
         const nb::gil_scoped_release release;
-        return flat::scan(on_tensors<Tensors>(step), carries, sequences, options);
+        return flat::scan(flat_function(step), carries, sequences, options);
       },
       nb::arg("step"), nb::arg("carries"), nb::arg("sequences"), nb::arg("length").none(), nb::arg("reverse"));
 }

@@ -10,8 +10,12 @@ namespace {
 using registry::Argument;
 
 int64_t to_int(nb::handle object) {
-  const int64_t value = PyLong_AsLongLong(object.ptr());
-  if (value == -1 && PyErr_Occurred()) throw nb::python_error();
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
+  if (overflow != 0) {
+    fail<ValueError>("expected an integer that int64 can hold, but got one of {} bits; convert it with float()",
+                     nb::cast<int64_t>(object.attr("bit_length")()));
+  }
   return value;
 }
 
@@ -96,7 +100,7 @@ Argument Frontend::to_argument(nb::handle object) const {
   if (auto tensor = to_tensor(object)) return {*std::move(tensor)};
   if (PySlice_Check(raw)) return {to_slice(object)};
   if (raw == Py_Ellipsis) return {ellipsis};
-  if (PyUnicode_Check(raw)) return {std::string(nb::borrow<nb::str>(object).c_str())};
+  if (PyUnicode_Check(raw)) return {std::string(letters_of(object))};
   if (const auto dtype = to_dtype(object)) return {*dtype};
   const nb::object symbolic = unwrap_symbolic(object);
   if (!symbolic.is(object)) return to_argument(symbolic);
@@ -109,6 +113,11 @@ Argument Frontend::to_argument(nb::handle object) const {
     if (const auto scalar = to_scalar(object.attr("item")())) return {*scalar};
   }
   if (PyFloat_Check(raw)) return {Scalar(PyFloat_AS_DOUBLE(raw))};
+  static const nb::handle numpy_dtype = imported("numpy", "dtype");
+  if (PyType_Check(raw) || is_instance(object, numpy_dtype)) {
+    fail<TypeError>("got the type {}; as a dtype, pass one such as plait.float32 or plait.int64",
+                    letters_of(nb::repr(object)));
+  }
   fail<TypeError>("expected a tensor, a number, a dtype, a string or a list of those, but got {}", kind_of(object));
 }
 
@@ -156,6 +165,13 @@ nb::object from_scalar(const Scalar& scalar) {
 
 nb::handle imported(const char* module, const char* name) {
   return nb::getattr(nb::module_::import_(module), name).release();
+}
+
+std::string_view letters_of(nb::handle string) {
+  Py_ssize_t size = 0;
+  const char* const letters = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
+  if (!letters) throw nb::python_error();
+  return {letters, static_cast<size_t>(size)};
 }
 
 const char* kind_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }

@@ -68,6 +68,8 @@ nb::object pin_symbolic(nb::handle object);
 
 /// The attribute `name` of `module`, which is kept for the life of the process.
 nb::handle imported(const char* module, const char* name);
+/// The text of a string, which owns it. Throws if it has no UTF-8 form.
+std::string_view letters_of(nb::handle string);
 /// The name of its type.
 const char* kind_of(nb::handle object);
 

@@ -48,12 +48,17 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+/// A file's name need not be valid Unicode.
+std::string escaped(nb::handle name) {
+  return PyBytes_AS_STRING(checked(PyUnicode_AsEncodedString(name.ptr(), "utf-8", "backslashreplace")).ptr());
+}
+
 bool is_library_frame(PyFrameObject* frame) {
   const auto globals = nb::steal<nb::dict>(PyFrame_GetGlobals(frame));
   const nb::object name = globals.get("__name__", nb::none());
   if (!nb::isinstance<nb::str>(name)) return false;
-  const std::string_view module = nb::borrow<nb::str>(name).c_str();
-  const std::string_view package = module.substr(0, module.find('.'));
+  const std::string module = escaped(name);
+  const std::string_view package = std::string_view(module).substr(0, module.find('.'));
   return package == "plait" || package == "torch";
 }
 
@@ -63,8 +68,7 @@ std::string locate_user_code() {
   nb::object current = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
   while (auto* const frame = reinterpret_cast<PyFrameObject*>(current.ptr())) {
     if (!is_library_frame(frame)) {
-      return text("{}:{}", nb::str(nb::getattr(current.attr("f_code"), "co_filename")).c_str(),
-                  PyFrame_GetLineNumber(frame));
+      return text("{}:{}", escaped(nb::getattr(current.attr("f_code"), "co_filename")), PyFrame_GetLineNumber(frame));
     }
     current = nb::steal(reinterpret_cast<PyObject*>(PyFrame_GetBack(frame)));
   }

@@ -47,7 +47,7 @@ nb::object Operator::call(const Frontend& frontend, const nb::tuple& args, const
     positional.reserve(args.size());
     for (const nb::handle object : args) positional.push_back(frontend.to_argument(object));
     for (const auto [name, object] : kwargs) {
-      keywords.push_back({nb::borrow<nb::str>(name).c_str(), frontend.to_argument(object)});
+      keywords.push_back({letters_of(name), frontend.to_argument(object)});
     }
   }
   // The copy keeps the tensor alive, so that no result can take its address.

@@ -5,6 +5,7 @@
 #include <charconv>
 #include <map>
 
+#include "ops/pure.h"
 #include "ops/support.h"
 
 namespace plait::registry {
@@ -81,6 +82,19 @@ std::vector<Parameter> parse_parameters(std::string_view source, std::span<const
   return parameters;
 }
 
+Argument invoke(const Definition& definition, std::span<const Argument> arguments) {
+  if (is_recording()) return definition.invoke(definition.function, arguments.data());
+  const auto procedure = [&](const StandIns& given) {
+    if (given.tensors().empty()) return definition.invoke(definition.function, arguments.data());
+    Argument::List replaced;
+    for (const Argument& argument : arguments) replaced.push_back(given(argument));
+    return definition.invoke(definition.function, replaced.data());
+  };
+  EagerCall call(reinterpret_cast<const void*>(definition.function));
+  for (const Argument& argument : arguments) call.add(argument);
+  return call.run(std::cref(procedure));
+}
+
 /// `definition` without a name: its signature starts at the parenthesis.
 Overload parse_overload(const Definition& definition, std::string_view signature) {
   Overload overload{.signature = std::string(signature), .result_annotation = definition.result()};
@@ -92,9 +106,7 @@ Overload parse_overload(const Definition& definition, std::string_view signature
       overload.result_names.emplace_back(field);
     }
   }
-  overload.invoke = [invoke = definition.invoke, function = definition.function](std::span<const Argument> arguments) {
-    return invoke(function, arguments.data());
-  };
+  overload.invoke = [definition](std::span<const Argument> arguments) { return invoke(definition, arguments); };
   return overload;
 }
 

@@ -2,56 +2,187 @@
 
 #include <algorithm>
 #include <bit>
+#include <unordered_map>
 
+#include "core/axes.h"
 #include "cpu/program.h"
 #include "plait/core/debug.h"
 #include "plait/ops/conversion.h"
 #include "tensor/argument_arrays.h"
+#include "tensor/random.h"
 #include "tensor/recording.h"
 
 namespace plait {
 namespace {
 
-/// Calls whose descriptions hash alike take turns in a slot.
-constexpr int kSlotBits = 9;
-
-struct Slot {
-  Ints description;
-  std::optional<cpu::Program> program;
-};
-
-Slot& slot_for(std::span<const int64_t> description) {
-  thread_local std::vector<Slot> slots(size_t{1} << kSlotBits);
-  uint64_t hash = 0;
-  for (const int64_t word : description) hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
-  return slots[hash >> (64 - kSlotBits)];
-}
+using registry::Argument;
 
 /// What a tensor's description starts with, unless that is its rank.
 constexpr int64_t kNumber = -1;
 constexpr int64_t kRepeated = -2;
 
-}  // namespace
+/// The program of a pure call.
+struct Replay {
+  Ints description;
+  cpu::Program program;
+  bool takes_key;
+  bool gives_list;
 
-EagerCall::EagerCall(const void* body) : is_described_(!is_debugging_nans()) {
-  add_word(reinterpret_cast<intptr_t>(body));
-  add(default_dtype());
+  Argument run(std::span<Tensor::Impl* const> tensors) const {
+    ArgumentArrays arguments;
+    for (const Tensor::Impl* tensor : tensors) arguments.add(*tensor->memory);
+    if (takes_key) arguments.add(draw_key(current_key_source()));
+    std::vector<Array> arrays = program.run(arguments.arrays());
+    if (!gives_list) return {Tensor(std::move(arrays[0]))};
+    Argument::List items;
+    items.reserve(arrays.size());
+    for (Array& array : arrays) items.push_back({Tensor(std::move(array))});
+    return {std::move(items)};
+  }
+};
+
+/// What one thread knows of its calls, by the hashes of their descriptions.
+class History {
+ public:
+  static History& of_thread() {
+    thread_local History history;
+    return history;
+  }
+
+  std::shared_ptr<const Replay> find(uint64_t hash) const {
+    const auto found = replays_.find(hash);
+    return found == replays_.end() ? nullptr : found->second;
+  }
+
+  void keep(uint64_t hash, std::shared_ptr<const Replay> replay) {
+    if (replays_.size() == kMostReplays) replays_.erase(replays_.begin());
+    replays_[hash] = std::move(replay);
+    sighting_of(hash) = {};
+  }
+
+  /// Notes a call that has no program. Only the second of its kind is worth examining.
+  bool is_second_sighting(uint64_t hash) {
+    Sighting& sighting = sighting_of(hash);
+    if (sighting.hash != hash) sighting = {hash, 0};
+    return ++sighting.count == 2;
+  }
+
+ private:
+  static constexpr size_t kMostReplays = 1024;
+  static constexpr int kSightingBits = 12;
+
+  struct Sighting {
+    uint64_t hash = 0;
+    int64_t count = 0;
+  };
+
+  Sighting& sighting_of(uint64_t hash) { return sightings_[hash >> (64 - kSightingBits)]; }
+
+  std::unordered_map<uint64_t, std::shared_ptr<const Replay>> replays_;
+  /// Apart from the replays, so that calls which never come again push none of those out.
+  std::vector<Sighting> sightings_ = std::vector<Sighting>(size_t{1} << kSightingBits);
+};
+
+std::span<const Argument> listed(const Argument& result) {
+  return result.is<Argument::List>() ? std::span(result.as<Argument::List>()) : std::span(&result, 1);
 }
 
-void EagerCall::add_word(int64_t word) {
-  is_described_ = is_described_ && word_count_ < words_.size();
-  if (is_described_) words_[word_count_++] = word;
+/// Whether it is a tensor that is laid out as a program's results are.
+bool is_row_major(const Argument& result) {
+  if (!result.is<Tensor>() || !result.as<Tensor>().impl().memory) return false;
+  const Tensor::Impl& tensor = result.as<Tensor>().impl();
+  return tensor.offset == 0 && tensor.memory->strides == contiguous_strides(tensor.memory->shape);
+}
+
+/// Null unless the call reads no element, writes to no argument, and gives results that alias nothing. `keys` is how
+/// many random keys it takes when it runs.
+std::shared_ptr<const Replay> record(const EagerCall::Procedure& procedure, std::span<const int64_t> description,
+                                     std::span<Tensor::Impl* const> tensors, int64_t keys) {
+  Recording recording(Recording::Purpose::compile);
+  const StandIns stand_ins(tensors);
+  ir::Values parameters = values_of(stand_ins.tensors());
+  Argument result;
+  try {
+    result = procedure(stand_ins);
+  } catch (const Error&) {
+    return nullptr;  // It has just run on the tensors themselves, so it needs what a stand-in lacks.
+  }
+  if (values_of(stand_ins.tensors()) != parameters || keys != (recording.key() ? 1 : 0)) return nullptr;
+
+  std::vector<const Tensor::Impl*> bases;
+  for (const Tensor& stand_in : stand_ins.tensors()) bases.push_back(&stand_in.impl());
+  ir::Values values;
+  for (const Argument& item : listed(result)) {
+    const Tensor::Impl* base = &item.as<Tensor>().impl().base();
+    if (std::ranges::count(bases, base) > 0) return nullptr;
+    bases.push_back(base);
+    values.push_back(value_of(item.as<Tensor>()));
+  }
+  if (keys > 0) parameters.push_back(recording.key());
+  const cpu::Program program(parameters, values, recording.take_effects(), cpu::Fusion::when_it_pays);
+  return std::make_shared<const Replay>(
+      Replay{{description.begin(), description.end()}, program, keys > 0, result.is<Argument::List>()});
+}
+
+}  // namespace
+
+StandIns::StandIns(std::span<Tensor::Impl* const> originals) : originals_(originals) {
+  // Offsets are left out of descriptions, so that all rows of a matrix share a program.
+  static const Size unknown_offset = Size::symbol("storage_offset");
+  for (const Tensor::Impl* original : originals) {
+    const ImplRef stand_in = make_base(ir::parameter(original->type));
+    stand_in->strides = to_shape(original->memory->strides);
+    stand_in->offset = unknown_offset;
+    tensors_.emplace_back(stand_in);
+  }
+}
+
+Tensor StandIns::operator()(const Tensor& tensor) const {
+  const auto found = std::ranges::find(originals_, &tensor.impl());
+  return found == originals_.end() ? tensor : tensors_[found - originals_.begin()];
+}
+
+std::optional<Tensor> StandIns::operator()(const std::optional<Tensor>& maybe) const {
+  return maybe ? std::optional((*this)(*maybe)) : std::nullopt;
+}
+
+Tensors StandIns::operator()(Tensors tensors) const {
+  for (Tensor& tensor : tensors) tensor = (*this)(tensor);
+  return tensors;
+}
+
+Argument StandIns::operator()(Argument argument) const {
+  if (argument.is<Tensor>()) return {(*this)(argument.as<Tensor>())};
+  if (auto* items = std::get_if<Argument::List>(&argument.value)) {
+    for (Argument& item : *items) item = (*this)(std::move(item));
+  }
+  return argument;
+}
+
+EagerCall::EagerCall(const void* code) : is_described_(!is_debugging_nans()) {
+  add_word(reinterpret_cast<intptr_t>(code));
+  add(default_dtype());
+  add(ErrorContext::name());  // A check names the operator that the user called.
 }
 
 void EagerCall::add(Scalar number) {
   add(number.dtype());
-  add_word(is_inexact(number.dtype()) ? std::bit_cast<int64_t>(number.to_double()) : number.to_int());
+  add_word(is_inexact(number.dtype()) ? std::bit_cast<int64_t>(number.to_complex().real()) : number.to_int());
   if (is_complex(number.dtype())) add_word(std::bit_cast<int64_t>(number.to_complex().imag()));
 }
 
-void EagerCall::add(const Ints& ints) {
-  add_word(std::ssize(ints));
-  for (const int64_t each : ints) add_word(each);
+void EagerCall::add(Size size) {
+  is_described_ = is_described_ && !size.is_symbolic();
+  if (is_described_) add_word(size.value());
+}
+
+void EagerCall::add(std::string_view letters) {
+  add(letters.size());
+  for (size_t start = 0; start < letters.size() && is_described_; start += sizeof(int64_t)) {
+    std::array<char, sizeof(int64_t)> word{};
+    letters.copy(word.data(), word.size(), start);
+    add_word(std::bit_cast<int64_t>(word));
+  }
 }
 
 void EagerCall::add(const Tensor& tensor) {
@@ -66,33 +197,52 @@ void EagerCall::add(const Tensor& tensor) {
   } else if (impl.memory && tensor_count_ < tensors_.size()) {
     tensors_[tensor_count_++] = &impl;
     add(impl.memory->shape);
+    for (const int64_t stride : impl.memory->strides) add_word(stride);
     add(impl.memory->dtype);
   } else {
     is_described_ = false;
   }
 }
 
-Tensor EagerCall::run(const std::function<ir::Value()>& record) const {
+void EagerCall::add(const Argument& argument) {
+  add(argument.value.index());
+  std::visit(
+      [&]<typename T>(const T& value) {
+        if constexpr (std::is_same_v<T, Slice>) {
+          add(value.start);
+          add(value.stop);
+          add(value.step);
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          add(std::string_view(value));
+        } else if constexpr (!std::is_empty_v<T>) {
+          add(value);
+        }
+      },
+      argument.value);
+}
+
+Argument EagerCall::run(const Procedure& procedure) const {
+  if (!is_described_) return procedure({});
   const std::span description(words_.data(), word_count_);
   const std::span tensors(tensors_.data(), tensor_count_);
-  Slot& slot = slot_for(description);
-  if (!std::ranges::equal(slot.description, description)) {
-    Recording recording;
-    ir::Values parameters;
-    for (Tensor::Impl* tensor : tensors) {
-      parameters.push_back(ir::parameter(tensor->type));
-      recording.bind(*tensor, parameters.back());
-    }
-    const ir::Value result = record();
-    const ir::Values checks = recording.take_effects();
-    slot.program.emplace(cpu::Program(parameters, {result}, checks, cpu::Fusion::when_it_pays));
-    slot.description.assign(description.begin(), description.end());
-    // A check names this call's operator and line.
-    if (!checks.empty()) slot.description.clear();
+  uint64_t hash = 0;
+  for (const int64_t word : description) hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
+
+  History& history = History::of_thread();
+  if (const auto replay = history.find(hash); replay && std::ranges::equal(replay->description, description)) {
+    return replay->run(tensors);
   }
-  ArgumentArrays arguments;
-  for (const Tensor::Impl* tensor : tensors) arguments.add(*tensor->memory);
-  return Tensor(std::move(slot.program->run(arguments.arrays())[0]));
+  if (!history.is_second_sighting(hash)) return procedure({});
+
+  int64_t keys = 0;
+  Argument result = [&] {
+    const KeySourceScope counting([&keys, &source = current_key_source()] { return ++keys, source(); });
+    return procedure({});
+  }();
+  if (std::ranges::all_of(listed(result), is_row_major)) {
+    if (auto replay = record(procedure, description, tensors, keys)) history.keep(hash, std::move(replay));
+  }
+  return result;
 }
 
 }  // namespace plait

@@ -2,65 +2,102 @@
 
 #include <array>
 #include <functional>
+#include <span>
 
+#include "ops/registry.h"
 #include "tensor/operation.h"
 
-// Recording an operator costs several times what running it on a few elements does. So outside a transform, the most
-// common ones find their program by their arguments' types.
+// Recording an operator costs several times what running it on a few elements does. So an eager call that comes again
+// is recorded once more, on stand-ins for its tensors. If it proves pure, later ones go straight to its program.
 
 namespace plait {
 
-/// One eager call of a pure operator, described well enough to find the program of an equal one.
+/// Gives an argument with parameters in place of its tensors, or as it is if there are no stand-ins.
+class StandIns {
+ public:
+  StandIns() = default;
+  /// Call it inside a recording.
+  explicit StandIns(std::span<Tensor::Impl* const> originals);
+
+  Tensor operator()(const Tensor& tensor) const;
+  std::optional<Tensor> operator()(const std::optional<Tensor>& maybe) const;
+  Tensors operator()(Tensors tensors) const;
+  registry::Argument operator()(registry::Argument argument) const;
+  template <typename T>
+  const T& operator()(const T& other) const {
+    return other;
+  }
+
+  const Tensors& tensors() const { return tensors_; }
+
+ private:
+  std::span<Tensor::Impl* const> originals_;
+  Tensors tensors_;
+};
+
+/// One eager call, described by all that it may depend on but the elements of its tensors.
 class EagerCall {
  public:
-  /// `body` is an address that stands for the operator's code.
-  explicit EagerCall(const void* body);
+  /// `code` is an address that stands for what is called.
+  explicit EagerCall(const void* code);
 
   void add(const Tensor& tensor);
+  void add(const registry::Argument& argument);
   void add(Scalar number);
-  void add(const Ints& ints);
+  void add(Size size);
+  void add(std::string_view letters);
   void add(DType dtype) { add_word(static_cast<int64_t>(dtype)); }
   void add(std::integral auto integer) { add_word(static_cast<int64_t>(integer)); }
+  void add(double number) { add(Scalar(number)); }
   template <typename T>
   void add(const std::optional<T>& maybe) {
     add(maybe.has_value());
     if (maybe) add(*maybe);
+  }
+  template <typename T>
+  void add(const std::vector<T>& items) {
+    add(items.size());
+    for (size_t i = 0; i < items.size() && is_described_; ++i) add(items[i]);
   }
   template <typename R, typename... Args>
   void add(R (*function)(Args...)) {
     add_word(reinterpret_cast<intptr_t>(function));
   }
 
-  /// False if the arguments are too many, or are not plain memory.
-  bool is_described() const { return is_described_; }
-  /// Calls `record` only if this thread does not remember an equal call.
-  Tensor run(const std::function<ir::Value()>& record) const;
+  /// Makes the call on what the `StandIns` give for its arguments.
+  using Procedure = std::function<registry::Argument(const StandIns&)>;
+  /// What `procedure` gives, by a program where this thread has one.
+  registry::Argument run(const Procedure& procedure) const;
 
  private:
-  void add_word(int64_t word);
+  void add_word(int64_t word) {
+    is_described_ = is_described_ && word_count_ < words_.size();
+    if (is_described_) words_[word_count_++] = word;
+  }
 
-  std::array<int64_t, 32> words_;
+  std::array<int64_t, 128> words_;
   size_t word_count_ = 0;
   /// Each once.
-  std::array<Tensor::Impl*, 4> tensors_;
+  std::array<Tensor::Impl*, 16> tensors_;
   size_t tensor_count_ = 0;
-  bool is_described_ = true;
+  /// False if the arguments are too many, or are not plain memory.
+  bool is_described_;
 };
 
-/// As `operation`, for a `body` that captures nothing and gives a value. That may depend on the dtypes and shapes of
-/// the tensors among `args`, and on all of the others, but not on strides or elements. It writes and draws nothing.
+/// As `operation`, for a `body` that captures nothing and gives one result. Every call through the registry is an
+/// `EagerCall`; this gives callers in C++ the same.
 template <typename Body, typename... Args>
   requires std::is_empty_v<Body>
 Tensor pure_operation(std::string_view name, Body body, const Args&... args) {
-  const auto record = [&] { return body(args...); };
-  if (!is_recording()) {
-    static char identity;  // Not constant, so that no linker merges those of two bodies.
-    EagerCall call(&identity);
-    (call.add(args), ...);
-    const ErrorContext context(name);
-    if (call.is_described()) return call.run(std::cref(record));
-  }
-  return operation(name, record);
+  if (is_recording()) return operation(name, [&] { return body(args...); });
+  const auto procedure = [&](const StandIns& given) {
+    return registry::Argument{operation(name, [&] { return body(given(args)...); })};
+  };
+  static char identity;  // Not constant, so that no linker merges those of two bodies.
+  const ErrorContext context(name);
+  EagerCall call(&identity);
+  (call.add(args), ...);
+  return std::get<Tensor>(call.run(std::cref(procedure)).value);
 }
 
 }  // namespace plait

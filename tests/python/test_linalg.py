@@ -203,7 +203,7 @@ def test_results_do_not_depend_on_the_thread_count():
     np.testing.assert_equal(*results)
 
 
-@pytest.mark.parametrize("n", [1, 2, 31, 60, 74, 1009, 4096])
+@pytest.mark.parametrize("n", [1, 2, 4, 31, 45, 60, 74, 1009, 4096, 3 << 14])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex64, 3e-6), (np.complex128, 1e-14)])
 @pytest.mark.parametrize("batch", [1, 5])
 def test_fourier_transforms_are_accurate_at_any_length(n, dtype, tolerance, batch):

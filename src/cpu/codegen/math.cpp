@@ -218,4 +218,15 @@ Reg acosh(Reg x) {
   return inverse_hyperbolic(x, t + sqrt(t * select(t < 0, 1, x + 1)));
 }
 
+Reg fmod(Reg x, Reg y) {
+  // A quotient of 26 bits times either half of the divisor is exact. Rounding may have made it one too large.
+  const Reg a = cast(abs(x), float64), b = cast(abs(y), float64);
+  const Reg quotient = floor(a / b);
+  const Reg high = bitcast(bitcast(b, int64) & -(int64_t{1} << 27), float64);
+  const Reg rest = a - quotient * high - quotient * (b - high);
+  return x.emitter->branch(
+      any(~((quotient < 0x1p26) & (abs(rest) <= b))), [&] { return Regs{call_libm("fmod", {x, y})}; },
+      [&] { return Regs{copysign(cast(select(rest < 0, rest + b, rest), x.dtype), x)}; }, Emitter::Likelihood::rare)[0];
+}
+
 }  // namespace plait::cpu

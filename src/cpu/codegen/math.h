@@ -24,4 +24,7 @@ Reg tanh(Reg x);
 Reg asinh(Reg x);
 Reg acosh(Reg x);
 
+/// Exact.
+Reg fmod(Reg x, Reg y);
+
 }  // namespace plait::cpu

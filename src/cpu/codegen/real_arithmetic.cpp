@@ -20,7 +20,7 @@ Reg divide(Reg a, Reg b) {
   return select(equal(safe, b), a / safe, a * b);
 }
 
-Reg remainder(Reg a, Reg b) { return is_floating(a.dtype) ? call_libm("fmod", {a, b}) : a % safe_divisor(b); }
+Reg remainder(Reg a, Reg b) { return is_floating(a.dtype) ? fmod(a, b) : a % safe_divisor(b); }
 
 Reg power(Reg base, Reg exponent) {
   if (is_floating(base.dtype)) return call_sleef("pow", "u10", {base, exponent});

@@ -21,6 +21,27 @@ void with_element_type(DType dtype, const Body& body) {
   return body.template operator()<std::complex<double>>();
 }
 
+/// Calls `body` with a value of the C++ type that holds `dtype`.
+template <typename Body>
+void with_real_type(DType dtype, const Body& body) {
+  switch (dtype) {
+    case int8:
+      return body(int8_t{});
+    case int16:
+      return body(int16_t{});
+    case int32:
+      return body(int32_t{});
+    case int64:
+      return body(int64_t{});
+    case float32:
+      return body(float{});
+    case float64:
+      return body(double{});
+    default:
+      return body(uint8_t{});
+  }
+}
+
 /// A contiguous array seen as a list of items that each take its last `item_rank` axes.
 template <typename T>
 class Items {
@@ -47,10 +68,9 @@ class Items {
 /// enough to pay for a task and its scratch memory.
 inline void for_ranges(int64_t count, double work, const std::function<void(int64_t begin, int64_t end)>& body) {
   constexpr double kWorkPerTask = 50'000;
-  constexpr double kCallOverhead = 500;
   constexpr int64_t kTasksPerThread = 4;
   if (count == 0) return;
-  auto worthwhile = static_cast<int64_t>(std::min(count * (work + kCallOverhead) / kWorkPerTask, 1.0 * count));
+  auto worthwhile = static_cast<int64_t>(std::min(count * work / kWorkPerTask, 1.0 * count));
   int64_t tasks = std::min(worthwhile, kTasksPerThread * available_threads());
   if (tasks <= 1 || available_threads() == 1) return body(0, count);
   parallel_for(tasks, [&](int64_t task) { body(count * task / tasks, count * (task + 1) / tasks); });

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "cpu/library/lapack.h"
+#include "cpu/library/panels.h"
 #include "primitives/linalg.h"
 
 namespace plait::cpu {
@@ -50,10 +50,8 @@ void lu_kernel(const ir::Attributes& /*attributes*/, const Arrays& inputs, const
       ColumnMajor<T> factors(a.rows, a.columns);
       Scratch<int> swaps(pivots.size());
       for (int64_t i = begin; i < end; ++i) {
-        int info = 0;
         factors.load(a, i);
-        routine<T>(sgetrf_, dgetrf_, cgetrf_, zgetrf_)(&a.rows, &a.columns, factors.data(), factors.stride(),
-                                                       swaps.data(), &info);
+        factor_lu(factors, a.rows, a.columns, swaps.data());
         factors.store(packed, i);
         for (int64_t step = 0; step < pivots.size(); ++step) pivots[i][step] = swaps[step] - 1;
       }
@@ -82,14 +80,31 @@ void cholesky_kernel(const ir::Attributes& /*attributes*/, const Arrays& inputs,
       }
       ColumnMajor<T> factor(a.rows, a.rows);
       for (int64_t i = begin; i < end; ++i) {
-        int info = 0;
         factor.load(a, i);
-        routine<T>(spotrf_, dpotrf_, cpotrf_, zpotrf_)("L", &a.rows, factor.data(), factor.stride(), &info, kOneLetter);
+        factor_cholesky(factor, a.rows);
         factor.store(lower, i);
         keep_triangle(lower[i], a.rows, a.rows, /*lower=*/true);
       }
     });
   });
+}
+
+template <typename T>
+void store_triangle(const ColumnMajor<T>& factors, const Matrices<T>& r, int64_t i) {
+  factors.store(r, i);
+  keep_triangle(r[i], r.rows, r.columns, /*lower=*/false);
+}
+
+template <typename T>
+void large_qr(const Matrices<T>& a, const Matrices<T>& r, const Matrices<T>* q, int64_t i) {
+  ColumnMajor<T> factors(a.rows, a.columns);
+  factors.load(a, i);
+  const PanelQr<T> factorization(factors, a.rows, a.columns);
+  store_triangle(factors, r, i);
+  if (q == nullptr) return;
+  const ColumnMajor<T> basis(q->rows, q->columns);
+  factorization.form_basis(basis, q->columns);
+  basis.store(*q, i);
 }
 
 void qr_kernel(const ir::Attributes& attributes, const Arrays& inputs, const Arrays& outputs) {
@@ -98,6 +113,10 @@ void qr_kernel(const ir::Attributes& attributes, const Arrays& inputs, const Arr
     bool wants_q = attributes[ir::attr::basis] != ir::Basis::none;
     int reflections = std::min(a.rows, a.columns);
     for_matrix_ranges(a.count(), a.cubic_work(), [&](int64_t begin, int64_t end) {
+      if (reflections >= PanelQr<T>::kWidth) {
+        for (int64_t i = begin; i < end; ++i) large_qr(a, r, wants_q ? &q : nullptr, i);
+        return;
+      }
       ColumnMajor<T> factors(a.rows, std::max(a.columns, q.columns));
       Scratch<T> tau(reflections);
       Workspace<T> factor_space, product_space;
@@ -107,8 +126,7 @@ void qr_kernel(const ir::Attributes& attributes, const Arrays& inputs, const Arr
           routine<T>(sgeqrf_, dgeqrf_, cgeqrf_, zgeqrf_)(&a.rows, &a.columns, factors.data(), factors.stride(),
                                                          tau.data(), work, length, info);
         });
-        factors.store(r, i);
-        keep_triangle(r[i], r.rows, r.columns, /*lower=*/false);
+        store_triangle(factors, r, i);
         if (!wants_q) continue;
         product_space.run([&](T* work, int* length, int* info) {
           routine<T>(sorgqr_, dorgqr_, cungqr_, zungqr_)(&q.rows, &q.columns, &reflections, factors.data(),

@@ -13,9 +13,10 @@ int lapack_count(int64_t count) {
 }
 
 void for_matrix_ranges(int64_t count, double work, const std::function<void(int64_t, int64_t)>& body) {
-  // The count is the whole process's, so another library may have raised it since the last call.
+  constexpr double kCallOverhead = 500;
+  // The count is the whole library's, so another user of it may have raised it since the last call.
   if (openblas_get_num_threads() != 1) openblas_set_num_threads(1);
-  for_ranges(count, work, body);
+  for_ranges(count, work + kCallOverhead, body);
 }
 
 void fill_with_nan(const std::vector<Array>& outputs, int64_t batch_rank, int64_t i) {

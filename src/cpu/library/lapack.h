@@ -63,9 +63,26 @@ T conjugate(T x) {
 /// Throws if LAPACK's 32-bit integers cannot hold `count`.
 int lapack_count(int64_t count);
 
-/// `for_ranges`, with BLAS confined to each calling thread. The batch is the only parallelism, so the threads are not
+/// `for_ranges`, with BLAS confined to each calling thread. Only plait divides the work, so the threads are not
 /// oversubscribed and the results do not depend on their number.
 void for_matrix_ranges(int64_t count, double work, const std::function<void(int64_t begin, int64_t end)>& body);
+
+/// Adjacent columns.
+struct Panel {
+  int first;
+  int width;
+
+  int end() const { return first + width; }
+};
+
+/// Calls `body` for the panels of at most `width` that cover the columns from `first` to `end`, in parallel.
+inline void for_panels(int first, int end, int width, const std::function<void(Panel)>& body) {
+  if (end <= first) return;
+  parallel_for((end - first + width - 1) / width, [&](int64_t index) {
+    const int start = first + static_cast<int>(index) * width;
+    body({start, std::min(width, end - start)});
+  });
+}
 
 /// The row-major matrices in the last two axes of an array.
 template <typename T>
@@ -96,12 +113,15 @@ class Scratch {
 template <typename T>
 void transpose_into(T* to, int64_t to_stride, const T* from, int64_t from_stride, int64_t height, int64_t width) {
   constexpr int64_t kBlock = 8;
-  for (int64_t top = 0; top < height; top += kBlock) {
-    int64_t bottom = std::min(top + kBlock, height);
-    for (int64_t j = 0; j < width; ++j) {
-      for (int64_t i = top; i < bottom; ++i) to[j * to_stride + i] = from[i * from_stride + j];
+  const auto move_blocks = [=](int64_t begin, int64_t end) {
+    for (int64_t top = begin * kBlock; top < end * kBlock; top += kBlock) {
+      const int64_t bottom = std::min(top + kBlock, height);
+      for (int64_t j = 0; j < width; ++j) {
+        for (int64_t i = top; i < bottom; ++i) to[j * to_stride + i] = from[i * from_stride + j];
+      }
     }
-  }
+  };
+  for_ranges((height + kBlock - 1) / kBlock, 1.0 * kBlock * width, std::cref(move_blocks));
 }
 
 /// A matrix in LAPACK's layout, for it to overwrite.
@@ -175,8 +195,12 @@ void substitute(const T* a, ir::Triangle triangle, bool transposed, T* x, int n,
   if (columns == 1) {
     routine<T>(cblas_strsv, cblas_dtrsv, cblas_ctrsv, cblas_ztrsv)(CblasRowMajor, part, form, diagonal, n, a, n, x, 1);
   } else {
-    routine<T>(cblas_strsm, cblas_dtrsm, cblas_ctrsm, cblas_ztrsm)(CblasRowMajor, CblasLeft, part, form, diagonal, n,
-                                                                   columns, blas_scalar(T{1}), a, n, x, columns);
+    constexpr int kWidth = 128;
+    for_panels(0, columns, n < kWidth ? columns : kWidth, [&](Panel panel) {
+      routine<T>(cblas_strsm, cblas_dtrsm, cblas_ctrsm, cblas_ztrsm)(CblasRowMajor, CblasLeft, part, form, diagonal, n,
+                                                                     panel.width, blas_scalar(T{1}), a, n,
+                                                                     x + panel.first, columns);
+    });
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/linalg/support.h"
 #include "plait/ops/products.h"
+#include "transforms/control_flow.h"
 #include "transforms/custom_call.h"
 
 namespace plait {
@@ -48,6 +49,34 @@ Value pseudoinverse_tangent(const Value& a, const Value& p, const Value& da) {
   return matmul(into_kernel - turn, p) + matmul(matmul(p, ir::adjoint(p)), out_of_range);
 }
 
+/// Two factors of the pseudoinverse, and which singular values it inverts.
+Values factors_by_spectrum(const Value& a, const Tolerance& tolerance, bool hermitian) {
+  Values parts = checked_spectrum(hermitian ? ir::eigh : ir::svd, a, Basis::thin);
+  Value kept = tolerance.exceeded_by(ir::abs(parts[0]), a);
+  Value inverses = ir::convert(ir::select(kept, 1 / parts[0], 0), a.dtype());
+  Value v = hermitian ? parts[1] : ir::adjoint(parts[2]);
+  return {v * ir::as_row(inverses), ir::adjoint(parts[1]), kept};
+}
+
+/// The same, from a QR factorization if that proves every singular value to be kept. It takes a third of the time.
+Values factors_by_qr(const Value& a, const Tolerance& tolerance) {
+  const bool is_wide = ir::row_count(a) < ir::column_count(a);
+  const Values qr = ir::qr(is_wide ? ir::adjoint(a) : a, Basis::thin);
+  const Value inverse = ir::triangular_solve(qr[0], ir::Triangle::upper, ir::identity_matrix(qr[0].shape(), a.dtype()));
+  // The singular values lie between 1 / |R⁻¹| and |R|, in the Frobenius norm.
+  const auto norm = [&](const Value& x) {
+    return ir::reshape(ir::sqrt(ir::sum(squared_magnitude(x), {a.rank() - 2, a.rank() - 1})), ir::batch_of(a, {1}));
+  };
+  const Value bounds = ir::concat({norm(qr[0]), 1 / norm(inverse)}, a.rank() - 2);
+  const Value is_full = ir::reduce(tolerance.exceeded_by(bounds, a), range(bounds.rank()), ir::Combiner::min);
+  const auto by_qr = [&]() -> Values {
+    const Value kept = ir::full(ir::batch_of(a, {ir::row_count(inverse)}), true, bool_);
+    if (is_wide) return {qr[1], ir::adjoint(inverse), kept};
+    return {inverse, ir::adjoint(qr[1]), kept};
+  };
+  return ir::cond(is_full, by_qr, [&] { return factors_by_spectrum(a, tolerance, /*hermitian=*/false); });
+}
+
 struct Pseudoinverse {
   Value matrix;
   /// Which singular values it inverts.
@@ -55,18 +84,18 @@ struct Pseudoinverse {
 };
 
 Pseudoinverse pseudoinverse(const Value& a, const Tolerance& tolerance, bool hermitian) {
-  Values parts = checked_spectrum(hermitian ? ir::eigh : ir::svd, ir::detach(a), Basis::thin);
-  Value kept = tolerance.exceeded_by(ir::abs(parts[0]), a);
-  Value inverses = ir::convert(ir::select(kept, 1 / parts[0], 0), a.dtype());
-  Value v = hermitian ? parts[1] : ir::adjoint(parts[2]);
+  constexpr int64_t kSmallestByQr = 12;
+  const bool tries_qr = !hermitian && std::min(ir::row_count(a).known(), ir::column_count(a).known()) >= kSmallestByQr;
+  const Values factors =
+      tries_qr ? factors_by_qr(ir::detach(a), tolerance) : factors_by_spectrum(ir::detach(a), tolerance, hermitian);
   // The vectors have no derivative where singular values repeat, but the pseudoinverse has.
   auto jvp = [](const Values& x, const Values& y, const Values& t) {
     return Values{t[0] ? pseudoinverse_tangent(x[0], y[0], t[0]) : Value()};
   };
-  Values inputs{a, v * ir::as_row(inverses), ir::adjoint(parts[1])};
+  Values inputs{a, factors[0], factors[1]};
   return {ir::custom_call([](const Values& x) { return Values{matmul(x[1], x[2])}; }, inputs,
                           {.name = "pinv", .jvp = jvp})[0],
-          kept};
+          factors[2]};
 }
 
 /// A product whose batch axes broadcast.

@@ -139,6 +139,7 @@ TEST(AArch64, FourierTransforms) {
   for (const int64_t length : {1024, 60, 97}) {
     expect_kernels({fourier_transform(input(complex64, {8, length}) * 2, length, Symmetry::none, /*inverse=*/false)});
   }
+  expect_kernels({fourier_transform(input(float64, {8, 60}), 60, Symmetry::real_input, /*inverse=*/false)});
 }
 
 TEST(AArch64, ProductsUseVectorMultiplyAdds) {
