@@ -192,15 +192,62 @@ def test_a_batch_of_small_hessians_calls_no_library():
 
 def test_results_do_not_depend_on_the_thread_count():
     a = plait.tensor(randn(6, 150, 150).numpy())
+    large = plait.tensor(randn(300, 300).numpy())
+    signal = plait.tensor(randn(3 << 15).numpy())
     usual = plait.get_num_threads()
     results = []
     try:
         for count in (1, 3):
             plait.set_num_threads(count)
-            results.append([plait.linalg.inv(a).numpy(), plait.linalg.svdvals(a).numpy()])
+            batched = plait.linalg.inv(a), plait.linalg.svdvals(a)
+            divided = plait.linalg.inv(large), *plait.linalg.qr(large), plait.fft.rfft(signal)
+            results.append([each.numpy() for each in batched + divided])
     finally:
         plait.set_num_threads(usual)
     np.testing.assert_equal(*results)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize("shape", [(300, 300), (410, 290), (290, 410), (50, 130), (20, 30)])
+def test_factorizations_by_panels_are_lapacks(shape, dtype):
+    a = randn(*shape, dtype=dtype)
+    gram = a @ a.mH + torch.eye(len(a))
+    for name, x, options in [
+        ("lu_factor", a, {}),
+        ("qr", a, {}),
+        ("qr", a, {"mode": "complete"}),
+        ("cholesky_ex", gram, {}),
+        ("inv_ex", gram, {}),
+    ]:
+        got = getattr(plait.linalg, name)(plait.from_dlpack(x), **options)
+        torch.testing.assert_close(tuple(map(torch.from_dlpack, got)), tuple(getattr(torch.linalg, name)(x, **options)))
+
+
+def test_a_large_cholesky_factorization_tells_where_it_failed():
+    a = plait.eye(300)
+    a[200, 200] = -1
+    assert plait.linalg.cholesky_ex(a).info.item() == 201
+
+
+@each_mode
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+@pytest.mark.parametrize("shape", [(20, 13), (13, 20)])
+def test_least_squares_hold_on_both_sides_of_full_rank(mode, shape, dtype):
+    def solve(a, b):
+        solution, _, rank, _ = torch.linalg.lstsq(a, b, driver="gelsd")
+        return solution, rank
+
+    def size(a):
+        return torch.linalg.pinv(a).abs().square().sum()
+
+    full, b = randn(*shape, dtype=dtype), randn(shape[0], 2, dtype=dtype)
+    deficient = full[:, :5] @ full[:5]
+    for a in (full, deficient):
+        torch.testing.assert_close(mode(func.functionalize(solve))(a, b), solve(a, b))
+        leaf = a.clone().requires_grad_()
+        torch.testing.assert_close(mode(func.grad(size))(a), torch.autograd.grad(size(leaf), leaf)[0])
+    both = torch.stack([full, deficient])
+    torch.testing.assert_close(mode(func.vmap(torch.linalg.pinv))(both), torch.linalg.pinv(both))
 
 
 @pytest.mark.parametrize("n", [1, 2, 4, 31, 45, 60, 74, 1009, 4096, 3 << 14])

@@ -83,6 +83,30 @@ void expect_within_four_ulp(DType dtype) {
 TEST(Arithmetic, Float32FunctionsAreWithinFourUlp) { expect_within_four_ulp<float>(float32); }
 TEST(Arithmetic, Float64FunctionsAreWithinFourUlp) { expect_within_four_ulp<double>(float64); }
 
+template <typename T>
+void expect_exact_remainders(DType dtype) {
+  // A vector leaves the inlined path as a whole, so ordinary pairs come apart from the others.
+  std::vector<T> a = samples<T>(), b = a;
+  std::shuffle(b.begin(), b.end(), Random(1));
+  Random random(2);
+  for (int i = 0; i < 20000; ++i) {
+    b.push_back(std::ldexp(std::uniform_real_distribution<T>(1, 2)(random), i % 200 - 140) * (i % 2 == 0 ? 1 : -1));
+    const T multiple = b.back() * static_cast<T>(random() % (1 << i % 26));
+    a.push_back(i % 3 == 0 ? multiple : std::nextafter(multiple, i % 3 == 1 ? 0 : 2 * multiple));
+  }
+  const Array results = cpu::evaluate({rem(vector_of(a, dtype), vector_of(b, dtype))})[0];
+  for (size_t i = 0; i < a.size(); ++i) {
+    const T got = results.as<T>()[i], exact = std::fmod(a[i], b[i]);
+    ASSERT_TRUE(std::isnan(exact) ? std::isnan(got) : got == exact && std::signbit(got) == std::signbit(exact))
+        << a[i] << " by " << b[i] << " leaves " << got;
+  }
+}
+
+TEST(Arithmetic, RemaindersAreExact) {
+  expect_exact_remainders<float>(float32);
+  expect_exact_remainders<double>(float64);
+}
+
 TEST(Arithmetic, PhiloxGivesThePublishedWordsForAZeroKeyAndCounter) {
   const Array bits = cpu::evaluate({philox(literal(0, int64), literal(0, int64))})[0];
   EXPECT_EQ(*bits.as<uint64_t>(), 0xe169c58d'6627e8d5);

@@ -156,3 +156,15 @@ def test_no_derivative_is_lost_on_the_way_to_numpy():
 def test_a_stride_out_of_range():
     with pytest.raises(plait.IndexError, match=r"stride: dimension 2 .* \[2, 3\]"):
         plait.ones(2, 3).stride(2)
+
+
+def test_arguments_that_the_engine_cannot_hold_are_refused():
+    x = plait.ones(2)
+    with pytest.raises(plait.ValueError, match=r"add: .* 71 bits"):
+        x + 2**70
+    with pytest.raises(plait.TypeError, match=r"zeros: .*numpy.float32.*plait.float32"):
+        plait.zeros(2, dtype=np.float32)
+    with pytest.raises(UnicodeEncodeError):
+        plait.sum(x, **{"\ud800": 1})
+    with pytest.raises(plait.ValueError, match="floor"):
+        plait.div(x, x, rounding_mode="floor\0")
