@@ -5,9 +5,7 @@
 
 namespace {
 
-using plait::Tensor;
-
-Tensor sixteen_numbers() { return plait::linspace(-1, 1, 16, plait::float64); }
+using namespace plait;
 
 Tensor rosenbrock(const Tensor& x) {
   Tensor head = slice(x, 0, 0, -1);
@@ -15,18 +13,41 @@ Tensor rosenbrock(const Tensor& x) {
 }
 
 void compiled_gradient(benchmark::State& state) {
-  auto gradient = plait::compile(plait::grad(rosenbrock));
-  Tensor x = sixteen_numbers();
+  auto gradient = compile(grad(rosenbrock));
+  Tensor x = linspace(-1, 1, 16, float64);
   gradient(x);
   for (auto _ : state) benchmark::DoNotOptimize(gradient(x));
 }
 BENCHMARK(compiled_gradient);
 
-void eager_addition(benchmark::State& state) {
-  Tensor x = sixteen_numbers();
-  add(x, x);
-  for (auto _ : state) benchmark::DoNotOptimize(add(x, x));
+void uncompiled_gradient(benchmark::State& state) {
+  Tensor x = linspace(-1, 1, 16, float64);
+  for (auto _ : state) benchmark::DoNotOptimize(grad(rosenbrock)(x));
 }
-BENCHMARK(eager_addition);
+BENCHMARK(uncompiled_gradient);
+
+/// `call` takes a 4 by 4 matrix and four indices into it.
+template <typename Call>
+void eager(benchmark::State& state, const Call& call) {
+  const Tensor x = reshape(linspace(-1, 1, 16), {4, 4});
+  const Tensor index = arange(4);
+  for (auto _ : state) benchmark::DoNotOptimize(call(x, index));
+}
+using Input = const Tensor&;
+BENCHMARK_CAPTURE(eager, add, [](Input x, Input) { return x + x; });
+BENCHMARK_CAPTURE(eager, times_a_number, [](Input x, Input) { return x * 2.5; });
+BENCHMARK_CAPTURE(eager, clamp, [](Input x, Input) { return clamp(x, 0, 1); });
+BENCHMARK_CAPTURE(eager, sum, [](Input x, Input) { return sum(x, 1); });
+BENCHMARK_CAPTURE(eager, argmax, [](Input x, Input) { return argmax(x, 1); });
+BENCHMARK_CAPTURE(eager, topk, [](Input x, Input) { return topk(x, 2); });
+BENCHMARK_CAPTURE(eager, matmul, [](Input x, Input) { return matmul(x, x); });
+BENCHMARK_CAPTURE(eager, cat, [](Input x, Input) { return cat({x, x}); });
+BENCHMARK_CAPTURE(eager, transpose, [](Input x, Input) { return transpose(x, 0, 1); });
+BENCHMARK_CAPTURE(eager, index_select, [](Input x, Input index) { return index_select(x, 0, index); });
+BENCHMARK_CAPTURE(eager, layer_norm, [](Input x, Input) { return layer_norm(x, {4}); });
+BENCHMARK_CAPTURE(eager, cross_entropy, [](Input x, Input index) { return cross_entropy(x, index); });
+BENCHMARK_CAPTURE(eager, zeros, [](Input x, Input) { return zeros(x.shape()); });
+BENCHMARK_CAPTURE(eager, randn, [](Input x, Input) { return randn(x.shape()); });
+BENCHMARK_CAPTURE(eager, flip, [](Input x, Input) { return flip(x, {1}); });
 
 }  // namespace

@@ -116,6 +116,7 @@ Tensor fmod(const Tensor& input, const Tensor& other) {
 }
 
 Tensor pow(const Tensor& input, const Tensor& exponent) {
+  if (!is_recording()) return eagerly("pow", &pow, input, exponent);
   return operation("pow", [&] {
     const DType dtype = result_type({input, exponent});
     const Value base = widened(input, dtype);
@@ -171,6 +172,7 @@ Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2
 }
 
 Tensor lerp(const Tensor& input, const Tensor& end, const Tensor& weight) {
+  if (!is_recording()) return eagerly("lerp", &lerp, input, end, weight);
   return operation("lerp", [&] {
     require_inexact(input);
     require_same_dtype(input, "input", end, "end");

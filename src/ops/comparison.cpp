@@ -159,6 +159,7 @@ Tensor where(const Tensor& condition, const Tensor& input, const Tensor& other) 
 }
 
 Tensor masked_fill(const Tensor& input, const Tensor& mask, const Tensor& value) {
+  if (!is_recording()) return eagerly("masked_fill", &masked_fill, input, mask, value);
   return operation("masked_fill", [&] {
     require_dtype(mask, "mask", bool_);
     return where(mask, tensor_of(fill_value_as(value, input.dtype())), input);
@@ -185,6 +186,7 @@ Tensor fmin(const Tensor& input, const Tensor& other) {
 }
 
 Tensor clamp(const Tensor& input, const std::optional<Tensor>& min, const std::optional<Tensor>& max) {
+  if (!is_recording()) return eagerly("clamp", &clamp, input, min, max);
   return operation("clamp", [&] {
     require<ValueError>(min || max, "expected at least one of min and max");
     require_real(input);

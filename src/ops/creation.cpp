@@ -5,6 +5,7 @@
 
 #include "ops/define.h"
 #include "ops/nested_list.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 
 namespace plait {
@@ -175,15 +176,18 @@ Tensor tensor(const NestedList& data, std::optional<DType> dtype) {
 }
 
 Tensor zeros(const Shape& size, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("zeros", &zeros, size, dtype);
   return filled("zeros", size, 0, dtype.value_or(default_dtype()));
 }
 Tensor ones(const Shape& size, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("ones", &ones, size, dtype);
   return filled("ones", size, 1, dtype.value_or(default_dtype()));
 }
 Tensor empty(const Shape& size, std::optional<DType> dtype) {
   return filled("empty", size, 0, dtype.value_or(default_dtype()));
 }
 Tensor full(const Shape& size, const Tensor& fill_value, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("full", &full, size, fill_value, dtype);
   return filled("full", size, fill_value, dtype.value_or(result_type({fill_value})));
 }
 

@@ -3,6 +3,7 @@
 #include "plait/ops/indexing.h"
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/views.h"
 
@@ -147,6 +148,7 @@ Tensor reduced_into(const Places& places, const Value& values, std::string_view 
 }  // namespace
 
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
+  if (!is_recording()) return eagerly("index_select", &index_select, input, dim, index);
   return operation("index_select", [&] {
     const Value entries = Places::entries(input, dim, index).read();
     return input.dim() == 0 ? reshape(entries, {}) : entries;
@@ -183,6 +185,7 @@ Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const T
 }
 
 Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
+  if (!is_recording()) return eagerly("gather", &gather, input, dim, index);
   return operation("gather", [&] { return reshape(Places::elements(input, dim, index).read(), index.shape()); });
 }
 
@@ -207,6 +210,7 @@ Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Tens
 }
 
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
+  if (!is_recording()) return eagerly("scatter_add", &scatter_add, input, dim, index, src);
   const ErrorContext context("scatter_add");
   return scatter_reduce(input, dim, index, src, "sum");
 }

@@ -4,6 +4,7 @@
 
 #include "ops/contraction.h"
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/arithmetic.h"
 #include "plait/ops/linalg.h"
@@ -96,6 +97,7 @@ Value squared_distances(const Value& a, const Value& b) {
 namespace linalg {
 
 Tensor vector_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("linalg.vector_norm", &vector_norm, x, ord, dim, keepdim, dtype);
   return operation("linalg.vector_norm", [&] {
     const DType chosen = norm_dtype(x, dtype);
     const Ints axes = reduced_axes(dim, x.dim());

@@ -127,6 +127,7 @@ Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> di
 }
 
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta, Scalar alpha) {
+  if (!is_recording()) return eagerly("addmm", &addmm, input, mat1, mat2, beta, alpha);
   return operation("addmm", [&] { return accumulated(input, mat1, mat2, beta, alpha, mm); });
 }
 

@@ -36,7 +36,7 @@ struct Replay {
     if (!gives_list) return {Tensor(std::move(arrays[0]))};
     Argument::List items;
     items.reserve(arrays.size());
-    for (Array& array : arrays) items.push_back({Tensor(std::move(array))});
+    for (Array& array : arrays) items.emplace_back().value = Tensor(std::move(array));
     return {std::move(items)};
   }
 };

@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "ops/registry.h"
+#include "ops/converters.h"
 #include "tensor/operation.h"
 
 // Recording an operator costs several times what running it on a few elements does. So an eager call that comes again
@@ -84,20 +84,29 @@ class EagerCall {
   bool is_described_;
 };
 
-/// As `operation`, for a `body` that captures nothing and gives one result. Every call through the registry is an
-/// `EagerCall`; this gives callers in C++ the same.
-template <typename Body, typename... Args>
-  requires std::is_empty_v<Body>
-Tensor pure_operation(std::string_view name, Body body, const Args&... args) {
-  if (is_recording()) return operation(name, [&] { return body(args...); });
+/// Calls `function` as the operator `name`, while nothing records. Every call through the registry is an `EagerCall`;
+/// common operators begin with this to give callers in C++ the same.
+template <typename R, typename... Parameters>
+auto eagerly(std::string_view name, R (*function)(Parameters...), const std::remove_cvref_t<Parameters>&... args) {
   const auto procedure = [&](const StandIns& given) {
-    return registry::Argument{operation(name, [&] { return body(given(args)...); })};
+    return registry::to_argument(operation(name, [&] { return function(given(args)...); }));
   };
-  static char identity;  // Not constant, so that no linker merges those of two bodies.
   const ErrorContext context(name);
-  EagerCall call(&identity);
+  EagerCall call(reinterpret_cast<const void*>(function));
   (call.add(args), ...);
-  return std::get<Tensor>(call.run(std::cref(procedure)).value);
+  registry::Argument result = call.run(std::cref(procedure));
+  if constexpr (std::is_same_v<R, TensorPair>) {
+    const auto& both = result.as<registry::Argument::List>();
+    return TensorPair{both[0].as<Tensor>(), both[1].as<Tensor>()};
+  } else {
+    return std::get<Tensor>(std::move(result.value));
+  }
+}
+
+/// As `operation`, and `eagerly` where it can be, for a `body` that captures nothing.
+template <typename Body, typename... Args>
+Tensor pure_operation(std::string_view name, Body body, const Args&... args) {
+  return is_recording() ? operation(name, [&] { return body(args...); }) : eagerly(name, +body, args...);
 }
 
 }  // namespace plait

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/conversion.h"
 #include "plait/ops/creation.h"
@@ -164,6 +165,7 @@ Tensor rand_like(const Tensor& input, std::optional<DType> dtype) {
 }
 
 Tensor randn(const Shape& size, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("randn", &randn, size, dtype);
   return operation("randn", [&] {
     const DType wanted = require_inexact_draw(dtype.value_or(default_dtype()));
     return ir::convert(standard_normal(size, wanted), wanted);

@@ -1,6 +1,7 @@
 #include "plait/ops/rearrangement.h"
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/views.h"
@@ -54,6 +55,7 @@ Tensor with_part(std::string_view name, const Tensor& input, const Tensor& src, 
 }  // namespace
 
 Tensor cat(const Tensors& tensors, int64_t dim) {
+  if (!is_recording()) return eagerly("cat", &cat, tensors, dim);
   return operation("cat", [&] {
     const DType dtype = common_dtype(tensors);
     Values parts;
@@ -74,6 +76,7 @@ Tensor cat(const Tensors& tensors, int64_t dim) {
 }
 
 Tensor stack(const Tensors& tensors, int64_t dim) {
+  if (!is_recording()) return eagerly("stack", &stack, tensors, dim);
   return operation("stack", [&] {
     const DType dtype = common_dtype(tensors);
     const int64_t axis = wrap_dim(dim, tensors[0].dim() + 1);
@@ -211,10 +214,12 @@ Tensor rot90(const Tensor& input, int64_t k, const Ints& dims) {
 }
 
 Tensor tril(const Tensor& input, int64_t diagonal) {
+  if (!is_recording()) return eagerly("tril", &tril, input, diagonal);
   return operation("tril", [&] { return where(heights(input) <= diagonal, value_of(input), 0); });
 }
 
 Tensor triu(const Tensor& input, int64_t diagonal) {
+  if (!is_recording()) return eagerly("triu", &triu, input, diagonal);
   return operation("triu", [&] { return where(heights(input) >= diagonal, value_of(input), 0); });
 }
 

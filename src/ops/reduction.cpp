@@ -166,9 +166,11 @@ Tensor amin(const Tensor& input, const Dims& dim, bool keepdim) {
   return reduction("amin", input, dim, keepdim, input.dtype(), extreme_value<Combiner::min>);
 }
 Tensor argmax(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  if (!is_recording()) return eagerly("argmax", &argmax, input, dim, keepdim);
   return position_of_extreme("argmax", input, dim, keepdim, Combiner::max);
 }
 Tensor argmin(const Tensor& input, std::optional<int64_t> dim, bool keepdim) {
+  if (!is_recording()) return eagerly("argmin", &argmin, input, dim, keepdim);
   return position_of_extreme("argmin", input, dim, keepdim, Combiner::min);
 }
 Tensor max(const Tensor& input) {
@@ -199,6 +201,7 @@ Tensor nanmean(const Tensor& input, const Dims& dim, bool keepdim, std::optional
 }
 
 Tensor var(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  if (!is_recording()) return eagerly("var", &var, input, dim, correction, keepdim);
   return operation("var", [&] { return std::get<0>(moments(input, dim, correction, keepdim, Spread::variance)); });
 }
 Tensor std(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
@@ -212,6 +215,7 @@ TensorPair std_mean(const Tensor& input, const Dims& dim, double correction, boo
 }
 
 Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("cumsum", &cumsum, input, dim, dtype);
   return running("cumsum", input, dim, dtype, Combiner::add);
 }
 Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {

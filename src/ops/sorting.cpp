@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/arithmetic.h"
 #include "plait/ops/comparison.h"
@@ -114,6 +115,7 @@ Tensor quantiles(const Tensor& input, const Tensor& q, std::optional<int64_t> di
 }  // namespace
 
 TensorPair sort(const Tensor& input, int64_t dim, bool descending) {
+  if (!is_recording()) return eagerly("sort", &sort, input, dim, descending);
   return operation("sort", [&] {
     const int64_t axis = wrap_dim(dim, input.dim());
     return elements_at(input, order_of(input, axis, descending), axis);
@@ -126,6 +128,7 @@ Tensor argsort(const Tensor& input, int64_t dim, bool descending) {
 }
 
 TensorPair topk(const Tensor& input, Size k, int64_t dim, bool largest) {
+  if (!is_recording()) return eagerly("topk", &topk, input, k, dim, largest);
   return operation("topk", [&] {
     const int64_t axis = wrap_dim(dim, input.dim());
     require_count(input, axis, k, 0);

@@ -13,6 +13,8 @@ namespace {
 
 /// Up to this length, comparing all pairs without a branch beats any method that has to guess one.
 constexpr int64_t kLongestRanked = 64;
+/// Up to this length, an item finds its place fastest by passing its neighbours.
+constexpr int64_t kLongestInserted = 24;
 
 template <typename T>
 using KeyOf = std::conditional_t<sizeof(T) <= sizeof(int32_t), int32_t, int64_t>;
@@ -39,9 +41,10 @@ class Sorter {
 
   /// Writes the first `count` positions of the stable order.
   void order(const T* row, int64_t* positions) {
-    if (length_ <= kLongestRanked) return rank(row, positions);
-    if (count_ <= length_ / 32) {
+    if (count_ <= length_ / (count_ <= kLongestInserted ? 6 : 32)) {
       select(row);
+    } else if (length_ <= kLongestRanked) {
+      return rank(row, positions);
     } else {
       read(row);
       spare_.resize(length_);
@@ -89,7 +92,7 @@ class Sorter {
     for (int first = 0; first < length; first += kStep) {
       std::array<Key, kStep> smaller{};
       for (int j = 0; j < length; ++j) {
-#pragma omp simd
+#pragma GCC unroll 8
         for (int i = 0; i < kStep; ++i) smaller[i] += keys[j] < keys[first + i] ? 1 : 0;
       }
       for (int i = 0; i < std::min(kStep, length - first); ++i) order[smaller[i] + ties[smaller[i]]++] = first + i;
@@ -102,17 +105,28 @@ class Sorter {
     constexpr int64_t kBlock = 16;
     items_.resize(count_);
     for (int64_t i = 0; i < count_; ++i) items_[i] = {key_of(row[i]), i};
-    std::make_heap(items_.begin(), items_.end());
+    std::sort(items_.rbegin(), items_.rend());
     for (int64_t first = count_; first < length_; first += kBlock) {
       if (first + kBlock <= length_ && all_follow<kBlock>(row + first, row[items_.front().position])) continue;
       for (int64_t i = first; i < std::min(first + kBlock, length_); ++i) {
-        if (key_of(row[i]) >= items_.front().key) continue;
-        std::pop_heap(items_.begin(), items_.end());
-        items_.back() = {key_of(row[i]), i};
-        std::push_heap(items_.begin(), items_.end());
+        if (key_of(row[i]) < items_.front().key) replace_last({key_of(row[i]), i});
       }
     }
+    if (count_ <= kLongestInserted) return std::reverse(items_.begin(), items_.end());
     std::sort_heap(items_.begin(), items_.end());
+  }
+
+  /// Drops the top of the heap for `item`, which comes later in the row. A small heap is kept in falling order.
+  void replace_last(Item item) {
+    if (count_ <= kLongestInserted) {
+      int64_t place = 0;
+      for (; place + 1 < count_ && item.key < items_[place + 1].key; ++place) items_[place] = items_[place + 1];
+      items_[place] = item;
+      return;
+    }
+    std::pop_heap(items_.begin(), items_.end());
+    items_.back() = item;
+    std::push_heap(items_.begin(), items_.end());
   }
 
   /// False if there is a NaN.
@@ -131,8 +145,7 @@ class Sorter {
   void sort(Item* items, int64_t length) {
     using Bits = std::make_unsigned_t<Key>;
     constexpr int kDigitBits = 8;
-    constexpr int kSpareBits = 6;
-    constexpr int64_t kLongestInserted = 24;
+    constexpr int kSpareBits = std::is_floating_point_v<T> ? 14 : 6;  // An exponent tells few items apart.
     if (length <= kLongestInserted) {
       for (int64_t i = 1; i < length; ++i) {
         for (int64_t j = i; j > 0 && items[j].key < items[j - 1].key; --j) std::swap(items[j], items[j - 1]);

@@ -96,6 +96,7 @@ Tensor threshold(const Tensor& input, Scalar threshold, Scalar value) {
 }
 
 Tensor leaky_relu(const Tensor& input, double negative_slope) {
+  if (!is_recording()) return eagerly("leaky_relu", &leaky_relu, input, negative_slope);
   return activation("leaky_relu", input, [&](const Value& x) { return leaky(x, negative_slope); });
 }
 
@@ -148,6 +149,7 @@ Tensor selu(const Tensor& input) {
 }
 
 Tensor gelu(const Tensor& input, std::string_view approximate) {
+  if (!is_recording()) return eagerly("gelu", &gelu, input, approximate);
   return activation("gelu", input, [&](const Value& x) {
     using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
     const bool exact = nn::choose("approximate", approximate, {"none", "tanh"}) == 0;

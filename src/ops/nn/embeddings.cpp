@@ -2,6 +2,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/maxima.h"
+#include "ops/pure.h"
 #include "plait/ops/norms.h"
 #include "plait/ops/reduction.h"
 #include "tensor/views.h"
@@ -111,6 +112,8 @@ class Bags {
 
 Tensor embedding(const Tensor& input, const Tensor& weight, std::optional<int64_t> padding_idx,
                  std::optional<double> max_norm, double norm_type, bool scale_grad_by_freq) {
+  if (!is_recording())
+    return eagerly("embedding", &embedding, input, weight, padding_idx, max_norm, norm_type, scale_grad_by_freq);
   return operation("embedding", [&] {
     require_rank(weight, "weight", 2);
     require_indices(input, "input");

@@ -5,6 +5,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
+#include "ops/pure.h"
 #include "plait/ops/math.h"
 #include "transforms/custom_call.h"
 
@@ -172,6 +173,7 @@ void check_probabilities(const Value& x, std::string_view name) {
 
 Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight, int64_t ignore_index,
                 std::string_view reduction) {
+  if (!is_recording()) return eagerly("nll_loss", &nll_loss, input, target, weight, ignore_index, reduction);
   return operation("nll_loss", [&] {
     const Scores scores(input, weight);
     const Targets targets(scores, target, ignore_index);
@@ -184,6 +186,8 @@ Tensor nll_loss(const Tensor& input, const Tensor& target, const std::optional<T
 
 Tensor cross_entropy(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight,
                      int64_t ignore_index, std::string_view reduction, double label_smoothing) {
+  if (!is_recording())
+    return eagerly("cross_entropy", &cross_entropy, input, target, weight, ignore_index, reduction, label_smoothing);
   return operation("cross_entropy", [&] {
     require<ValueError>(label_smoothing >= 0 && label_smoothing <= 1,
                         "expected label_smoothing to lie in [0, 1], but got {}", label_smoothing);
@@ -246,6 +250,7 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduc
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view reduction,
                 const std::optional<Tensor>& weight) {
+  if (!is_recording()) return eagerly("mse_loss", &mse_loss, input, target, reduction, weight);
   return operation("mse_loss", [&] {
     const Operands operands = real_operands(input, target);
     return reduce_weighted(operands, squared_magnitude(operands.x - operands.y), reduction, weight);

@@ -4,6 +4,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
+#include "ops/pure.h"
 #include "plait/ops/creation.h"
 #include "tensor/views.h"
 #include "transforms/custom_call.h"
@@ -161,6 +162,7 @@ Normalized native_layer_norm(const Tensor& input, const Shape& normalized_shape,
 
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const OptionalTensor& weight,
                   const OptionalTensor& bias, double eps) {
+  if (!is_recording()) return eagerly("layer_norm", &layer_norm, input, normalized_shape, weight, bias, eps);
   return operation("layer_norm",
                    [&] { return std::get<0>(native_layer_norm(input, normalized_shape, weight, bias, eps)); });
 }
