@@ -94,6 +94,15 @@ def test_transforms(row):
         assert not problem(check.run(*map(to_plait, check.inputs)), check.expected), form.name
 
 
+@each_row(lambda row: not row.error)
+def test_repeated_eager_calls(row):
+    """The third call may run a program that was kept from the second, on other elements."""
+    subject = Subject(row)
+    for _ in range(3):
+        check = value_check(subject, subject.draw(torch.float64))
+        assert not problem(check.run(*map(to_plait, check.inputs)), check.expected)
+
+
 @each_row(lambda row: not (row.error or row.static or row.reads_data) and Subject(row).samples)
 def test_symbolic_sizes(row):
     """One trace of the batched values and gradients, with the batch and `N` as symbols, serves two sizes."""
