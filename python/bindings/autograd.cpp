@@ -126,6 +126,7 @@ void bind_autograd(nb::module_& module) {
   module.def("sample", [](const Tensor& tensor) { return Tensor(flat::sample(tensor)); }, WithoutGil());
   module.def("present_value", [](const Tensor& tensor) { return Tensor(make_base(value_of(tensor))); });
   module.def("depends_on", &flat::depends_on);
+  module.def("are_attached", &flat::are_attached);
   module.def("requires_grad", &flat::requires_grad);
   module.def("require_grad", &flat::require_grad);
   module.def(

@@ -1,11 +1,39 @@
 #include "callback.h"
+#include "core/require.h"
+#include "func/levels.h"
 #include "operators.h"
-#include "plait/core/error.h"
 #include "plait/tensor/grad_mode.h"
+#include "torch_layouts.h"
 #include "torch_tensors.h"
+#include "tree.h"
 
 namespace plait::python {
 namespace {
+
+/// The front end for one call of an operator. It notes the arguments, and lays the results out as PyTorch would.
+class CallFrontend : public TracedFrontend {
+ public:
+  /// Unless `takes_subclasses`, one among the arguments is a TypeError.
+  CallFrontend(Layout layout, bool takes_subclasses) : layout_(layout), takes_subclasses_(takes_subclasses) {}
+
+  std::optional<Tensor> to_tensor(nb::handle object) const override {
+    if (!is_tensor(object)) return std::nullopt;
+    require<TypeError>(takes_subclasses_ || TorchApi::get().is_ordinary(object), "got a {}", kind_of(object));
+    return inputs_.emplace_back(TracedFrontend::to_tensor(object).value());
+  }
+
+  nb::object from_tensor(Tensor tensor) const override {
+    if (Captures* captures = Captures::current()) lay_out(tensor, layout_, inputs_, captures->aliases());
+    return TracedFrontend::from_tensor(std::move(tensor));
+  }
+
+  const Tensors& inputs() const { return inputs_; }
+
+ private:
+  Layout layout_;
+  bool takes_subclasses_;
+  mutable Tensors inputs_;
+};
 
 /// How one of PyTorch's functions becomes a call of a registry operator.
 struct Route {
@@ -15,17 +43,56 @@ struct Route {
   /// The keywords that the operator lacks, each with the values for which it may be left out.
   nb::dict ignorable;
   Form form;
+  Layout layout;
 
-  nb::object call(const nb::tuple& args, const nb::dict& kwargs) const {
+  nb::object call(const nb::tuple& args, const nb::dict& kwargs, bool takes_subclasses) const {
     const GradMode grad_mode(is_true(TorchApi::get().is_grad_enabled()));
-    nb::object result = target.call(TracedFrontend(), arrange(args), kwargs.empty() ? kwargs : relevant(kwargs));
+    const CallFrontend frontend(kwargs.empty() ? layout : requested_layout(kwargs), takes_subclasses);
+    Captures* const captures = Captures::current();
+    const Tensors written = captures != nullptr ? targets(args, kwargs) : Tensors{};
+    for (const Tensor& tensor : written) captures->aliases().require_writable(tensor, target.definition->name);
+    nb::object result = target.call(frontend, arrange(args), kwargs.empty() ? kwargs : relevant(kwargs));
+    for (const Tensor& tensor : written) captures->aliases().note_write(tensor);
+    if (captures != nullptr && (layout == Layout::reshaped || layout == Layout::packed)) {
+      const Tensor& input = frontend.inputs().at(0);
+      if (captures->aliases().is_unsure(input)) {
+        const Tensor output = TracedFrontend().to_tensor(result).value();
+        if (layout == Layout::packed || merges_axes(input.shape(), output.shape())) {
+          return TracedFrontend().from_tensor(captures->aliases().possible_alias(input, output));
+        }
+      }
+    }
     return form == Form::indexing && args.size() == 3 ? nb::none() : result;
   }
 
+  /// The tensors that the call writes to, as far as PyTorch's autograd knows.
+  Tensors targets(const nb::tuple& args, const nb::dict& kwargs) const {
+    bool is_in_place = form == Form::indexing ? args.size() == 3 : target.definition->name.ends_with('_');
+    nb::object written = nb::none();
+    if (!kwargs.empty()) {
+      is_in_place |= is_true(kwargs.get("inplace", nb::none()));
+      written = kwargs.get("out", nb::none());
+    }
+    if (is_in_place && !args.empty()) written = args[0];
+    if (written.is_none()) return {};
+    const TracedFrontend frontend;
+    Objects leaves;
+    const Tree tree(written, frontend, leaves);
+    return frontend.to_tensors(leaves);
+  }
+
+  Layout requested_layout(const nb::dict& kwargs) const {
+    static const nb::handle preserve = imported("torch", "preserve_format");
+    static const nb::handle contiguous = imported("torch", "contiguous_format");
+    const nb::object format = kwargs.get("memory_format", nb::none());
+    if (format.is_none() || format.is(preserve)) return layout;
+    return format.is(contiguous) ? Layout::row_major : Layout::channels_last;
+  }
+
   /// A null object if the operator does not take these arguments.
-  nb::object try_call(const nb::tuple& args, const nb::dict& kwargs) const {
+  nb::object try_call(const nb::tuple& args, const nb::dict& kwargs, bool takes_subclasses) const {
     try {
-      return call(args, kwargs);
+      return call(args, kwargs, takes_subclasses);
     } catch (const TypeError&) {
       return {};
     } catch (const ShapeError&) {
@@ -64,7 +131,7 @@ class Router {
   nb::object call(nb::handle function, const nb::tuple& args, const nb::dict& kwargs) {
     const nb::object way = find(function);
     if (nb::isinstance<Route>(way)) {
-      if (nb::object result = follow(way, args, kwargs)) return result;
+      if (nb::object result = follow(way, args, kwargs, /*takes_subclasses=*/true)) return result;
     } else if (!way.is_none()) {
       return way(*args, **kwargs);
     }
@@ -72,12 +139,12 @@ class Router {
   }
 
   /// A method of `Traced` that goes straight to its operator. That is faster than PyTorch's argument parser, which
-  /// would also pin symbolic sizes.
+  /// would also pin symbolic sizes. A subclass of Tensor goes the long way, to have its `__torch_function__` run.
   nb::object shortcut(const nb::object& method) {
     const nb::object function = nb::cpp_function([this, method](const nb::args& args, const nb::kwargs& kwargs) {
       if (Captures::current() && nb::cast<int>(TorchApi::get().count_function_modes()) <= 1) {
         if (const nb::object way = find(method); nb::isinstance<Route>(way)) {
-          if (nb::object result = follow(way, args, kwargs)) return result;
+          if (nb::object result = follow(way, args, kwargs, /*takes_subclasses=*/false)) return result;
         }
       }
       return checked(PyObject_Call(method.ptr(), args.ptr(), kwargs.ptr()));
@@ -93,11 +160,11 @@ class Router {
     return way;
   }
 
-  static nb::object follow(nb::handle way, const nb::tuple& args, const nb::dict& kwargs) {
+  static nb::object follow(nb::handle way, const nb::tuple& args, const nb::dict& kwargs, bool takes_subclasses) {
     const Route& route = *nb::inst_ptr<Route>(way);
     // Autocast happens in the dispatcher, which the operator then has to pass through.
     if (route.form != Route::Form::indexing && is_true(TorchApi::get().is_any_autocast_enabled())) return {};
-    return route.try_call(args, kwargs);
+    return route.try_call(args, kwargs, takes_subclasses);
   }
 
   nb::object resolve_;
@@ -110,6 +177,7 @@ class Router {
 void bind_torch(nb::module_& module) {
   nb::class_<TorchFrontend, Frontend>(module, "TorchFrontend").def(nb::init<>());
   nb::class_<TracedFrontend, TorchFrontend>(module, "TracedFrontend").def(nb::init<>());
+  module.def("is_mapping", [] { return !BatchLevel::running().empty(); });
   module.def("torch_size", [](nb::handle size) { return torch_size(*to_size(size)); });
   module.def("torch_shape", [](const Tensor& tensor) { return torch_shape(tensor.shape()); });
 
@@ -117,8 +185,21 @@ void bind_torch(nb::module_& module) {
       .def(nb::init<>())
       .def("open", &Captures::open)
       .def("close", &Captures::close)
+      .def("replace", &Captures::replace)
+      .def("add_leaf", [](Captures& self, const Tensor& tensor) { self.aliases().add_leaf(tensor); })
       .def_prop_ro("objects", &Captures::objects)
       .def_prop_ro("tensors", [](const Captures& self) { return self.tensors(); });
+
+  nb::enum_<Layout>(module, "Layout")
+      .value("row_major", Layout::row_major)
+      .value("elementwise", Layout::elementwise)
+      .value("preserved", Layout::preserved)
+      .value("image", Layout::image)
+      .value("convolution", Layout::convolution)
+      .value("reshaped", Layout::reshaped)
+      .value("packed", Layout::packed)
+      .value("plain", Layout::plain)
+      .value("unknown", Layout::unknown);
 
   nb::class_<Route> route(module, "Route");
   nb::enum_<Route::Form>(route, "Form")
@@ -128,11 +209,14 @@ void bind_torch(nb::module_& module) {
   route
       .def(
           "__init__",
-          [](Route* self, const Operator& target, nb::object result_type, nb::dict ignorable, Route::Form form) {
-            new (self) Route{{target.definition, std::move(result_type)}, std::move(ignorable), form};
+          [](Route* self, const Operator& target, nb::object result_type, nb::dict ignorable, Route::Form form,
+             Layout layout) {
+            new (self) Route{{target.definition, std::move(result_type)}, std::move(ignorable), form, layout};
           },
-          nb::arg("target"), nb::arg("result_type").none(), nb::arg("ignorable"), nb::arg("form"))
-      .def("__call__", &Route::call);
+          nb::arg("target"), nb::arg("result_type").none(), nb::arg("ignorable"), nb::arg("form"), nb::arg("layout"))
+      .def("__call__", [](const Route& self, const nb::tuple& args, const nb::dict& kwargs) {
+        return self.call(args, kwargs, /*takes_subclasses=*/true);
+      });
 
   nb::class_<Router>(module, "Router")
       .def(nb::init<nb::object, nb::object>())

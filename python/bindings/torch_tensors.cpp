@@ -77,6 +77,16 @@ bool is_elsewhere(nb::handle tensor) { return !is_on_cpu(tensor) && !is_true(ten
 
 int64_t device_code(nb::handle tensor) { return nb::hash(nb::str(nb::getattr(tensor, "device"))); }
 
+/// A subclass with `__torch_dispatch__` need not hold its elements in its memory, or have any.
+void require_own_elements(nb::handle tensor) {
+  const TorchApi& api = TorchApi::get();
+  if (api.is_ordinary(tensor)) return;
+  require<TypeError>(tensor.type().attr("__torch_dispatch__").is(api.tensor_type.attr("__torch_dispatch__")),
+                     "expected a dense tensor, but got a {}, whose __torch_dispatch__ plait cannot run; pass the "
+                     "tensors that it holds",
+                     kind_of(tensor));
+}
+
 Array share_memory(nb::handle tensor, const DLTensor& description) {
   // The storage is held, not the tensor: an assignment to `.data` gives a tensor other memory.
   Array array;
@@ -116,6 +126,7 @@ nb::object export_meta(Tensor tensor) {
 }
 
 Tensor import_plain(nb::handle tensor) {
+  require_own_elements(tensor);
   if (!is_on_cpu(tensor)) return import_meta(tensor);
   const DLTensor description = describe(tensor);
   if (!has_lazy_bit(tensor, description)) return Tensor(share_memory(tensor, description));
@@ -160,7 +171,7 @@ const TorchApi& TorchApi::get() {
 
 std::optional<Tensor> TorchFrontend::to_tensor(nb::handle object) const {
   const TorchApi& api = TorchApi::get();
-  if (object.type().is(api.traced_type)) return nb::cast<Tensor>(object.attr("_value"));
+  if (is_instance(object, api.traced_type)) return nb::cast<Tensor>(object.attr("_value"));
   if (is_instance(object, api.tensor_type)) return from_plain(object);
   return std::nullopt;
 }
@@ -173,7 +184,8 @@ void TorchFrontend::borrow_memory(nb::handle tensor, Array& array) const {
     array = {nullptr, type.dtype(), shape, contiguous_strides(shape)};
     return;
   }
-  if (!tensor.type().is(TorchApi::get().traced_type)) {
+  if (!is_instance(tensor, TorchApi::get().traced_type)) {
+    require_own_elements(tensor);
     const DLTensor description = describe(tensor);
     if (!has_lazy_bit(tensor, description)) return io::read_dlpack(description, nullptr, array);
   }
@@ -207,12 +219,18 @@ nb::object TorchFrontend::from_dtype(DType dtype) const {
 
 void TorchFrontend::add_circumstances(const Objects& arguments, Ints& facts) const {
   const TorchApi& api = TorchApi::get();
-  const auto code = [](nb::handle dtype) { return reinterpret_cast<int64_t>(dtype.ptr()); };
-  facts.insert(facts.end(), {is_true(api.is_grad_enabled()), code(api.get_default_dtype()),
-                             is_true(api.is_any_autocast_enabled()) ? code(api.get_autocast_dtype("cpu")) : 0,
-                             nb::cast<int64_t>(api.forward_ad.attr("_current_level"))});
+  const auto code = [](nb::handle object) { return reinterpret_cast<int64_t>(object.ptr()); };
+  const bool is_autocast = is_true(api.is_any_autocast_enabled()) && is_true(api.is_autocast_enabled("cpu"));
+  facts.insert(facts.end(),
+               {is_true(api.is_grad_enabled()), code(api.get_default_dtype()), is_true(api.is_inference_mode_enabled()),
+                is_autocast ? code(api.get_autocast_dtype("cpu")) : 0,
+                nb::cast<int64_t>(api.forward_ad.attr("_current_level"))});
+  for (auto depth = nb::cast<int>(api.count_function_modes()); depth-- > 0;) {
+    facts.push_back(code(api.get_function_mode(depth).type()));
+  }
   for (const nb::object& argument : arguments) {
     facts.push_back(requires_grad(argument));
+    if (!api.is_ordinary(argument)) facts.push_back(code(argument.type()));
     if (!is_on_cpu(argument)) facts.push_back(device_code(argument));
   }
 }
@@ -233,6 +251,12 @@ void TorchFrontend::add_fingerprint(const Objects& captured, Ints& facts) const 
     // The trace holds a copy of such a tensor.
     if (has_lazy_bit(tensor, description)) facts.push_back(nb::cast<int64_t>(tensor.attr("_version")));
   }
+}
+
+std::optional<Tensor> TracedFrontend::to_tensor(nb::handle object) const {
+  std::optional<Tensor> tensor = TorchFrontend::to_tensor(object);
+  if (tensor && current_captures != nullptr) current_captures->aliases().require_readable(*tensor);
+  return tensor;
 }
 
 nb::object TracedFrontend::from_tensor(Tensor tensor) const {
@@ -257,8 +281,13 @@ Captures* Captures::current() { return current_captures; }
 
 void Captures::open() {
   static const nb::handle draw_key = imported("plait.torch._modes", "draw_key");
+  static const nb::handle next_draw = imported("plait.torch._generator", "next_draw");
   outer_ = std::exchange(current_captures, this);
-  keys_ = std::make_unique<KeySourceScope>([] { return call_back<int64_t>(draw_key); });
+  keys_ = std::make_unique<KeySourceScope>([] { return call_back<int64_t>(draw_key); },
+                                           [] {
+                                             const auto draw = call_back<std::pair<int64_t, bool>>(next_draw);
+                                             return DrawNumber{draw.first, draw.second};
+                                           });
   outer_default_dtype_ = default_dtype();
   set_default_dtype(*TorchFrontend().to_dtype(TorchApi::get().get_default_dtype()));
 }
@@ -275,7 +304,13 @@ const Tensor& Captures::add(nb::handle plain) {
   tensors_.push_back(is_elsewhere(plain) ? flat::stand_in(import_meta(plain)) : import_plain(plain));
   objects_.push_back(nb::borrow(plain));
   positions_.emplace(plain.ptr(), tensors_.size() - 1);
+  if (requires_grad(plain) && is_true(plain.attr("is_leaf"))) aliases_.add_leaf(tensors_.back());
   return tensors_.back();
+}
+
+void Captures::replace(nb::handle plain, nb::object successor) {
+  const auto entry = positions_.extract(plain.ptr());
+  if (entry) objects_[entry.mapped()] = std::move(successor);
 }
 
 }  // namespace plait::python

@@ -4,6 +4,7 @@
 
 #include "frontend.h"
 #include "tensor/random.h"
+#include "torch_aliases.h"
 
 // PyTorch's tensors, reached through its Python API and its DLPack table. Nothing here links against libtorch.
 
@@ -13,8 +14,15 @@ namespace plait::python {
 struct TorchApi {
   static const TorchApi& get();
 
+  /// Whether the class of `tensor` is known to leave all operators as they are.
+  bool is_ordinary(nb::handle tensor) const {
+    const nb::handle type = tensor.type();
+    return type.is(traced_type) || type.is(tensor_type) || type.is(parameter_type);
+  }
+
   nb::handle tensor_type = imported("torch", "Tensor");
   nb::handle traced_type = imported("plait.torch._traced", "Traced");
+  nb::handle parameter_type = imported("torch.nn", "Parameter");
   nb::handle size_type = imported("torch", "Size");
   nb::handle make_wrapper = nb::getattr(tensor_type, "_make_wrapper_subclass").release();
   nb::handle is_neg = nb::getattr(tensor_type, "is_neg").release();
@@ -22,10 +30,13 @@ struct TorchApi {
   nb::handle requires_grad = nb::getattr(tensor_type, "requires_grad").release();
   nb::handle is_cpu = nb::getattr(tensor_type, "is_cpu").release();
   nb::handle is_grad_enabled = imported("torch", "is_grad_enabled");
+  nb::handle is_inference_mode_enabled = imported("torch", "is_inference_mode_enabled");
+  nb::handle is_autocast_enabled = imported("torch", "is_autocast_enabled");
   nb::handle is_any_autocast_enabled = imported("torch._C", "_is_any_autocast_enabled");
   nb::handle get_autocast_dtype = imported("torch", "get_autocast_dtype");
   nb::handle get_default_dtype = imported("torch", "get_default_dtype");
   nb::handle count_function_modes = imported("torch._C", "_len_torch_function_stack");
+  nb::handle get_function_mode = imported("torch._C", "_get_function_stack_at");
   nb::handle disable_torch_function = imported("torch._C", "DisableTorchFunction");
   nb::handle forward_ad = imported("torch.autograd", "forward_ad");
 };
@@ -59,6 +70,7 @@ class TorchFrontend : public Frontend {
 /// Tensors inside a transform: plait's go out as `Traced` wrappers, and plain ones join the thread's `Captures`.
 class TracedFrontend : public TorchFrontend {
  public:
+  std::optional<Tensor> to_tensor(nb::handle object) const override;
   nb::object from_tensor(Tensor tensor) const override;
 
  protected:
@@ -75,6 +87,9 @@ class Captures {
   void close();
 
   const Tensor& add(nb::handle plain);
+  /// Lets `successor`, an alias of `plain`, take its place, so that `plain` can be given other memory.
+  void replace(nb::handle plain, nb::object successor);
+  Aliases& aliases() { return aliases_; }
   const Objects& objects() const { return objects_; }
   const Tensors& tensors() const { return tensors_; }
 
@@ -82,6 +97,7 @@ class Captures {
   std::unordered_map<PyObject*, size_t> positions_;
   Objects objects_;
   Tensors tensors_;
+  Aliases aliases_;
   Captures* outer_ = nullptr;
   std::unique_ptr<KeySourceScope> keys_;
   DType outer_default_dtype_ = float32;

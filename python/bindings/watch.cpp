@@ -67,7 +67,8 @@ nb::list Watch::drop_changed() {
   nb::list changes;
   std::erase_if(entries_, [&](const Entry& entry) {
     if (entry.holds()) return false;
-    if (entry.content.is_valid()) changes.append(nb::make_tuple(entry.key, entry.content));
+    changes.append(
+        nb::make_tuple(entry.place, entry.owner, entry.key, entry.content.is_valid() ? entry.content : nb::none()));
     return true;
   });
   return changes;

@@ -22,7 +22,7 @@ class Watch {
   /// Remembers what the place holds now, and gives that; None if it is empty.
   nb::object add(Place place, nb::object owner, nb::object key);
   bool holds() const;
-  /// Stops watching the places that have changed, and gives the key and the former content of each.
+  /// Stops watching the places that have changed, and gives `add`'s arguments and former result for each.
   nb::list drop_changed();
   void visit_references(const Visitor& visit) const;
 

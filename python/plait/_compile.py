@@ -36,15 +36,15 @@ class FlatCall:
                 return Program(record, self.inputs, varying)
         return Program(record, self.inputs, self.symbolic_dims)
 
-    def watch(self) -> Watch:
-        """Watches the Python state that the call could read."""
+    def search(self, *roots: Any) -> _reach.Search:
+        """Watches the Python state that the call could read, from `roots` and its arguments."""
         for constant in self.structure.constants():
             if constant.__class__.__hash__ is None:
                 raise errors.TypeError(
                     f"compile: an argument of type {type(constant).__name__} is mutable and no tree, so a trace for it "
                     "could go stale; pass a tensor or a hashable value instead"
                 )
-        return _reach.watch(self.func, *self.structure.constants())
+        return _reach.Search([*roots, *self.structure.constants()])
 
 
 class Compiled(_core.CompiledFunction):
@@ -63,10 +63,10 @@ class Compiled(_core.CompiledFunction):
 
     def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
         call = FlatCall(self.func, args, kwargs, self.dynamic_shapes)
-        watch = call.watch()
+        search = call.search(self.func)
         program = call.program(call, varying)
-        watch.drop_changed()  # What the function changes itself, such as a count of its calls, is no reason to retrace.
-        return program, watch, [], None
+        search.settle()
+        return program, search.watch, [], None
 
 
 def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:

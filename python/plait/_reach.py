@@ -1,19 +1,21 @@
 """Finds the Python state that a function can read, so that `compile` notices when it changes.
 
 The search follows closure variables, the globals that the code loads, the contents of containers, and those attributes
-of objects, classes and modules whose names occur in the code that it has met.
+of objects, classes and modules whose names occur in the code or in the strings that it has met.
 """
 
+import contextlib
 import dis
 import functools
 import sys
 import types
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 import numpy as np
 
+from plait import errors
 from plait._core import Tensor, Watch
 
 Place = Watch.Place
@@ -25,6 +27,8 @@ _LARGEST_ARRAY_BYTES = 1024
 # The globals of these do not change. PyTorch's modules are searched, since they read their mode and their hooks.
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "plait", "torch"}
 _SEARCHED_ANYWAY = "torch.nn.modules."
+# The objects of these packages keep their settings in attributes, which only their own code names.
+_READ_WHOLE = ("torch.ao.", "torch.amp.", "torch.distributions.", "torch.nn.utils.", "torch.optim.")
 
 # What Python and custom functions look up without the code naming it.
 _IMPLICIT_NAMES = (
@@ -32,9 +36,10 @@ _IMPLICIT_NAMES = (
     *("__init__", "__post_init__", "forward", "setup_context", "backward", "jvp", "vjp", "vmap"),
     *("__add__", "__sub__", "__mul__", "__rmul__", "__truediv__", "__matmul__", "__neg__", "__float__", "__bool__"),
 )
-# Values that lead nowhere: a front end may add its own.
-leaf_types: list[type] = [type(None), int, float, complex, str, bytes, Tensor]
+# Values that lead nowhere.
+_LEAF_TYPES = (type(None), int, float, complex, bytes)
 
+_CODE = vars(types.FunctionType)["__code__"]
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
@@ -52,6 +57,10 @@ def _is_library(module: object) -> bool:
     )
 
 
+def _is_read_whole(kind: type) -> bool:
+    return any(str(base.__module__).startswith(_READ_WHOLE) for base in kind.__mro__)
+
+
 @functools.lru_cache(maxsize=4096)
 def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
     """The globals that `code` and the functions inside it load, and all that might be the name of an attribute."""
@@ -65,24 +74,69 @@ def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
     return frozenset(loaded), frozenset(names)
 
 
-class _Search:
+def _new_phase(place: Place, owner: Any, key: Any, former: Any) -> list[Any]:
+    """What a changed place holds now, in a list, if it was filled, emptied or switched."""
+    if isinstance(owner, dict) and place is not Place.item:
+        is_tally = owner and all(type(value) in (int, float) for value in owner.values())
+        return [] if is_tally else [owner]
+    present = Watch().add(place, owner, key)
+    return [present] if any(each is None or isinstance(each, bool) for each in (former, present)) else []
+
+
+def _keep(node: Any) -> None:
+    if isinstance(node, Tensor):
+        with contextlib.suppress(errors.TraceError):  # It depends on an argument, and stays unreadable.
+            node._export(False)
+
+
+class Search:
+    """Fills `watch` with all that can be reached from `roots`."""
+
     def __init__(self, roots: Iterable[Any]) -> None:
         self.watch = Watch()
         self.pending = list(roots)
-        self.leaf_types = tuple(leaf_types)
         self.visited: dict[int, Any] = {}
         self.watched: set[tuple[int, Any]] = set()
         self.names = set(_IMPLICIT_NAMES)
         # For each name that no code has used so far, the places that become relevant once some does.
         self.dormant: dict[str, list[tuple[Place, Any, Any]]] = {}
+        self.run()
 
-    def run(self) -> Watch:
+    def run(self) -> None:
         while self.pending:
             node = self.pending.pop()
-            if not isinstance(node, self.leaf_types) and id(node) not in self.visited:
+            if isinstance(node, str):
+                self.learn({node})
+            elif not isinstance(node, _LEAF_TYPES) and id(node) not in self.visited:
                 self.visited[id(node)] = node
                 self.visit(node)
-        return self.watch
+
+    def settle(self) -> list[tuple[Any, Any]]:
+        """Call it after the trace. Gives the key and the former content of each place that the function changed.
+
+        An update, such as to a count of its calls, is no reason to trace again. After a change of phase, such as a
+        cache that it has filled, the next call may take another path, so the trace serves only once.
+        """
+        changes = self.watch.drop_changed()
+        phases = [_new_phase(*change) for change in changes]
+        if any(phases):
+            self.expire()
+            # The tensors that it has kept read memory that is about to change. A front end's hold theirs as `_value`.
+            for node in Search([*phases, "_value"]).visited.values():
+                _keep(node)
+        return [(key, former) for _, _, key, former in changes]
+
+    def expire(self) -> None:
+        """Makes the watch fail from now on."""
+        changing: list[None] = []
+        self.watch.add(Place.length, changing)
+        changing.append(None)
+
+    def learn(self, names: Set[str]) -> None:
+        for name in names - self.names:
+            self.names.add(name)
+            for place in self.dormant.pop(name, ()):
+                self.follow(*place)
 
     def follow(self, place: Place, owner: Any, key: Any = None) -> None:
         if (id(owner), key) not in self.watched:
@@ -108,7 +162,7 @@ class _Search:
         elif isinstance(node, np.ndarray):
             if node.nbytes <= _LARGEST_ARRAY_BYTES:
                 self.watch.add(Place.bytes, node)
-        else:
+        elif not isinstance(node, Tensor):
             self.visit_contents(node)
             self.visit_instance(node)
 
@@ -121,13 +175,12 @@ class _Search:
             return
         for cell in function.__closure__ or ():
             self.follow(Place.cell, cell)
+        if not str(function.__module__).startswith(_SEARCHED_ANYWAY):
+            self.watch.add(Place.slot, function, _CODE)  # A notebook's autoreload replaces it.
         loaded, names = _names_in(function.__code__)
         for name in loaded & function.__globals__.keys():
             self.follow(Place.item, function.__globals__, name)
-        for name in names - self.names:
-            self.names.add(name)
-            for place in self.dormant.pop(name, ()):
-                self.follow(*place)
+        self.learn(names)
         self.visit_attributes(vars(function))
 
     def visit_class(self, kind: type) -> None:
@@ -142,7 +195,8 @@ class _Search:
         elif isinstance(node, list | set | deque) and len(node) <= _LONGEST_CONTAINER:
             self.pending += self.watch.add(Place.elements, node)
         elif isinstance(node, dict | list | set | deque):
-            self.watch.add(Place.length, node)
+            # The order of a dict counts too, as that of the layers in a Sequential.
+            self.watch.add(Place.elements if 1 < len(node) <= _LONGEST_CONTAINER else Place.length, node)
             if len(node) <= _LONGEST_CONTAINER:
                 for key in node:
                     self.follow(Place.item, node, key)
@@ -150,7 +204,9 @@ class _Search:
     def visit_instance(self, node: Any) -> None:
         kind = type(node)
         self.pending.append(kind)
-        if kind.__dictoffset__:
+        if kind.__dictoffset__ and _is_read_whole(kind):
+            self.visit_contents(vars(node))
+        elif kind.__dictoffset__:
             self.visit_attributes(vars(node), may_hide=not _is_library(kind.__module__))
         for base in kind.__mro__:
             if "__slots__" in vars(base):
@@ -164,8 +220,3 @@ class _Search:
             self.watch.add(Place.length, attributes)
         for name in list(attributes):
             self.follow_if_named(name, Place.item, attributes, name)
-
-
-def watch(*roots: Any) -> Watch:
-    """Watches all that can be reached from `roots`."""
-    return _Search(roots).run()

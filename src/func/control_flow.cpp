@@ -38,6 +38,18 @@ class BodyLevel : public Level {
   ir::Value step_;
 };
 
+/// While it is open, code is recorded for a checkpoint. That runs exactly once, so it may write to any tensor.
+class CheckpointLevel : public Level {
+ public:
+  /// The results, and then `written`, the new values of the tensors from outside.
+  ir::Values record(const flat::Branch& function, ir::Values& written) const {
+    const ir::Value first = ir::literal(false, bool_);
+    const ir::Values results = values_of(function());
+    written = shared_writes();
+    return with_hooks(join(results, written), first.id());
+  }
+};
+
 ir::Branch as_branch(std::string_view name, const flat::Branch& function) {
   return [name, &function] { return BodyLevel(name, {}).record([&](const Tensors&) { return function(); }, {}); };
 }
@@ -67,7 +79,15 @@ Tensors flat::cond(const Tensor& predicate, const Branch& if_true, const Branch&
 }
 
 Tensors flat::checkpoint(const Branch& function) {
-  return run([&] { return ir::checkpoint(as_branch("checkpoint", function)); });
+  return run([&] {
+    Recording& recording = *Recording::current();
+    const size_t mark = recording.mark();
+    ir::Values written;
+    const ir::Values values = ir::checkpoint([&] { return CheckpointLevel().record(function, written); });
+    const auto first_written = values.end() - std::ssize(written);
+    recording.rename_writes(mark, written, {first_written, values.end()});
+    return ir::Values(values.begin(), first_written);
+  });
 }
 
 // Both loops count their steps, for random draws. Without any, the count is pruned.

@@ -1,6 +1,7 @@
 #include "func/inspect.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "cpu/program.h"
 #include "func/host_results.h"
@@ -140,6 +141,20 @@ bool depends_on(const Tensor& output, const Tensors& inputs) {
 
 bool requires_grad(const Tensor& tensor) {
   return is_tracing() && has_gradient_path(value_of(tensor), Recording::current()->variables);
+}
+
+std::vector<bool> are_attached(const Tensors& outputs, const Tensors& inputs) {
+  const Values roots = values_of(outputs);
+  ir::ValueMap<bool> needed;
+  for (const Value& root : roots) needed[root.node().id()] = true;
+  const auto nodes = ir::nodes_behind(roots);
+  for (const ir::Node* node : std::views::reverse(nodes)) {
+    if (!needed.contains(node->id()) || node->is(ir::kDetach) || node->is(ir::kStopReverse)) continue;
+    for (const Value& input : node->inputs()) needed[input.node().id()] = true;
+  }
+  std::vector<bool> attached;
+  for (const Tensor& input : inputs) attached.push_back(needed.contains(value_of(input).node().id()));
+  return attached;
 }
 
 void require_grad(const Tensor& tensor) {

@@ -26,6 +26,8 @@ Array sample(const Tensor& tensor);
 bool depends_on(const Tensor& output, const Tensors& inputs);
 /// Whether it has one to an input of a running derivative, or to a tensor given to `require_grad`.
 bool requires_grad(const Tensor& tensor);
+/// For each of `inputs`, whether `outputs` read it other than through `detach` or `no_grad`. Its gradient may be zero.
+std::vector<bool> are_attached(const Tensors& outputs, const Tensors& inputs);
 /// Makes the present elements of `tensor`, which was made under a transform, a starting point for `gradients`.
 void require_grad(const Tensor& tensor);
 

@@ -334,7 +334,15 @@ Tensor narrow_from(const Tensor& input, int64_t dim, const StrictTensor& start, 
     const ir::Value first = select(given < 0, given + ir::size_value(size), given);
     ir::check((first >= 0) & (first <= ir::size_value(size - length)), ir::Failure::index,
               "length={} from start={} does not fit size {}", {ir::size_value(length), given, ir::size_value(size)});
-    return tensor_of(move_axis(gather(move_axis(value_of(input), axis, 0), first + ir::iota(length), 0), 0, axis));
+    const ir::Value index = first + ir::iota(length);
+    const auto read = [=](const ir::Value& whole) {
+      return move_axis(gather(move_axis(whole, axis, 0), index, 0), 0, axis);
+    };
+    const auto write = [=](const ir::Value& whole, const ir::Value& part) {
+      const ir::Value rows = move_axis(whole, axis, 0);
+      return move_axis(ir::scatter(rows, index, move_axis(part, axis, 0), 0, ir::Combiner::replace), 0, axis);
+    };
+    return view::run(input, axis, length, read, write);
   });
 }
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 
 #include "core/hash.h"
+#include "core/require.h"
 #include "primitives/elementwise.h"
 #include "tensor/recording.h"
 
@@ -37,23 +38,28 @@ void branch_off() {
 
 [[maybe_unused]] const int fork_handler = pthread_atfork([] { ++forks; }, nullptr, branch_off);
 
-thread_local const KeySource* scoped_source = nullptr;
+thread_local const KeySourceScope* current_scope = nullptr;
 
 }  // namespace
 
 ir::Value next_random_key() {
   Recording& recording = *Recording::current();
-  ir::Value key = ir::philox(recording.root_key(), recording.count_draw());
+  ir::Value key =
+      current_scope != nullptr ? current_scope->next_key() : ir::philox(recording.root_key(), recording.count_draw());
   for (Level* level : recording.levels()) key = level->random_key(key);
   return key;
 }
 
 const KeySource& current_key_source() {
   static const KeySource own = [] { return static_cast<int64_t>(key_counter().fetch_add(kKeyStep)); };
-  return scoped_source != nullptr ? *scoped_source : own;
+  return current_scope != nullptr ? current_scope->source() : own;
 }
 
 void seed_keys(uint64_t seed) {
+  const Recording* recording = Recording::current();
+  require<TraceError>(
+      recording == nullptr || (recording->purpose() != Recording::Purpose::compile && !recording->key()),
+      "manual_seed: has no effect under compile, or after a transform's first draw; call it outside");
   key_counter() = seed;
   forks = 0;
 }
@@ -65,9 +71,15 @@ Array draw_key(const KeySource& source) {
   return key;
 }
 
-KeySourceScope::KeySourceScope(KeySource source)
-    : source_(std::move(source)), outer_(std::exchange(scoped_source, &source_)) {}
+KeySourceScope::KeySourceScope(KeySource source, std::function<DrawNumber()> next_draw)
+    : source_(std::move(source)), next_draw_(std::move(next_draw)), outer_(std::exchange(current_scope, this)) {}
 
-KeySourceScope::~KeySourceScope() { scoped_source = outer_; }
+KeySourceScope::~KeySourceScope() { current_scope = outer_; }
+
+ir::Value KeySourceScope::next_key() const {
+  const DrawNumber draw = next_draw_();
+  if (draw.is_relative) return ir::philox(Recording::current()->root_key(), draw.number);
+  return ir::capture(draw_key([&] { return draw.number; }));
+}
 
 }  // namespace plait

@@ -18,21 +18,35 @@ using KeySource = std::function<int64_t()>;
 
 /// The process's own generator, which `seed_keys` restarts, unless a `KeySourceScope` is open on the thread.
 const KeySource& current_key_source();
+/// Throws under a transform that has settled its key already.
 void seed_keys(uint64_t seed);
 /// The next key of `source`, as a 0-d array.
 Array draw_key(const KeySource& source);
 
+/// What tells one draw from another.
+struct DrawNumber {
+  int64_t number;
+  /// Whether it counts from the key of the call. Otherwise it is the draw's key.
+  bool is_relative;
+};
+
 /// Lets a front end's generator govern the draws on this thread. `compile` keeps the source that it was traced under.
 class KeySourceScope {
  public:
-  explicit KeySourceScope(KeySource source);
+  /// `next_draw` is asked for each draw, since the function may seed the generator between two.
+  KeySourceScope(KeySource source, std::function<DrawNumber()> next_draw);
   ~KeySourceScope();
   KeySourceScope(const KeySourceScope&) = delete;
   KeySourceScope& operator=(const KeySourceScope&) = delete;
 
+  const KeySource& source() const { return source_; }
+  /// The key of the next draw, before the levels have their say.
+  ir::Value next_key() const;
+
  private:
   KeySource source_;
-  const KeySource* outer_;
+  std::function<DrawNumber()> next_draw_;
+  const KeySourceScope* outer_;
 };
 
 }  // namespace plait

@@ -215,6 +215,15 @@ ir::Values Recording::older_writes(size_t mark, int64_t time) {
   return values;
 }
 
+void Recording::rename_writes(size_t mark, const ir::Values& values, const ir::Values& renamed) {
+  for (size_t i = mark; i < history_.size(); ++i) {
+    const ImplRef base = history_[i].base.lock();
+    if (!base) continue;
+    const auto found = std::ranges::find(values, contents_of(*base).value);
+    if (found != values.end()) rename(*base, renamed[found - values.begin()]);
+  }
+}
+
 std::vector<ImplRef> Recording::survivors() {
   forget_expired(made_);
   std::vector<ImplRef> alive;

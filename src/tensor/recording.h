@@ -88,6 +88,8 @@ class Recording {
   void undo(size_t mark);
   /// The current values of the bases that were made before `time` and written after `mark`.
   ir::Values older_writes(size_t mark, int64_t time);
+  /// Renames what was written after `mark`: each base that holds one of `values` gets its counterpart among `renamed`.
+  void rename_writes(size_t mark, const ir::Values& values, const ir::Values& renamed);
 
   const std::unordered_map<const Tensor::Impl*, Root>& roots() const { return roots_; }
   /// In the order in which to write them back.

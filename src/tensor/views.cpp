@@ -378,10 +378,17 @@ Tensor entry(const Tensor& x, const Ints& axes, Reader read, Writer write) {
                 [&] { return View{movement, std::move(read), std::move(write), /*is_strided=*/false}; });
 }
 
+Tensor run(const Tensor& x, int64_t axis, Size size, Reader read, Writer write) {
+  Layout layout = layout_of(x);
+  layout.shape[axis] = size;
+  return derive(x, std::move(layout),
+                [&] { return View{movement, std::move(read), std::move(write), /*is_strided=*/false}; });
+}
+
 std::optional<Tensor> reshape_computed(const Tensor& x, const Shape& shape) {
   const Tensor::Impl& base = x.impl().base();
   const bool is_computed = is_tracing() && base.recording == Recording::current()->id() && !base.memory && !base.link &&
-                           base.strides.empty() && !base.contents.value.node().is(ir::kParameter);
+                           !base.contents.value.node().is(ir::kParameter);
   const bool shows_all = provably_equal(x.numel(), numel(base.type.shape)) && !may_repeat(x.shape(), x.strides());
   if (!is_computed || !shows_all) return std::nullopt;
   return derive(x, {x.dtype(), shape, row_major_strides(shape), x.storage_offset()}, [&] {

@@ -40,7 +40,7 @@ std::optional<Tensor> regroup(const Tensor& x, DType dtype);
 /// The same elements, without their derivatives.
 Tensor detach(const Tensor& x);
 
-// No strides describe the next three, so they exist only inside a transform. One that leaves it becomes a copy.
+// No strides describe the next four, so they exist only inside a transform. One that leaves it becomes a copy.
 
 using Reader = std::function<ir::Value(const ir::Value& parent)>;
 using Writer = std::function<ir::Value(const ir::Value& parent, const ir::Value& part)>;
@@ -50,8 +50,10 @@ Tensor conj(const Tensor& z);
 bool is_conjugated(const Tensor& x);
 /// One entry along each of `axes`, at a computed position that `read` and `write` know.
 Tensor entry(const Tensor& x, const Ints& axes, Reader read, Writer write);
-/// As `reshape`, whatever the strides, for elements that this transform computed: those are row-major here, where
-/// PyTorch's often follow their inputs. Nothing for other tensors.
+/// A run of `size` entries along `axis`, likewise.
+Tensor run(const Tensor& x, int64_t axis, Size size, Reader read, Writer write);
+/// As `reshape`, whatever the strides, for elements that this transform computed: those may be laid out otherwise than
+/// PyTorch's. Nothing for other tensors.
 std::optional<Tensor> reshape_computed(const Tensor& x, const Shape& shape);
 
 /// Replaces the elements of `target` with `value`, of the same type; every alias sees it. Call it inside an

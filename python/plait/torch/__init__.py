@@ -1,7 +1,9 @@
 """The transforms of `torch.func`, with its names and signatures, on plait's engine."""
 
 from plait import Symbol, debug_nans
-from plait.torch import _autograd, _custom, _dispatch, _functions, _values  # noqa: F401  Each adds to what the modes handle.
+
+# Each adds to what the modes handle.
+from plait.torch import _autograd, _custom, _dispatch, _functions, _nn, _values  # noqa: F401
 from plait.torch._compile import compile, explain, trace
 from plait.torch._modules import functional_call, replace_all_batch_norm_modules_, stack_module_state
 from plait.torch._onnx import export_onnx

@@ -36,6 +36,7 @@ def _require_grad(tensor: Tensor, requires_grad: bool = True) -> Tensor:
         if not _requires_grad(tensor):
             _core.require_grad(tensor._value)
             tensor._plait_grad_fn = None
+            Session.current().captures.add_leaf(tensor._value)
         return tensor
     return _detach_in_place(tensor)
 
@@ -50,6 +51,11 @@ def _detach_in_place(tensor: Tensor) -> Tensor:
 
 @handles(_get_data)
 def _data(tensor: Tensor) -> Any:
+    if torch.nn.parameter.is_lazy(tensor):
+        raise errors.TraceError(
+            "a lazy module that was made before plait.torch was imported cannot be initialised inside a transform; "
+            "call it once outside"
+        )
     return to_traced(to_native(tensor).detach())
 
 

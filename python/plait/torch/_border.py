@@ -172,12 +172,18 @@ def _restricted(replay: Function, sources: Sequence[Tensor], positions: Sequence
 
 
 def _pull_back(replay: Function, sources: Sequence[Tensor], wanted: Sequence[int], cotangents: Sequence[Any]) -> Any:
+    """A source that the outputs with a cotangent did not use gets None, so that an optimizer leaves it alone."""
+    attached: list[bool] = []
+
     def used_outputs(*chosen: Tensor) -> list[Tensor]:
         pairs = zip(_restricted(replay, sources, wanted)(*chosen), cotangents, strict=True)
-        return [output for output, cotangent in pairs if cotangent is not None]
+        outputs = [output for output, cotangent in pairs if cotangent is not None]
+        attached[:] = _core.are_attached(outputs, chosen)
+        return outputs
 
     pull_back = plait.vjp(used_outputs, *(sources[position] for position in wanted))[1]
-    return pull_back([cotangent for cotangent in cotangents if cotangent is not None])
+    gradients = pull_back([cotangent for cotangent in cotangents if cotangent is not None])
+    return [gradient if is_attached else None for gradient, is_attached in zip(gradients, attached, strict=True)]
 
 
 def _push_forward(replay: Function, sources: Sequence[Tensor], tangents: Sequence[Any]) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import plait
-from plait import _compile, _core, _reach, errors
+from plait import _compile, _core, errors
 from plait._compile import Arguments, FlatCall, Keywords, Trace
 from plait._core import Program, Tensor, flatten
 from plait._grad_mode import grad_mode
@@ -14,11 +14,11 @@ from plait._shapes import SymbolicDims
 from plait._transforms import Function
 from plait.torch._border import Link, TorchFunction, as_native
 from plait.torch._devices import Handover
+from plait.torch._generator import Seeding, following_generator
 from plait.torch._session import Session
 from plait.torch._shapes import by_position
+from plait.torch._subclasses import reject_attributes, with_classes_of
 from plait.torch._traced import NATIVE, PLAIN
-
-_reach.leaf_types.append(torch.Tensor)
 
 
 def _reject_rebinding(changes: list[tuple[Any, Any]], captured: list[torch.Tensor]) -> None:
@@ -36,37 +36,48 @@ class Compiled(_compile.Compiled):
     def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
         self.dynamic_shapes = by_position(self.dynamic_shapes, args, kwargs)
         native_args, native_kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
-        call = FlatCall(as_native(self.func), native_args, native_kwargs, self.dynamic_shapes)
-        watch = call.watch()
+        reject_attributes((args, kwargs))
+        func = as_native(with_classes_of((args, kwargs), self.func))
+        call = FlatCall(func, native_args, native_kwargs, self.dynamic_shapes)
+        search = call.search(self.func, *map(type, _core.objects((args, kwargs), PLAIN)))
+        seeding = Seeding()
         links: list[Link] = []
         handover: Handover | None = None
 
+        def needs_runner() -> bool:
+            return bool(handover or links[0].is_needed or seeding.final_state is not None)
+
         def record(inputs: list[Tensor]) -> Any:
-            nonlocal handover
-            session.argument_tensors = inputs
-            with grad_mode(torch.is_grad_enabled()):
+            nonlocal handover, seeding
+            session.bind_arguments(inputs)
+            with grad_mode(torch.is_grad_enabled()), following_generator() as seeding:
                 result = call(inputs)
             links[:] = [Link(session, flatten(result)[0], lambda native: compile(TorchFunction(native)))]
             if session.device() is None:
-                return (result, links[0].extra_outputs(session)) if links[0].is_needed else result
+                return (result, links[0].extra_outputs(session)) if needs_runner() else result
             outputs, structure = flatten((result, links[0].extra_outputs(session)))
             handover = Handover(session, outputs)
             # The program is left with the guards, and the structure of the result.
             return structure.unflatten([plait.zeros(())] * len(outputs))
 
-        with Session(_core.objects((args, kwargs), PLAIN), watch) as session:
+        with Session(_core.objects((args, kwargs), PLAIN), search.watch) as session:
             program = call.program(record, varying)
         captured = session.captures.objects
-        _reject_rebinding(watch.drop_changed(), captured)
-        needs_runner = handover or links[0].is_needed
-        return program, watch, captured, _Runner(program, links[0], captured, handover) if needs_runner else None
+        _reject_rebinding(search.settle(), captured)
+        if session.has_resized:
+            search.expire()
+        runner = _Runner(program, links[0], captured, handover, seeding) if needs_runner() else None
+        return program, search.watch, captured, runner
 
 
 class _Runner:
-    """Runs a program that PyTorch's autograd has to know of, or that PyTorch computes."""
+    """Runs a program that PyTorch's autograd or generator has to know of, or that PyTorch computes."""
 
-    def __init__(self, program: Program, link: Link, captured: list[torch.Tensor], handover: Handover | None) -> None:
+    def __init__(
+        self, program: Program, link: Link, captured: list[torch.Tensor], handover: Handover | None, seeding: Seeding
+    ) -> None:
         self.program, self.link, self.captured, self.handover = program, link, captured, handover
+        self.seeding = seeding
 
     def __call__(self, arguments: list[torch.Tensor]) -> Any:
         sources = arguments + self.captured
@@ -75,6 +86,7 @@ class _Runner:
             results = self.handover(sources)
         else:
             results = [PLAIN.from_tensor(result) for result in self.program(flatten(arguments, PLAIN)[0])]
+        self.seeding.repeat()
         extras = [None] * (len(results) - self.link.count)
         return self.program.outputs.unflatten(self.link.after(sources, inputs, results) + extras)[0]
 
@@ -88,8 +100,9 @@ def _for_torch(describe: Function) -> Function:
     @functools.wraps(describe)
     def adapted(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> Any:
         dynamic_shapes = by_position(dynamic_shapes, args, kwargs)
+        func = with_classes_of((args, kwargs), func)
         args, kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
-        with Session():
+        with Session(), following_generator():
             return describe(as_native(func), *args, dynamic_shapes=dynamic_shapes, **kwargs)
 
     return adapted

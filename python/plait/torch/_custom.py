@@ -15,7 +15,7 @@ from plait._core import Tensor
 from plait._custom import Call, Library, Rules, bind_defaults
 from plait._grad_mode import grad_mode
 from plait.torch._functions import handles
-from plait.torch._modes import in_torch_func, intercepting, plain_pytorch, running_user_code
+from plait.torch._modes import in_torch_func, intercepting_user_code, plain_pytorch, running_user_code
 from plait.torch._session import requires_grad
 from plait.torch._traced import PLAIN, TRACED
 
@@ -119,7 +119,7 @@ def _apply_traced(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     if (function.__module__, function.__name__) == ("torch.utils.checkpoint", "CheckpointFunction"):
         # Its backward runs PyTorch's engine. What to keep and what to compute again is the compiler's choice here.
         run_function, _, *inputs = args
-        with intercepting():
+        with intercepting_user_code():
             return run_function(*inputs)
     rules = _rules_of(function)
     return apply_rules(rules, bind_defaults(rules, args, kwargs))

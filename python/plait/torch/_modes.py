@@ -3,16 +3,18 @@
 import contextlib
 import functools
 import operator
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch._C import DispatchKey, DispatchKeySet
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
-from plait import _core
-from plait.torch._traced import PLAIN, TRACED
+from plait import _core, errors
+from plait.torch._traced import ORDINARY_TYPES, PLAIN, TRACED
 
 _C: Any = torch._C  # Its stub leaves out some of what is used here.
 
@@ -37,7 +39,22 @@ class FunctionMode(TorchFunctionMode):
     handle: Handler
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return self.handle(func, args, kwargs or {})
+        if ORDINARY_TYPES.issuperset(types) or not _C._is_torch_function_enabled():
+            return self.handle(func, args, kwargs or {})
+        return self.defer(func, tuple(kind for kind in types if kind not in ORDINARY_TYPES), args, kwargs or {})
+
+    def defer(self, func: Any, types: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Lets the arguments' own `__torch_function__` go first, as it would without a mode."""
+        overriding = [kind for kind in types if kind.__torch_function__ is not _C._disabled_torch_function_impl]
+        if not overriding:
+            return self.handle(func, args, kwargs)
+        instances = {type(leaf): leaf for leaf in reversed(tree_leaves((args, kwargs)))}
+        for kind in overriding:
+            with intercepting_user_code():
+                result = instances.get(kind, kind).__torch_function__(func, types, args, kwargs)
+            if result is not NotImplemented:
+                return result
+        raise errors.TypeError(f"no __torch_function__ of {[kind.__name__ for kind in types]} implements {func}")
 
 
 class DispatchMode(TorchDispatchMode):
@@ -57,16 +74,29 @@ FUNCTION_MODE = FunctionMode()
 DISPATCH_MODE = DispatchMode()  # type: ignore[no-untyped-call]
 
 
+def _pop_function_modes() -> list[Any]:
+    """Empties the stack, and gives its modes from the top."""
+    return [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+
+
+def _push_function_modes(modes: list[Any]) -> None:
+    for mode in reversed(modes):
+        _C._push_on_torch_function_stack(mode)
+
+
 class intercepting:
     """A context in which both modes are on. PyTorch takes a mode off its stack while its handler runs."""
 
+    # The subclasses among a function's arguments have had their turn before its handler runs.
+    state = _C._TorchFunctionState.SUBCLASSES_DISABLED
+
     def __enter__(self) -> None:
         self.function_state = _C._get_torch_function_state()
-        _C._set_torch_function_state(_C._TorchFunctionState.ENABLED)
-        depth = _C._len_torch_function_stack()
-        self.is_new = not depth or _C._get_function_stack_at(depth - 1) is not FUNCTION_MODE
-        if self.is_new:
-            _C._push_on_torch_function_stack(FUNCTION_MODE)
+        _C._set_torch_function_state(self.state)
+        # Ours calls no mode below it, so the user's have to be above.
+        modes = _pop_function_modes()
+        self.is_new = FUNCTION_MODE not in modes
+        _push_function_modes([*modes, FUNCTION_MODE] if self.is_new else modes)
         _C._push_on_torch_dispatch_stack(DISPATCH_MODE)
         self.keys = _C._ForceDispatchKeyGuard(
             _C._dispatch_tls_local_include_set() | _FUNCTORCH, _C._dispatch_tls_local_exclude_set() | _SKIPPED
@@ -77,20 +107,47 @@ class intercepting:
         self.keys.__exit__(*exception)
         _C._pop_torch_dispatch_stack(None)
         if self.is_new:
-            _C._pop_torch_function_stack()
+            _push_function_modes([mode for mode in _pop_function_modes() if mode is not FUNCTION_MODE])
         _C._set_torch_function_state(self.function_state)
 
 
-class running_user_code(intercepting):
-    """As `intercepting`, for code that the engine calls: PyTorch takes on the engine's grad mode."""
+class intercepting_user_code(intercepting):
+    state = _C._TorchFunctionState.ENABLED
+
+
+class _CompilingFlag:
+    """Holds `torch.compiler.is_compiling()` true, by which libraries know not to read tensors. Threads share it."""
+
+    lock = threading.Lock()
+    found: ClassVar[list[bool]] = []
+
+    @classmethod
+    def acquire(cls) -> None:
+        with cls.lock:
+            cls.found.append(torch.compiler._is_compiling_flag)
+            torch.compiler._is_compiling_flag = True
+
+    @classmethod
+    def release(cls) -> None:
+        with cls.lock:
+            torch.compiler._is_compiling_flag = cls.found.pop()
+
+
+class running_user_code(intercepting_user_code):
+    """For code that the engine calls: PyTorch takes on the engine's grad mode, and learns if values cannot be read."""
 
     def __enter__(self) -> None:
         self.outer_grad_mode = torch.is_grad_enabled()
         _set_grad_enabled(_core.is_grad_enabled())
+        self.is_abstract = _core.is_mapping() or _core.is_compiling()
+        if self.is_abstract:
+            _CompilingFlag.acquire()
         super().__enter__()
 
     def __exit__(self, *exception: Any) -> None:
         super().__exit__(*exception)
+        if self.is_abstract:
+            _CompilingFlag.release()
         _set_grad_enabled(self.outer_grad_mode)
 
 
@@ -102,7 +159,7 @@ def _set_grad_enabled(enabled: bool) -> None:
 @contextlib.contextmanager
 def plain_pytorch() -> Iterator[None]:
     """A context in which operators run as if no transform did."""
-    function_modes = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+    function_modes = _pop_function_modes()
     dispatch_modes = [_C._pop_torch_dispatch_stack(None) for _ in range(_C._len_torch_dispatch_stack())]
     included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
     try:
@@ -111,8 +168,7 @@ def plain_pytorch() -> Iterator[None]:
     finally:
         for mode in reversed(dispatch_modes):
             _C._push_on_torch_dispatch_stack(mode)
-        for mode in reversed(function_modes):
-            _C._push_on_torch_function_stack(mode)
+        _push_function_modes(function_modes)
 
 
 def in_torch_func() -> bool:

@@ -11,6 +11,7 @@ from torch._ops import OpOverload
 
 from plait._core import Operator, Route
 from plait._tensor import BINARY_METHODS, OPERATORS, REFLECTED_METHODS, UNARY_METHODS
+from plait.torch._layouts import layout_of
 
 Function = Callable[..., Any]
 
@@ -18,13 +19,21 @@ Function = Callable[..., Any]
 _PLACEMENT: dict[str, tuple[Any, ...]] = {
     "device": (None, torch.device("cpu"), "cpu"),
     "layout": (None, torch.strided),
-    "memory_format": (None, torch.preserve_format, torch.contiguous_format),
+    # A memory format only orders the strides, which the route does itself.
+    "memory_format": (
+        None,
+        torch.preserve_format,
+        torch.contiguous_format,
+        torch.channels_last,
+        torch.channels_last_3d,
+    ),
     "non_blocking": (False, True),
     "pin_memory": (None, False),
     "requires_grad": (False,),
     "generator": (None,),
 }
 RANDOM_FAMILY = "Random numbers"
+_CONVERSIONS = "Conversion and copies"
 # Where torch.nn.functional and Tensor mean different things by one name, the registry has ATen's for the first.
 _FUNCTIONAL_NAMES = {"im2col": "unfold", "col2im": "fold"}
 
@@ -100,6 +109,12 @@ def _their_orders(function: Function) -> list[list[str]]:
 
 def _ignorable(operator: Operator, function: Function | None = None) -> dict[str, tuple[Any, ...]]:
     ignorable = dict(_PLACEMENT)
+    if operator.family == _CONVERSIONS and operator.name != "clone":
+        # These may give their argument back, so PyTorch has to see whether that has the format.
+        ignorable["memory_format"] = (
+            None,
+            torch.contiguous_format if operator.name == "contiguous" else torch.preserve_format,
+        )
     if inspect.isfunction(function):
         for name, parameter in inspect.signature(function, follow_wrapped=False).parameters.items():
             if parameter.default is not parameter.empty:
@@ -117,7 +132,7 @@ def route_for_function(function: Function) -> Route | None:
     if not any(_same_order(theirs, ours) for theirs in _their_orders(function) for ours in orders):
         return None
     result_type = getattr(torch.return_types, operator.name.replace(".", "_"), operator.result_type)
-    return Route(operator, result_type, _ignorable(operator, function), form)
+    return Route(operator, result_type, _ignorable(operator, function), form, layout_of(operator))
 
 
 def operator_for_aten(overload: OpOverload) -> Operator | None:
@@ -134,6 +149,4 @@ def route_for_aten(overload: OpOverload) -> Route | None:
         return None
     if not any(_same_order(_schema_names(overload), ours) for ours in _positional_names(operator)):
         return None
-    # A memory format only orders the strides, and the engine chooses the layout itself.
-    formats = {"memory_format": (*_PLACEMENT["memory_format"], torch.channels_last, torch.channels_last_3d)}
-    return Route(operator, None, _ignorable(operator) | formats, Route.Form.plain)
+    return Route(operator, None, _ignorable(operator), Route.Form.plain, layout_of(operator))

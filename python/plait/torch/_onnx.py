@@ -12,8 +12,10 @@ import torch
 from plait import _core, _onnx
 from plait._transforms import Function
 from plait.torch._border import as_native
+from plait.torch._generator import following_generator
 from plait.torch._session import Session
 from plait.torch._shapes import by_position
+from plait.torch._subclasses import with_classes_of
 from plait.torch._traced import NATIVE, PLAIN
 
 
@@ -37,6 +39,7 @@ def export_onnx(
         options.setdefault("captured_names", dict(module.named_parameters()) | dict(module.named_buffers()))
     if isinstance(args, tuple | list):
         dynamic_shapes = by_position(dynamic_shapes, args, {})
+    func = with_classes_of(args, func)
     args, options = _core.convert((args, options), PLAIN, NATIVE)
-    with Session(), _exporting():
+    with Session(), _exporting(), following_generator():
         _onnx.export_onnx(as_native(func), args, path, dynamic_shapes, **options)

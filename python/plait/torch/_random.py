@@ -7,12 +7,14 @@ import torch
 from torch._ops import OpOverload
 
 from plait import _core
+from plait.torch._generator import is_state_fixed
 from plait.torch._modes import call_on_values, plain_pytorch
 from plait.torch._names import RANDOM_FAMILY, operator_for_aten
 from plait.torch._traced import TRACED
 
 # Besides the registry's own: those whose results have no derivative.
 _DISTRIBUTIONS = {"binomial", "cauchy_", "geometric_", "log_normal_", "poisson"}
+_ATTENTION = torch.ops.aten.scaled_dot_product_attention.default
 
 
 def draw(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
@@ -39,9 +41,16 @@ def _is_plain_draw(operator: OpOverload) -> bool:
     return ours.family == RANDOM_FAMILY if ours else operator.overloadpacket.__name__ in _DISTRIBUTIONS
 
 
+def are_draws_shared() -> bool:
+    """Whether a draw has one value for all examples, and for all calls if it is being compiled."""
+    return is_state_fixed() and not _core.draws_differ()
+
+
 def is_drawn_by_pytorch(operator: OpOverload, args: tuple[Any, ...]) -> bool:
-    """Whether `operator` makes a draw that all examples share, and that is not being compiled."""
-    if not _is_plain_draw(operator) or _core.is_compiling():
+    """Whether `operator` makes a draw that all examples share, and that is the same on every call if compiled."""
+    if operator is _ATTENTION:
+        return len(args) > 4 and args[4] > 0 and are_draws_shared()  # Its definition applies dropout.
+    if not _is_plain_draw(operator) or not is_state_fixed():
         return False
     name = operator.overloadpacket.__name__
     if "dropout" in name:

@@ -25,6 +25,10 @@ def _scalar_tensor(value: Any, dtype: torch.dtype | None = None, **placement: An
     return torch.full((), value, dtype=dtype or torch.get_default_dtype())
 
 
+def _to_copy(x: torch.Tensor, dtype: torch.dtype | None = None, memory_format: Any = None, **placement: Any) -> Any:
+    return x.to(dtype or x.dtype).clone(memory_format=memory_format or torch.preserve_format)
+
+
 def _is_all_true(valid: torch.Tensor) -> torch.Tensor:
     """PyTorch validates arguments by `if not _is_all_true(valid): raise`. What cannot be read now is checked later."""
     if _core.is_readable(to_native(valid)) and not _core.is_compiling():
@@ -46,7 +50,7 @@ RESPELLINGS: dict[str, Callable[..., Any]] = {
     # TransformerEncoder asks this before it picks its inference-only kernel.
     "_nested_tensor_from_mask_left_aligned": lambda x, mask: False,
     "_reshape_alias": lambda x, size, stride: x.view(size),
-    "_to_copy": lambda x, dtype=None, **placement: x.to(dtype or x.dtype, copy=True),
+    "_to_copy": _to_copy,
     "_unsafe_view": torch.reshape,
     "alias": lambda x: x[...],
     "copy_": lambda x, source, non_blocking: x.copy_(source),

@@ -30,13 +30,18 @@ class Session:
         self.tracks_gradients = torch.is_grad_enabled()
         # Besides the CPU, those that an operator was asked for.
         self.named_devices: set[torch.device] = set()
+        # Whether a source got another shape, so that the next call will find things otherwise.
+        self.has_resized = False
 
     def __enter__(self) -> Self:
         self.outer, _running.session = _running.session, self
         self.captures.open()
+        # Autocast keeps the casts of weights. Those from outside would go stale, and those from inside have no history.
+        torch.clear_autocast_cache()
         return self
 
     def __exit__(self, *exception: Any) -> None:
+        torch.clear_autocast_cache()
         self.captures.close()
         _running.session = self.outer
 
@@ -70,8 +75,18 @@ class Session:
         tracked = self.requiring_grad() if self.tracks_gradients else []
         if forward_ad._current_level >= 0:
             pairs = zip(self.sources, self.tensors, strict=True)
-            tracked += [tensor for source, tensor in pairs if forward_ad.unpack_dual(source).tangent is not None]
+            tracked += [tensor for source, tensor in pairs if self.may_be_dual(source)]
         return tracked
+
+    def may_be_dual(self, source: torch.Tensor) -> bool:
+        """A trace of `compile` serves calls with other tangents."""
+        return self.watch is not None or forward_ad.unpack_dual(source).tangent is not None
+
+    def bind_arguments(self, tensors: list[Tensor]) -> None:
+        self.argument_tensors = tensors
+        for argument, tensor in zip(self.arguments, tensors, strict=True):
+            if argument.requires_grad and argument.is_leaf:
+                self.captures.add_leaf(tensor)
 
     def written(self) -> list[int]:
         """The positions of the sources that will be written to."""

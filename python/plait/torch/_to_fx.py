@@ -15,7 +15,9 @@ from plait.torch._aten import aten
 from plait.torch._border import as_native
 from plait.torch._devices import Handover
 from plait.torch._fx import ModuleBuilder
+from plait.torch._generator import following_generator
 from plait.torch._session import Session
+from plait.torch._subclasses import with_classes_of
 from plait.torch._traced import NATIVE, PLAIN
 
 
@@ -42,9 +44,9 @@ def to_fx(func: Function, /, *args: Any) -> fx.GraphModule:
 
     def record(traced: list[Tensor]) -> None:
         nonlocal handover, result
-        session.argument_tensors = traced
-        with grad_mode(torch.is_grad_enabled()):
-            result = as_native(func)(*structure.unflatten(traced))
+        session.bind_arguments(traced)
+        with grad_mode(torch.is_grad_enabled()), following_generator():
+            result = as_native(with_classes_of(args, func))(*structure.unflatten(traced))
         handover = Handover(session, flatten(result)[0])
 
     with Session(_core.objects(args, PLAIN)) as session:

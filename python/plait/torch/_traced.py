@@ -1,5 +1,6 @@
 """The tensors that PyTorch code sees inside a transform."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -49,9 +50,11 @@ class Traced(torch.Tensor):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _core.in_transform():
+            if cls is not Traced:
+                return super().__torch_function__(func, types, args, kwargs)
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
-        if any(isinstance(leaf, cls) and leaf._value.is_meta for leaf in _pytree.tree_leaves((args, kwargs))):
+        if any(isinstance(leaf, Traced) and leaf._value.is_meta for leaf in _pytree.tree_leaves((args, kwargs))):
             from plait.torch._shapes import eval_shape
 
             return eval_shape(func, *args, **(kwargs or {}))
@@ -61,9 +64,11 @@ class Traced(torch.Tensor):
     def __torch_dispatch__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         if query := SIZE_QUERIES.get(func):
             return query(args[0]._value)
+        if func is _aten._has_compatible_shallow_copy_type.default:
+            return True  # An assignment to `.data` asks this in inference mode.
         if _core.in_transform():
             raise errors.TraceError(f"{func} got a tensor of a transform while PyTorch's modes were switched off")
-        args, kwargs = _pytree.tree_map_only(cls, lambda tensor: PLAIN.from_tensor(tensor._value), (args, kwargs))
+        args, kwargs = _pytree.tree_map_only(Traced, lambda tensor: PLAIN.from_tensor(tensor._value), (args, kwargs))
         return func(*args, **(kwargs or {}))
 
     # These come from the plait tensor, because PyTorch's own record cannot hold a symbolic size.
@@ -82,8 +87,30 @@ class Traced(torch.Tensor):
 
     ndim = property(dim)
 
+    def as_subclass(self, cls: Any) -> Any:
+        if not _core.in_transform():
+            return PLAIN.from_tensor(self._value).as_subclass(cls)
+        alias = to_traced(self._value[...])
+        alias.__class__ = traced_type_for(cls)
+        return alias
+
+    def __copy__(self) -> torch.Tensor:
+        return self.detach()
+
     def __repr__(self, *, tensor_contents: Any = None) -> str:  # type: ignore[override]
         return repr(self._value)
+
+
+# The classes that leave all operators as they are.
+ORDINARY_TYPES = frozenset({torch.Tensor, torch.nn.Parameter, Traced})
+
+
+@functools.cache
+def traced_type_for(kind: type) -> type:
+    """What a subclass of `torch.Tensor` is inside a transform."""
+    if issubclass(kind, Traced):
+        return kind
+    return Traced if kind is torch.Tensor else type(kind.__name__, (kind, Traced), {"__module__": kind.__module__})
 
 
 def to_native(tree: Any) -> Any:

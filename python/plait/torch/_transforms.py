@@ -11,17 +11,33 @@ from plait import _core
 from plait._core import Tensor, flatten
 from plait._transforms import Function
 from plait.torch._border import TorchFunction, as_native, call_native
+from plait.torch._functions import handles
 from plait.torch._session import Session
+from plait.torch._subclasses import with_classes_of
 from plait.torch._traced import PLAIN, TRACED
 
 Options = ParamSpec("Options")
 Transform = Callable[Concatenate[Function, Options], Function]
 
 
+class _Transformed(TorchFunction):
+    def __init__(self, transform: Callable[[Function], Function], func: Function) -> None:
+        super().__init__(transform(as_native(func)))
+        self.transform, self.func = transform, func
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        func = with_classes_of((args, kwargs), self.func)
+        return call_native(self.native if func is self.func else self.transform(as_native(func)), *args, **kwargs)
+
+
+def _native_for(arguments: Any, func: Function) -> Function:
+    return as_native(with_classes_of(arguments, func))
+
+
 def _for_torch(transform: Transform[Options]) -> Transform[Options]:
     @functools.wraps(transform)
     def adapted(func: Function, *args: Options.args, **kwargs: Options.kwargs) -> Function:
-        return TorchFunction(transform(as_native(func), *args, **kwargs))
+        return _Transformed(lambda native: transform(native, *args, **kwargs), func)
 
     return cast(Transform[Options], adapted)
 
@@ -39,7 +55,7 @@ checkpoint = _for_torch(plait.checkpoint)
 
 @functools.wraps(plait.jvp)
 def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False) -> Any:
-    return call_native(plait.jvp, as_native(func), primals, tangents, strict=strict, has_aux=has_aux)
+    return call_native(plait.jvp, _native_for(primals, func), primals, tangents, strict=strict, has_aux=has_aux)
 
 
 @functools.wraps(plait.vjp)
@@ -54,27 +70,38 @@ def linearize(func: Function, *primals: Any) -> Any:
 
 @functools.wraps(plait.cond)
 def cond(pred: Any, true_fn: Function, false_fn: Function, operands: tuple[Any, ...] | list[Any] = ()) -> Any:
-    return call_native(plait.cond, pred, as_native(true_fn), as_native(false_fn), operands)
+    return call_native(plait.cond, pred, _native_for(operands, true_fn), _native_for(operands, false_fn), operands)
 
 
 @functools.wraps(plait.scan)
 def scan(step: Function, init: Any, xs: Any = None, *, length: int | None = None, reverse: bool = False) -> Any:
-    return call_native(plait.scan, as_native(step), init, xs, length=length, reverse=reverse)
+    return call_native(plait.scan, _native_for((init, xs), step), init, xs, length=length, reverse=reverse)
 
 
 @functools.wraps(plait.while_loop)
 def while_loop(cond_fn: Function, body_fn: Function, carried_inputs: tuple[Any, ...] | list[Any]) -> Any:
-    return call_native(plait.while_loop, as_native(cond_fn), as_native(body_fn), carried_inputs)
+    functions = (_native_for(carried_inputs, each) for each in (cond_fn, body_fn))
+    return call_native(plait.while_loop, *functions, carried_inputs)
+
+
+@handles(torch.ops.higher_order.cond)
+def _torch_cond(pred: Any, true_fn: Function, false_fn: Function, operands: tuple[Any, ...]) -> Any:
+    return cond(pred, true_fn, false_fn, operands)
+
+
+@handles(torch.ops.higher_order.while_loop)
+def _torch_while_loop(cond_fn: Function, body_fn: Function, carried: tuple[Any, ...], others: tuple[Any, ...]) -> Any:
+    return while_loop(lambda *state: cond_fn(*state, *others), lambda *state: body_fn(*state, *others), carried)
 
 
 def _linear_map(transform: Function, func: Function, primals: tuple[Any, ...], **options: bool) -> Any:
     """Applies `vjp` or `linearize`, which give the function's values, a linear map, and perhaps an auxiliary result."""
     if _core.in_transform():
-        values, linear, *aux = call_native(transform, as_native(func), *primals, **options)
+        values, linear, *aux = call_native(transform, _native_for(primals, func), *primals, **options)
         return values, TorchFunction(linear), *aux
 
     # The map has to take part in PyTorch's autograd too, so it is kept as a function of all that `func` read.
-    replay = _Replay(as_native(func), options.get("has_aux", False))
+    replay = _Replay(_native_for(primals, func), options.get("has_aux", False))
 
     def without_map(*primals: Any) -> Any:
         values, _, *aux = transform(replay.record, *primals, **options)

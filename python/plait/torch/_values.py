@@ -80,6 +80,11 @@ _only_outside(Tensor.data_ptr)
 _only_outside(Tensor.untyped_storage)
 
 
+@handles(Tensor.apply_, Tensor.map_, Tensor.map2_)
+def _call_on_each_element(*args: Any) -> None:
+    raise errors.UnreadableError("apply_, map_ and map2_ need a tensor's memory, which a transform does not have")
+
+
 def _holds_tensor(data: Any) -> bool:
     return isinstance(data, Tensor) or (isinstance(data, list | tuple) and any(map(_holds_tensor, data)))
 

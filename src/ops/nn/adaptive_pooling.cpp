@@ -179,8 +179,12 @@ TensorPair fractional_max_pool(const Tensor& input, const Ints& kernel_size, con
     const Shape counts = nn::per_axis(output_size, "output_size", dims, 1);
     const int64_t first = input.dim() - dims;
     const Shape planes = pick(input.shape(), range(first));
-    nn::require_shape(random_samples, "random_samples", {first == 2 ? planes[0] : 1, planes.back(), dims});
-    const Value samples = ir::reshape(ir::detach(widened(random_samples)), join(planes, {dims}));
+    // There may be samples for a larger batch.
+    const Size batch = first == 2 ? planes[0] : 1;
+    const Size available = random_samples.dim() == 3 ? max(random_samples.size(0), batch) : batch;
+    nn::require_shape(random_samples, "random_samples", {available, planes.back(), dims});
+    const Value samples =
+        ir::reshape(ir::slice_axis(ir::detach(widened(random_samples)), 0, 0, batch), join(planes, {dims}));
 
     const Shape shape = join(planes, join(counts, to_shape(kernel)));
     Value positions = ir::literal(0, int64);

@@ -228,3 +228,10 @@ def test_dual_tensors_carry_their_tangents(finish):
     f(x)
     with forward_ad.dual_level():
         close(forward_ad.unpack_dual(f(forward_ad.make_dual(x, v))).tangent, -x.sin() * v)
+
+
+def test_a_parameter_that_the_loss_does_not_use_gets_no_gradient(finish):
+    student, teacher, spare = network(), network(), network()
+    outputs = finish(func.vmap(lambda x: (student(x) - torch.no_grad()(teacher)(x) + teacher(x).detach(), spare(x))))
+    outputs(torch.randn(2, 3))[0].sum().backward()
+    assert [net[0].weight.grad is None for net in (student, teacher, spare)] == [False, True, True]
