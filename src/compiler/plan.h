@@ -108,6 +108,9 @@ struct Matmul {
   int64_t batch_block = 0, row_block = 0, column_block = 0, depth_block = 0;
   /// Whether a block of the operand is first copied into the order in which the kernel reads it.
   bool pack_a = false, pack_b = false;
+  /// How many columns of `b` are packed at once: whole panels.
+  int64_t packed_columns = 0;
+  bool prefetch_c = false;
   bool parallel = false;
 };
 Size extent(const Matmul::Axes& axes);

@@ -225,7 +225,10 @@ void choose_cache_blocks(Matmul& matmul, const Machine& machine) {
   const DType dtype = matmul.c.dtype;
   const int64_t rows = entries(matmul.rows);
   const int64_t columns = entries(matmul.columns);
-  matmul.depth_block = even_block(entries(matmul.depth), kDepthBlock, 1);
+  // Each block of the depth is a pass over the result, which is dear if that has to come from far.
+  matmul.prefetch_c = rows * columns * itemsize(dtype) > machine.cache_bytes * machine.cores;
+  const bool goes_deep = matmul.prefetch_c && is_unit_stride(matmul.depth, &Axis::a);
+  matmul.depth_block = even_block(entries(matmul.depth), goes_deep ? 2 * kDepthBlock : kDepthBlock, 1);
   auto rows_within = [&](int64_t bytes) {
     return even_block(rows, std::max<int64_t>(bytes / (matmul.depth_block * itemsize(dtype)), 1), matmul.strip);
   };
@@ -261,6 +264,9 @@ void choose_cache_blocks(Matmul& matmul, const Machine& machine) {
     return span(matmul.depth, operand, matmul.depth_block, dtype) > machine.cache_bytes / 4;
   };
   matmul.pack_b = !is_unit_stride(matmul.columns, &Axis::b) || (spread_out(&Axis::b) && rows > 4 * matmul.strip);
+  // Rows that lie far apart are read in longer pieces.
+  matmul.packed_columns =
+      is_unit_stride(matmul.columns, &Axis::b) ? std::min(4 * matmul.panel, matmul.column_block) : matmul.panel;
   matmul.pack_a = spread_out(&Axis::a) && matmul.column_block > 2 * matmul.panel;
   if (matmul.pack_a && !matmul.pack_b) {
     // The cache now holds the rows twice, and more blocks of them cost nothing.

@@ -32,7 +32,7 @@ struct MatmulWords {
   int64_t b, b_depths;
   int64_t c, c_rows;
   int64_t rows, depth, columns;
-  int64_t accumulate;
+  int64_t accumulate, prefetch;
 };
 
 /// The kernel for a panel of `columns`, which works through its rows `strip` at a time. If it is `masked`, the panel

@@ -30,6 +30,18 @@ void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns, bool ma
         addresses.push_back(word(base) + entry(word(table), at_most(first_row + i, rows - 1)));
       return addresses;
     };
+    auto result_addresses = [&] {
+      Regs addresses;
+      for (Reg c_row : row_addresses(offsetof(MatmulWords, c), offsetof(MatmulWords, c_rows))) {
+        for (int64_t start : starts) addresses.push_back(c_row + start);
+      }
+      return addresses;
+    };
+    auto prefetch_results = [&] {
+      std::ranges::for_each(result_addresses(), prefetch);
+      return Regs{};
+    };
+    emitter.branch(cast(word(offsetof(MatmulWords, prefetch)), bool_), prefetch_results, [] { return Regs{}; });
     const Regs a_rows = row_addresses(offsetof(MatmulWords, a), offsetof(MatmulWords, a_rows));
     const Reg a_depths = word(offsetof(MatmulWords, a_depths));
     const Reg b = word(offsetof(MatmulWords, b));
@@ -49,10 +61,7 @@ void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns, bool ma
       return after;
     });
 
-    Regs addresses;
-    for (Reg c_row : row_addresses(offsetof(MatmulWords, c), offsetof(MatmulWords, c_rows))) {
-      for (int64_t start : starts) addresses.push_back(c_row + start);
-    }
+    const Regs addresses = result_addresses();
     auto add_to_memory = [&] {
       Regs totals;
       for (Reg address : addresses)

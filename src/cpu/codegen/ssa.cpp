@@ -198,6 +198,15 @@ void store(Reg address, Reg value, Reg mask) {
   }
 }
 
+void prefetch(Reg address) {
+  Emitter::Builder& builder = builder_of(address);
+  llvm::Value* const for_writing = builder.getInt32(1);
+  llvm::Value* const into_every_cache = builder.getInt32(3);
+  llvm::Value* const as_data = builder.getInt32(1);
+  builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
+                          {pointer(address), for_writing, into_every_cache, as_data});
+}
+
 Reg operator-(Reg x) { return is_floating(x.dtype) ? like(x, builder_of(x).CreateFNeg(x.value)) : 0 - x; }
 Reg operator+(Input a, Input b) { return binary(a, b, Opcode::Add, Opcode::Add, Opcode::FAdd); }
 Reg operator-(Input a, Input b) { return binary(a, b, Opcode::Sub, Opcode::Sub, Opcode::FSub); }

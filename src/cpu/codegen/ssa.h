@@ -81,6 +81,8 @@ class Emitter {
 /// Consecutive elements, aligned as single ones are. Not bool. Lanes outside a `mask` touch no memory, and read as 0.
 Reg load(Reg address, DType dtype, int64_t width = 1, Reg mask = {});
 void store(Reg address, Reg value, Reg mask = {});
+/// Starts to fetch memory that will be written.
+void prefetch(Reg address);
 
 // Floating operations follow IEEE 754, except that a product may fuse into a sum that is its only use.
 // Integers wrap. Integer division, remainder and shifts are undefined where C's are.

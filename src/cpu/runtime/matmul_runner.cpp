@@ -106,7 +106,7 @@ class MatmulRunner : public Runner {
       last_panels_.push_back(request(columns_ % matmul.panel, false));
     }
     if (matmul.pack_b)
-      b_packer_.emplace(matmul, &Matmul::Axis::b, matmul.columns, matmul.panel, matmul.panel, lanes_, kernels);
+      b_packer_.emplace(matmul, &Matmul::Axis::b, matmul.columns, matmul.packed_columns, matmul.panel, lanes_, kernels);
     if (matmul.pack_a) {
       a_packer_.emplace(matmul, &Matmul::Axis::a, matmul.rows, matmul.row_block, kPackedRows, lanes_, kernels);
     }
@@ -133,6 +133,15 @@ class MatmulRunner : public Runner {
 
   const Kernel& kernel_for(int64_t columns) const {
     return columns == matmul_.panel ? *whole_panel_ : *last_panels_[matmul_.masked ? (columns - 1) / lanes_ : 0];
+  }
+
+  /// Where the panel at `column` is packed. The first of each group packs them all.
+  Address packed_panel(Address packed, Address b, std::span<const int64_t> depths, std::span<const int64_t> columns,
+                       int64_t column) const {
+    const int64_t within = column % matmul_.packed_columns;
+    const int64_t count = std::min(matmul_.packed_columns, std::ssize(columns) - column);
+    if (within == 0) b_packer_->pack(packed, b, depths, columns.subspan(column, count));
+    return packed + b_packer_->across_offsets()[within];
   }
 
   void run_block(Bases bases, int64_t batch_block, int64_t row_block, int64_t column_block) const {
@@ -164,6 +173,7 @@ class MatmulRunner : public Runner {
           .rows = rows,
           .depth = depth,
           .accumulate = static_cast<int64_t>(matmul_.accumulate || first_depth > 0),
+          .prefetch = static_cast<int64_t>(matmul_.prefetch_c),
       };
       for (int64_t batch = first_batch; batch < end_batch; ++batch) {
         const Address a = a_.location.in(bases) + a_.batch[batch];
@@ -173,8 +183,7 @@ class MatmulRunner : public Runner {
         words.a = a_packer_ ? packed_a : a;
         for (int64_t column = 0; column < columns; column += matmul_.panel) {
           words.columns = std::min(matmul_.panel, columns - column);
-          if (b_packer_) b_packer_->pack(packed_b, b, b_depths, b_columns.subspan(column, words.columns));
-          words.b = b_packer_ ? packed_b : b + b_columns[column];
+          words.b = b_packer_ ? packed_panel(packed_b, b, b_depths, b_columns, column) : b + b_columns[column];
           words.c = c + column * itemsize_;
           kernel_for(words.columns).entry(&words);
         }

@@ -26,10 +26,12 @@ int64_t run_length(const Matmul::Axes& axes, Size Matmul::Axis::* factor, int64_
 
 Packer::Packer(const Matmul& matmul, Size Matmul::Axis::* factor, const Matmul::Axes& across, int64_t count,
                int64_t width, int64_t lanes, KernelBatch& kernels) {
-  PackBlock block{matmul.c.dtype, 1, std::min(run_length(across, factor, count, lanes), covering_vector(width, lanes))};
-  if (block.columns == 1 && width > 1) {
+  // A vector must not reach into the next panel.
+  const int64_t widest = count == width ? covering_vector(width, lanes) : std::gcd(width, lanes);
+  PackBlock block{matmul.c.dtype, 1, std::min(run_length(across, factor, count, lanes), widest)};
+  if (block.columns == 1 && widest > 1) {
     block.depth = run_length(matmul.depth, factor, matmul.depth_block, lanes);
-    block.columns = block.depth > 1 ? covering_vector(width, lanes) : 1;
+    block.columns = block.depth > 1 ? widest : 1;
   }
   kernel_ = kernels.request(pack_kernel(block));
   pitch_ = compiler::round_up(width, block.columns) * itemsize(block.dtype);
