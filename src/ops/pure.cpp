@@ -235,10 +235,9 @@ Argument EagerCall::run(const Procedure& procedure) const {
   if (!history.is_second_sighting(hash)) return procedure({});
 
   int64_t keys = 0;
-  Argument result = [&] {
-    const KeySourceScope counting([&keys, &source = current_key_source()] { return ++keys, source(); });
-    return procedure({});
-  }();
+  const KeySourceScope counting([&keys, &source = current_key_source()] { return ++keys, source(); },
+                                [] { return DrawNumber{Recording::current()->count_draw(), /*is_relative=*/true}; });
+  Argument result = procedure({});
   if (std::ranges::all_of(listed(result), is_row_major)) {
     if (auto replay = record(procedure, description, tensors, keys)) history.keep(hash, std::move(replay));
   }

@@ -80,11 +80,10 @@ struct Subscript {
 /// The row-major positions of the elements of `mask` that are not zero, which it reads.
 Value true_positions(const Tensor& mask) {
   const std::vector<uint8_t> flags = to(mask, bool_).to_vector<uint8_t>();
-  const Array positions = Array::allocate(int64, {std::ranges::count(flags, 1)});
-  auto* next = positions.as<int64_t>();
-  for (int64_t i = 0; i < std::ssize(flags); ++i) {
-    if (flags[i] != 0) *next++ = i;
-  }
+  const int64_t count = std::ranges::count(flags, 1);
+  const Array positions = Array::allocate(int64, {count});
+  // Writing every position, and moving on only after a true one, leaves no branch to guess.
+  for (int64_t i = 0, found = 0; found < count; found += flags[i++] == 1 ? 1 : 0) positions.as<int64_t>()[found] = i;
   return value_of(Tensor(positions));
 }
 

@@ -223,6 +223,11 @@ def test_factorizations_by_panels_are_lapacks(shape, dtype):
         torch.testing.assert_close(tuple(map(torch.from_dlpack, got)), tuple(getattr(torch.linalg, name)(x, **options)))
 
 
+def test_a_large_exponential_is_pytorchs():
+    a = randn(150, 150) / 9
+    torch.testing.assert_close(torch.from_dlpack(plait.matrix_exp(plait.from_dlpack(a))), a.matrix_exp())
+
+
 def test_a_large_cholesky_factorization_tells_where_it_failed():
     a = plait.eye(300)
     a[200, 200] = -1

@@ -77,9 +77,12 @@ class Exponential {
 
   void multiply(const T* x, const T* y, T* product) const {
     auto gemm = [&](const T* left, const T* right, T keep, T* out) {
-      routine<T>(cblas_sgemm, cblas_dgemm, cblas_cgemm, cblas_zgemm)(CblasRowMajor, CblasNoTrans, CblasNoTrans, n_, n_,
-                                                                     n_, blas_scalar(T{1}), left, n_, right, n_,
-                                                                     blas_scalar(keep), out, n_);
+      constexpr int kWidth = 128;
+      for_panels(0, n_, kWidth, [&](Panel panel) {
+        routine<T>(cblas_sgemm, cblas_dgemm, cblas_cgemm, cblas_zgemm)(
+            CblasRowMajor, CblasNoTrans, CblasNoTrans, n_, panel.width, n_, blas_scalar(T{1}), left, n_,
+            right + panel.first, n_, blas_scalar(keep), out + panel.first, n_);
+      });
     };
     gemm(x, y, 0, product);
     if (!has_tangent()) return;

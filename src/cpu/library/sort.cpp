@@ -19,6 +19,10 @@ constexpr int64_t kLongestInserted = 24;
 template <typename T>
 using KeyOf = std::conditional_t<sizeof(T) <= sizeof(int32_t), int32_t, int64_t>;
 
+// The vectors that every processor has.
+using FourKeys = int32_t __attribute__((vector_size(16)));
+using TwoKeys = int64_t __attribute__((vector_size(16)));
+
 /// An integer whose order is that of `x`, with NaN last and both zeros equal.
 template <typename T>
 KeyOf<T> sort_key(T x) {
@@ -65,6 +69,7 @@ class Sorter {
 
  private:
   using Key = KeyOf<T>;
+  using Keys = std::conditional_t<sizeof(Key) == sizeof(int32_t), FourKeys, TwoKeys>;
 
   struct Item {
     Key key;
@@ -80,22 +85,22 @@ class Sorter {
     for (int64_t i = 0; i < length_; ++i) items_[i] = {key_of(row[i]), i};
   }
 
-  /// An element's place is the number of those that go before it. Vectors of a fixed length count them.
+  /// An element's place is the number of smaller ones, and of earlier ones with that same number.
   void rank(const T* row, int64_t* positions) const {
-    constexpr int kStep = 32 / sizeof(Key);
-    std::array<Key, kLongestRanked> keys;
+    constexpr int64_t kLanes = sizeof(Keys) / sizeof(Key);
+    std::array<Keys, kLongestRanked / kLanes> keys{};
+    std::array<Keys, kLongestRanked> repeated;
+    for (int64_t i = 0; i < length_; ++i) {
+      keys[i / kLanes][i % kLanes] = key_of(row[i]);
+      repeated[i] = Keys{} + key_of(row[i]);
+    }
     std::array<int64_t, kLongestRanked> order;
-    const int length = static_cast<int>(length_);
-    keys.fill(std::numeric_limits<Key>::max());
-    for (int i = 0; i < length; ++i) keys[i] = key_of(row[i]);
     std::array<uint8_t, kLongestRanked> ties{};
-    for (int first = 0; first < length; first += kStep) {
-      std::array<Key, kStep> smaller{};
-      for (int j = 0; j < length; ++j) {
-#pragma GCC unroll 8
-        for (int i = 0; i < kStep; ++i) smaller[i] += keys[j] < keys[first + i] ? 1 : 0;
-      }
-      for (int i = 0; i < std::min(kStep, length - first); ++i) order[smaller[i] + ties[smaller[i]]++] = first + i;
+    for (int64_t first = 0; first < length_; first += kLanes) {
+      Keys smaller{};
+      for (int64_t j = 0; j < length_; ++j) smaller -= repeated[j] < keys[first / kLanes];  // True is -1.
+      for (int64_t i = 0; i < std::min(kLanes, length_ - first); ++i)
+        order[smaller[i] + ties[smaller[i]]++] = first + i;
     }
     std::copy_n(order.begin(), count_, positions);
   }
