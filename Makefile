@@ -8,7 +8,7 @@ BIN := .venv/bin
 PYTHON := PYTHONPATH=$(CURDIR)/$(BUILD)/python $(BIN)/python
 CXX_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test lint format bench conformance build configure system clean
+.PHONY: demo test wheel check-packages fuzz-files lint format bench conformance build configure system clean
 MAKEFLAGS += --no-print-directory
 
 # Builds while the Python packages of the given groups are downloaded.
@@ -47,6 +47,24 @@ bench:
 conformance:
 	$(call build_with,test)
 	$(PYTHON) conformance/opinfo.py --impl plait.torch $(ARGS)
+	$(if $(ARGS),,$(PYTHON) conformance/modules.py)
+
+wheel: .venv/has-wheel
+	rm -rf dist
+	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(BIN)/python -m build --wheel --no-isolation --outdir dist/unrepaired
+	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/unrepaired/*.whl
+	rm -r dist/unrepaired
+
+check-packages: wheel .venv/has-packages
+	$(BIN)/python -m pytest tests/packages $(ARGS)
+
+# The readers are instrumented, and take the place of the library's own.
+fuzz-files: build
+	clang++-19 -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Iinclude -Isrc \
+	  tests/fuzz/files.cpp src/io/*.cpp -L$(BUILD) -Wl,-rpath,'$$ORIGIN' -lplait -lfmt -o $(BUILD)/fuzz_files
+	mkdir -p $(BUILD)/file_corpus
+	$(BUILD)/fuzz_files -max_total_time=60 -timeout=2 -malloc_limit_mb=64 -artifact_prefix=$(BUILD)/ $(ARGS) \
+	  $(BUILD)/file_corpus tests/fuzz/file_seeds
 
 build: configure
 	cmake --build $(BUILD)
@@ -64,7 +82,8 @@ $(BIN)/python: | system
 .venv/has-%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --group $*
 	@touch $@
-.venv/has-demo .venv/has-test .venv/has-bench .venv/has-lint: | .venv/has-build
+.venv/has-demo .venv/has-test .venv/has-bench .venv/has-lint .venv/has-wheel: | .venv/has-build
+.venv/has-packages: | .venv/has-wheel
 
 clean:
-	rm -rf build
+	rm -rf build dist

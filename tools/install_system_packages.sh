@@ -7,6 +7,7 @@ packages=(
   llvm-19-dev libzstd-dev zlib1g-dev libsleef-dev libfmt-dev libxxhash-dev libdlpack-dev
   libopenblas-dev liblapacke-dev libprotozero-dev nlohmann-json3-dev
   libgtest-dev libgmock-dev libbenchmark-dev clang-format-19 clang-tidy-19 libomp-19-dev
+  clang-19 libclang-rt-19-dev bubblewrap git
 )
 
 if ! command -v apt-get >/dev/null; then

@@ -1,0 +1,68 @@
+"""The ways to build plait from its sources, outside the checkout. They take the files as they are committed."""
+
+import sys
+
+import pytest
+from packages.commands import NEIGHBOURS, ROOT, run
+
+PARENT_PROJECT = """\
+cmake_minimum_required(VERSION 3.25)
+project(parent LANGUAGES CXX)
+add_subdirectory("{source}" plait)
+add_executable(app app.cpp)
+target_link_libraries(app PRIVATE plait::plait)
+"""
+APP = """\
+#include <iostream>
+#include <plait/plait.h>
+
+int main() {
+  auto log_volume = [](const plait::Tensor& a) { return std::get<1>(plait::linalg::slogdet(a)); };
+  std::cout << trace(plait::grad(log_volume)(4 * plait::eye(40))).item<double>();
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def share_compilations(tmp_path, monkeypatch):
+    """Each copy of the sources lies in `tmp_path`, two folders above its build, so that ccache sees the same paths."""
+    monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", "ccache")
+    monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path))
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    run("git", "clone", "--quiet", ROOT, tmp_path / "clone")
+    return tmp_path / "clone"
+
+
+def install_and_use(requirement, folder):
+    run(sys.executable, "-m", "venv", folder / "environment")
+    python = folder / "environment/bin/python"
+    output = run(python, "-m", "pip", "install", "--verbose", requirement, cwd=folder)
+    assert "warning: " not in output
+    run(python, "-B", "-c", "import neighbours; neighbours.use_plait()", cwd=NEIGHBOURS.parent)
+
+
+def test_pip_installs_from_git(tmp_path):
+    install_and_use(f"git+{ROOT.as_uri()}", tmp_path)
+
+
+def test_pip_installs_the_sdist(clone, tmp_path):
+    run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", tmp_path, clone)
+    [sdist] = tmp_path.glob("plait-*.tar.gz")
+    install_and_use(sdist, tmp_path)
+
+
+def test_a_parent_project_builds_it_without_python_or_warnings(clone, tmp_path):
+    parent = tmp_path / "parent"
+    parent.mkdir()
+    (parent / "CMakeLists.txt").write_text(PARENT_PROJECT.format(source=clone))
+    (parent / "app.cpp").write_text(APP)
+    build = clone / "build/parent"
+    options = ["-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_CXX_FLAGS_RELEASE=-O2", "-DCMAKE_DISABLE_FIND_PACKAGE_Python=ON"]
+    run("cmake", "-S", parent, "-B", build, "-G", "Ninja", *options)
+    assert "warning: " not in run("cmake", "--build", build)
+    assert run(build / "app") == "10"
