@@ -114,9 +114,10 @@ def description(operator: Operator) -> str:
 
 def operator_stub(name: str, operator: Operator, *, is_method: bool = False) -> str:
     forms = []
-    for (signature, parameters, fields), annotation in zip(
-        operator.overloads, operator.result_annotations, strict=True
-    ):
+    overloads = list(zip(operator.overloads, operator.result_annotations, strict=True))
+    # A number can stand for a tensor, so `max(x, 0)` has to meet the overload with a dimension first.
+    overloads.sort(key=lambda overload: [kind for _, kind, _ in overload[0][1]].count("Tensor"))
+    for (signature, parameters, fields), annotation in overloads:
         result = f"_stub_types.{result_class(fields)}" if fields else qualified(annotation)
         if is_method and not (parameters and parameters[0][1] == "Tensor"):
             continue

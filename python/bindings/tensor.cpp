@@ -30,18 +30,25 @@ void bind_tensor(nb::module_& module) {
 
   nb::class_<Tensor>(module, "Tensor", nb::is_weak_referenceable(),
                      "An n-dimensional array. Views share their elements, and see each other's writes.")
-      .def_prop_ro("dtype", &Tensor::dtype)
-      .def_prop_ro("ndim", &Tensor::dim)
-      .def_prop_ro("is_meta", &is_meta)
-      .def_prop_ro("shape", [](const Tensor& self) { return from_shape(self.shape()); })
+      .def_prop_ro("dtype", &Tensor::dtype, "The type of the elements.")
+      .def_prop_ro("ndim", &Tensor::dim, "The number of dimensions.")
+      .def_prop_ro("is_meta", &is_meta, "Whether it has a shape and a dtype, but no elements.")
+      .def_prop_ro(
+          "shape", [](const Tensor& self) { return from_shape(self.shape()); },
+          "The extent of each dimension: an int, or a symbolic size.")
       .def("_size", [](const Tensor& self, int64_t dim) { return from_size(self.size(dim)); })
       .def("_strides", [](const Tensor& self) { return from_shape(self.strides()); })
       .def("_export", &export_tensor)
       .def("_is", [](const Tensor& self, const Tensor& other) { return &self.impl() == &other.impl(); })
-      .def("numel", [](const Tensor& self) { return from_size(self.numel()); })
-      .def("storage_offset", [](const Tensor& self) { return from_size(self.storage_offset()); })
-      .def("is_contiguous", &Tensor::is_contiguous)
-      .def("item", [](const Tensor& self) { return from_scalar(read_item(self)); })
+      .def(
+          "numel", [](const Tensor& self) { return from_size(self.numel()); }, "The number of elements.")
+      .def(
+          "storage_offset", [](const Tensor& self) { return from_size(self.storage_offset()); },
+          "Where a view begins in its base, in elements.")
+      .def("is_contiguous", &Tensor::is_contiguous, "Whether the strides are row-major.")
+      .def(
+          "item", [](const Tensor& self) { return from_scalar(read_item(self)); },
+          "The only element, as a Python number.")
       .def("__repr__", [](const Tensor& self) { return to_string(self); }, WithoutGil());
 
   module.def("from_dlpack", &import_tensor, nb::arg("array"),

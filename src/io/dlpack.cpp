@@ -2,7 +2,7 @@
 
 #include "core/axes.h"
 #include "core/require.h"
-#include "io/layout.h"
+#include "tensor/layout.h"
 
 namespace plait {
 namespace {

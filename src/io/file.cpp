@@ -12,8 +12,8 @@
 
 #include "core/interrupt.h"
 #include "core/require.h"
-#include "io/layout.h"
 #include "plait/io/files.h"
+#include "tensor/layout.h"
 #include "tensor/overlap.h"
 
 namespace plait::io {

@@ -1,7 +1,7 @@
 #include "plait/io/memory.h"
 
 #include "core/require.h"
-#include "io/layout.h"
+#include "tensor/layout.h"
 
 namespace plait {
 
@@ -10,11 +10,9 @@ Tensor from_memory(void* data, DType dtype, Ints shape, MemoryOptions options) {
     if (release) release();
   });
   const ErrorContext context("from_memory");
-  io::checked_byte_count(dtype, shape);
+  checked_byte_count(dtype, shape);
   Ints strides = options.strides ? *std::move(options.strides) : contiguous_strides(shape);
-  Array array{std::move(owner), dtype, std::move(shape), std::move(strides), options.read_only};
-  io::require_addressable(array);
-  return Tensor(std::move(array));
+  return Tensor(Array{std::move(owner), dtype, std::move(shape), std::move(strides), options.read_only});
 }
 
 }  // namespace plait

@@ -7,8 +7,8 @@
 
 #include "core/require.h"
 #include "io/file.h"
-#include "io/layout.h"
 #include "plait/io/files.h"
+#include "tensor/layout.h"
 
 namespace plait {
 namespace {
@@ -175,7 +175,7 @@ Tensor load_npy(const std::filesystem::path& path) {
   const auto [descr, fortran_order, shape] = HeaderParser(header).parse();
   const DType dtype = dtype_from(descr);
 
-  const int64_t bytes = io::checked_byte_count(dtype, shape);
+  const int64_t bytes = checked_byte_count(dtype, shape);
   require<ValueError>(file.remaining() <= bytes, "{} more bytes follow the {} array of shape {}",
                       file.remaining() - bytes, dtype, shape);
   Array array = file.read_array(dtype, shape, text("the {} array of shape {}", dtype, shape));

@@ -4,8 +4,8 @@
 
 #include "core/require.h"
 #include "io/file.h"
-#include "io/layout.h"
 #include "io/safetensors_header.h"
+#include "tensor/layout.h"
 
 namespace plait {
 namespace {
@@ -21,7 +21,7 @@ void require_tiling(const std::vector<Entry>& entries, const io::InputFile& file
   int64_t end = 0;
   for (const Entry& entry : entries) {
     const std::string name = io::excerpt(entry.name);
-    const int64_t bytes = io::checked_byte_count(entry.dtype, entry.shape);
+    const int64_t bytes = checked_byte_count(entry.dtype, entry.shape);
     require<ValueError>(entry.end - entry.begin == bytes,
                         "the {} tensor '{}' of shape {} takes {} bytes, but its data_offsets span {}", entry.dtype,
                         name, entry.shape, bytes, entry.end - entry.begin);
@@ -75,7 +75,7 @@ void save_safetensors(const std::filesystem::path& path, const NamedTensors& ten
   int64_t end = 0;
   for (const auto& [name, array] : arrays) {
     const int64_t begin = end;
-    end = (Size(begin) + io::checked_byte_count(array.dtype, array.shape)).value();
+    end = (Size(begin) + checked_byte_count(array.dtype, array.shape)).value();
     header.entries.push_back({name, array.dtype, array.shape, begin, end});
   }
   std::string json = io::to_json(header);

@@ -3,6 +3,7 @@
 #include "core/axes.h"
 #include "cpu/program.h"
 #include "primitives/elementwise.h"
+#include "tensor/layout.h"
 #include "tensor/operation.h"
 #include "tensor/overlap.h"
 #include "tensor/recording.h"
@@ -50,14 +51,7 @@ Tensor::Tensor(Scalar number) : impl_(std::make_shared<Impl>()) {
 }
 
 Tensor::Tensor(Array array) : impl_(std::make_shared<Impl>()) {
-  require<ShapeError>(array.shape.size() == array.strides.size(), "an array of shape {} cannot have the strides {}",
-                      array.shape, array.strides);
-  require<ShapeError>(std::ssize(array.shape) <= kMaxRank, "a tensor may have at most {} dimensions, but got {}",
-                      kMaxRank, array.shape.size());
-  for (const int64_t extent : array.shape) {
-    require<ShapeError>(extent >= 0, "the shape {} has a negative size", array.shape);
-  }
-  require<ValueError>(array.data || array.numel() == 0, "an array of shape {} has no data", array.shape);
+  require_addressable(array);
   impl_->type = {array.dtype, to_shape(array.shape)};
   impl_->memory = std::move(array);
 }

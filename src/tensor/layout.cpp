@@ -1,4 +1,4 @@
-#include "io/layout.h"
+#include "tensor/layout.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,7 +6,7 @@
 #include "core/axes.h"
 #include "core/require.h"
 
-namespace plait::io {
+namespace plait {
 
 int64_t checked_byte_count(DType dtype, const Ints& shape) {
   require<ShapeError>(std::ssize(shape) <= kMaxRank, "a tensor may have at most {} dimensions, but got {}", kMaxRank,
@@ -39,4 +39,4 @@ void require_addressable(const Array& array) {
                       array.strides);
 }
 
-}  // namespace plait::io
+}  // namespace plait
