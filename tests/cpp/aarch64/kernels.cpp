@@ -6,6 +6,7 @@
 
 #include <gmock/gmock.h>
 #include <llvm/Object/ObjectFile.h>
+#include <llvm/Support/Endian.h>
 #include <llvm/Support/TargetSelect.h>
 
 #include "compiler/harness.h"

@@ -11,7 +11,8 @@ CONFIGURATION = """\
 [mypy]
 strict = True
 [mypy-plait.*]
-disable_error_code = overload-overlap, overload-cannot-match, override, misc, unused-ignore, no-any-return, redundant-cast
+disable_error_code = overload-overlap, overload-cannot-match, override, misc, unused-ignore,
+    no-any-return, redundant-cast
 [mypy-torch.*,plait.torch.*]
 follow_imports = skip
 """
