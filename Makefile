@@ -49,9 +49,11 @@ conformance:
 	$(PYTHON) conformance/opinfo.py --impl plait.torch $(ARGS)
 	$(if $(ARGS),,$(PYTHON) conformance/modules.py)
 
+# The compiler has the name that CMake gives it in the other builds, so that ccache reuses their work.
 wheel: .venv/has-wheel
 	rm -rf dist
-	CMAKE_CXX_COMPILER_LAUNCHER=ccache $(BIN)/python -m build --wheel --no-isolation --outdir dist/unrepaired
+	CXX=$${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache \
+	  $(BIN)/python -m build --wheel --no-isolation --outdir dist/unrepaired
 	PATH="$(CURDIR)/$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/unrepaired/*.whl
 	rm -r dist/unrepaired
 

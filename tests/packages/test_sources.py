@@ -1,5 +1,6 @@
 """The ways to build plait from its sources, outside the checkout. They take the files as they are committed."""
 
+import os
 import sys
 
 import pytest
@@ -26,6 +27,7 @@ int main() {
 @pytest.fixture(autouse=True)
 def share_compilations(tmp_path, monkeypatch):
     """Each copy of the sources lies in `tmp_path`, two folders above its build, so that ccache sees the same paths."""
+    monkeypatch.setenv("CXX", os.environ.get("CXX", "c++"))
     monkeypatch.setenv("CMAKE_CXX_COMPILER_LAUNCHER", "ccache")
     monkeypatch.setenv("CCACHE_BASEDIR", str(tmp_path))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
@@ -38,22 +40,23 @@ def clone(tmp_path):
     return tmp_path / "clone"
 
 
-def install_and_use(requirement, folder):
-    run(sys.executable, "-m", "venv", folder / "environment")
-    python = folder / "environment/bin/python"
-    output = run(python, "-m", "pip", "install", "--verbose", requirement, cwd=folder)
-    assert "warning: " not in output
-    run(python, "-B", "-c", "import neighbours; neighbours.use_plait()", cwd=NEIGHBOURS.parent)
+def use(python, **variables):
+    run(python, "-B", "-c", "import neighbours; neighbours.use_plait()", cwd=NEIGHBOURS.parent, **variables)
 
 
 def test_pip_installs_from_git(tmp_path):
-    install_and_use(f"git+{ROOT.as_uri()}", tmp_path)
+    options = ["--no-build-isolation", "--no-deps", "--target", tmp_path / "site"]
+    run(sys.executable, "-m", "pip", "install", *options, f"git+{ROOT.as_uri()}", cwd=tmp_path)
+    use(sys.executable, PYTHONPATH=tmp_path / "site")
 
 
-def test_pip_installs_the_sdist(clone, tmp_path):
+def test_pip_installs_the_sdist_in_a_new_environment_without_warnings(clone, tmp_path):
     run(sys.executable, "-m", "build", "--sdist", "--no-isolation", "--outdir", tmp_path, clone)
     [sdist] = tmp_path.glob("plait-*.tar.gz")
-    install_and_use(sdist, tmp_path)
+    run(sys.executable, "-m", "venv", tmp_path / "environment")
+    python = tmp_path / "environment/bin/python"
+    assert "warning: " not in run(python, "-m", "pip", "install", "--verbose", sdist, cwd=tmp_path)
+    use(python)
 
 
 def test_a_parent_project_builds_it_without_python_or_warnings(clone, tmp_path):
