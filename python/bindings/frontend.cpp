@@ -10,13 +10,15 @@ namespace {
 using registry::Argument;
 
 int64_t to_int(nb::handle object) {
-  int overflow = 0;
-  const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflow);
-  if (overflow != 0) {
-    fail<ValueError>("expected an integer that int64 can hold, but got one of {} bits; convert it with float()",
-                     nb::cast<int64_t>(object.attr("bit_length")()));
-  }
-  return value;
+  int overflows = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(object.ptr(), &overflows);
+  if (overflows == 0) return value;
+  const auto bits = nb::cast<int64_t>(object.attr("bit_length")());
+  const std::string message =
+      text("expected an integer that int64 can hold, but got one of {} bits; convert it with float()", bits);
+  PyErr_SetString(nb::module_::import_("plait.errors").attr("OverflowError").ptr(),
+                  ErrorContext::describe(message).c_str());
+  throw nb::python_error();
 }
 
 std::optional<Scalar> to_scalar(nb::handle object) {

@@ -5,7 +5,10 @@
 #include <nanobind/stl/string.h>
 
 #include "core/require.h"
+#include "ops/support.h"
 #include "plait/func/flat.h"
+#include "plait/ops/creation.h"
+#include "tensor/impl.h"
 
 namespace plait::python {
 namespace {
@@ -21,6 +24,39 @@ bool names_results(const registry::Operator& definition, const Argument& result)
   return result.is<Argument::List>() && std::ranges::any_of(definition.overloads, [&](const auto& overload) {
            return !overload.result_names.empty() && overload.result_names.size() == result.as<Argument::List>().size();
          });
+}
+
+/// Whether `out` may be given another shape. An empty tensor shares no element, so its handle can simply be replaced,
+/// unless a running transform has it from outside.
+bool is_resizable(nb::handle out) {
+  if (!nb::isinstance<Tensor>(out)) return false;
+  const Tensor& tensor = nb::cast<const Tensor&>(out);
+  const Tensor::Impl& base = tensor.impl().base();
+  return provably_equal(tensor.numel(), 0) && (!flat::in_transform() || (!base.memory && !base.link));
+}
+
+/// Calls the operator on plait's own tensors. As in PyTorch, an empty `out` takes the shape of its result.
+nb::object call_natively(const Operator& self, const nb::args& args, const nb::kwargs& kwargs) {
+  if (kwargs.empty() || !kwargs.contains("out")) return self.call(Frontend(), args, kwargs);
+  auto items = [](nb::handle one) { return PyTuple_Check(one.ptr()) ? nb::tuple(one) : nb::make_tuple(one); };
+  const nb::tuple targets = items(kwargs["out"]);
+  bool resizes = false;
+  for (const nb::handle target : targets) resizes = resizes || is_resizable(target);
+  if (!resizes) return self.call(Frontend(), args, kwargs);
+
+  const ErrorContext context(self.definition->name);
+  const nb::object out = kwargs.attr("pop")("out");
+  const nb::tuple results = items(self.call(Frontend(), args, kwargs));
+  require<TypeError>(results.size() == targets.size(), "expected {} tensors for out, but got {}", results.size(),
+                     targets.size());
+  for (size_t i = 0; i < targets.size(); ++i) {
+    require<TypeError>(nb::isinstance<Tensor>(targets[i]) && nb::isinstance<Tensor>(results[i]),
+                       "cannot write {} into {}", kind_of(results[i]), kind_of(targets[i]));
+    Tensor& target = nb::cast<Tensor&>(targets[i]);
+    const Tensor& result = nb::cast<const Tensor&>(results[i]);
+    target = write_result(is_resizable(targets[i]) ? new_empty(target, result.shape()) : target, result);
+  }
+  return out;
 }
 
 nb::list describe_overloads(const Operator& self) {
@@ -73,8 +109,7 @@ nb::object Operator::call(const Frontend& frontend, const nb::tuple& args, const
 
 void bind_operators(nb::module_& module) {
   nb::class_<Operator>(module, "Operator", nb::dynamic_attr())
-      .def("__call__", [](const Operator& self, const nb::args& args,
-                          const nb::kwargs& kwargs) { return self.call(Frontend(), args, kwargs); })
+      .def("__call__", &call_natively)
       .def(
           "__get__",
           [](nb::handle self, nb::handle instance, nb::handle /*owner*/) {

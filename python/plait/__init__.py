@@ -57,6 +57,7 @@ from plait.errors import FloatingPointError as FloatingPointError
 from plait.errors import IndexError as IndexError
 from plait.errors import MemoryError as MemoryError
 from plait.errors import NotImplementedError as NotImplementedError
+from plait.errors import OverflowError as OverflowError
 from plait.errors import TypeError as TypeError
 from plait.errors import ValueError as ValueError
 from plait.errors import ZeroDivisionError as ZeroDivisionError

@@ -148,7 +148,7 @@ class _Differentiated:
     def _require_tensors(self, subject: str, structure: Tree) -> None:
         # A float would come back where its derivative is expected.
         if not structure or any(isinstance(constant, float | complex) for constant in structure.constants()):
-            raise errors.TypeError(f"{self.transform}: {subject} must be tensors, but got {structure}")
+            raise errors.ValueError(f"{self.transform}: {subject} must be tensors, but got {structure}")
 
     def with_aux(self, aux: list[Tensor], *results: Any) -> Any:
         """`results`, followed by the auxiliary result if there is one. One alone is not put in a tuple."""

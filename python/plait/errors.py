@@ -44,6 +44,10 @@ class ZeroDivisionError(Error, builtins.ZeroDivisionError):
     """Integer division or remainder by zero."""
 
 
+class OverflowError(Error, builtins.OverflowError):
+    """A Python integer that int64 cannot hold."""
+
+
 class LinAlgError(Error, np.linalg.LinAlgError):
     """A singular, indefinite or non-converging matrix."""
 

@@ -84,9 +84,9 @@ Differentiation::Differentiation(std::string_view name, const flat::Differentiab
   const GradMode recording_gradients(true);
   Tensors arguments;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    require<TypeError>(is_inexact(inputs[i].dtype()),
-                       "{}: can only differentiate by floating or complex tensors, but input {} has dtype {}", name, i,
-                       inputs[i].dtype());
+    require<ValueError>(is_inexact(inputs[i].dtype()),
+                        "{}: can only differentiate by floating or complex tensors, but input {} has dtype {}", name, i,
+                        inputs[i].dtype());
     arguments.push_back(level.variable(inputs[i], i));
     input_types_.push_back(inputs[i].impl().type);
   }

@@ -61,8 +61,9 @@ ir::Values directions(std::string_view name, std::string_view kind, const Tensor
     require<ShapeError>(tensors[i].shape() == types[i].shape, "{}: expected {} {} to have shape {}, but got {}", name,
                         kind, i, types[i].shape, tensors[i].shape());
     const DType dtype = tensors[i].dtype();
-    require<TypeError>(is_inexact(dtype) && is_complex(dtype) == is_complex(types[i].dtype),
-                       "{}: expected {} {} to have dtype {}, but got {}", name, kind, i, types[i].dtype, dtype);
+    require<TypeError>(
+        is_inexact(dtype) == is_inexact(types[i].dtype) && is_complex(dtype) == is_complex(types[i].dtype),
+        "{}: expected {} {} to have dtype {}, but got {}", name, kind, i, types[i].dtype, dtype);
     values[i] = ir::convert(value_of(tensors[i]), types[i].dtype);
   }
   return values;

@@ -3,6 +3,7 @@
 #include "ops/define.h"
 #include "ops/pure.h"
 #include "ops/support.h"
+#include "transforms/control_flow.h"
 
 namespace plait {
 namespace {
@@ -64,6 +65,19 @@ Tensor update(std::string_view name, const Tensor& input, const Tensor& other,
   return write_result(input, pure(input, other));
 }
 
+/// Euclid's algorithm, on all elements at once.
+Value greatest_common_divisor(const Value& a, const Value& b) {
+  require<TypeError>(is_integer(a.dtype()), "expected integers, but got {}", a.dtype());
+  const Shape shape = broadcast_shapes(a.shape(), b.shape());
+  auto is_open = [&](const ir::Values& pair) {
+    return reduce(not_equal(pair[1], 0), range(std::ssize(shape)), ir::Combiner::max);
+  };
+  auto step = [](const ir::Values& pair) {
+    return ir::Values{select(equal(pair[1], 0), pair[0], pair[1]), rem(pair[0], pair[1])};
+  };
+  return abs(ir::while_loop(is_open, step, {broadcast_to(a, shape), broadcast_to(b, shape)})[0]);
+}
+
 }  // namespace
 
 Tensor add(const Tensor& input, const Tensor& other, Scalar alpha) {
@@ -113,6 +127,15 @@ Tensor remainder(const Tensor& input, const Tensor& other) {
 
 Tensor fmod(const Tensor& input, const Tensor& other) {
   return whole_division("fmod", input, other, [](const Value& a, const Value& b) { return rem(a, b); });
+}
+
+Tensor gcd(const Tensor& input, const Tensor& other) {
+  return map_elements("gcd", result_type({input, other}), input, other, greatest_common_divisor);
+}
+
+Tensor lcm(const Tensor& input, const Tensor& other) {
+  return map_elements("lcm", result_type({input, other}), input, other,
+                      [](const Value& a, const Value& b) { return abs(a / greatest_common_divisor(a, b) * b); });
 }
 
 Tensor pow(const Tensor& input, const Tensor& exponent) {
@@ -218,6 +241,8 @@ const registry::Family kArithmetic("Arithmetic",
                                        {"floor_divide(input, other)", &floor_divide, kInPlace},
                                        {"remainder(input, other)", &remainder, kInPlace},
                                        {"fmod(input, other)", &fmod, kInPlace},
+                                       {"gcd(input, other)", &gcd, kInPlace},
+                                       {"lcm(input, other)", &lcm, kInPlace},
                                        {"pow(input, exponent)", &pow, kInPlace},
                                        {"float_power(input, exponent)", &float_power, kInPlace},
                                        {"neg|negative(input)", &neg, kInPlace},

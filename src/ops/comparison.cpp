@@ -6,7 +6,9 @@
 #include "ops/define.h"
 #include "ops/pure.h"
 #include "ops/support.h"
+#include "plait/ops/indexing.h"
 #include "plait/ops/reduction.h"
+#include "plait/ops/views.h"
 
 namespace plait {
 namespace {
@@ -233,44 +235,46 @@ Tensor isreal(const Tensor& input) {
   return classify("isreal", input, [](const Value& x) { return equal(imag(x), 0); });
 }
 
-const registry::Family kComparison("Comparisons, logic and choices",
-                                   {
-                                       {"eq(input, other)", &eq, kInPlace},
-                                       {"ne|not_equal(input, other)", &ne, kInPlace},
-                                       {"lt|less(input, other)", &lt, kInPlace},
-                                       {"le|less_equal(input, other)", &le, kInPlace},
-                                       {"gt|greater(input, other)", &gt, kInPlace},
-                                       {"ge|greater_equal(input, other)", &ge, kInPlace},
-                                       {"isnan(input)", &isnan},
-                                       {"isinf(input)", &isinf},
-                                       {"isposinf(input)", &isposinf},
-                                       {"isneginf(input)", &isneginf},
-                                       {"isfinite(input)", &isfinite},
-                                       {"isreal(input)", &isreal},
-                                       {"isclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)", &isclose},
-                                       {"allclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)", &allclose},
-                                       {"equal(input, other)", &equal},
-                                       {"logical_not(input)", &logical_not, kInPlace},
-                                       {"logical_and(input, other)", &logical_and, kInPlace},
-                                       {"logical_or(input, other)", &logical_or, kInPlace},
-                                       {"logical_xor(input, other)", &logical_xor, kInPlace},
-                                       {"bitwise_not(input)", &bitwise_not, kInPlace},
-                                       {"bitwise_and(input, other)", &bitwise_and, kInPlace},
-                                       {"bitwise_or(input, other)", &bitwise_or, kInPlace},
-                                       {"bitwise_xor(input, other)", &bitwise_xor, kInPlace},
-                                       {"bitwise_left_shift(input, other)", &bitwise_left_shift, kInPlace},
-                                       {"bitwise_right_shift(input, other)", &bitwise_right_shift, kInPlace},
-                                       {"where(condition, input, other)", &where},
-                                       {"masked_fill(input, mask, value)", &masked_fill, kInPlace},
-                                       {"maximum(input, other)", &maximum},
-                                       {"minimum(input, other)", &minimum},
-                                       {"fmax(input, other)", &fmax},
-                                       {"fmin(input, other)", &fmin},
-                                       {"clamp|clip(input, min=None, max=None)", &clamp, kInPlace},
-                                       {"clamp_min(input, min)", &clamp_min, kInPlace},
-                                       {"clamp_max(input, max)", &clamp_max, kInPlace},
-                                       {"nan_to_num(input, nan=0.0, posinf=None, neginf=None)", &nan_to_num, kInPlace},
-                                   });
+const registry::Family kComparison(
+    "Comparisons, logic and choices",
+    {
+        {"eq(input, other)", &eq, kInPlace},
+        {"ne|not_equal(input, other)", &ne, kInPlace},
+        {"lt|less(input, other)", &lt, kInPlace},
+        {"le|less_equal(input, other)", &le, kInPlace},
+        {"gt|greater(input, other)", &gt, kInPlace},
+        {"ge|greater_equal(input, other)", &ge, kInPlace},
+        {"isnan(input)", &isnan},
+        {"isinf(input)", &isinf},
+        {"isposinf(input)", &isposinf},
+        {"isneginf(input)", &isneginf},
+        {"isfinite(input)", &isfinite},
+        {"isreal(input)", &isreal},
+        {"isclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)", &isclose},
+        {"allclose(input, other, rtol=1e-05, atol=1e-08, equal_nan=False)", &allclose},
+        {"equal(input, other)", &equal},
+        {"logical_not(input)", &logical_not, kInPlace},
+        {"logical_and(input, other)", &logical_and, kInPlace},
+        {"logical_or(input, other)", &logical_or, kInPlace},
+        {"logical_xor(input, other)", &logical_xor, kInPlace},
+        {"bitwise_not(input)", &bitwise_not, kInPlace},
+        {"bitwise_and(input, other)", &bitwise_and, kInPlace},
+        {"bitwise_or(input, other)", &bitwise_or, kInPlace},
+        {"bitwise_xor(input, other)", &bitwise_xor, kInPlace},
+        {"bitwise_left_shift(input, other)", &bitwise_left_shift, kInPlace},
+        {"bitwise_right_shift(input, other)", &bitwise_right_shift, kInPlace},
+        {"where(condition, input, other)", &where},
+        {"where(condition)", [](const Tensor& condition) { return unbind(nonzero(atleast_1d(condition)), 1); }},
+        {"masked_fill(input, mask, value)", &masked_fill, kInPlace},
+        {"maximum(input, other)", &maximum},
+        {"minimum(input, other)", &minimum},
+        {"fmax(input, other)", &fmax},
+        {"fmin(input, other)", &fmin},
+        {"clamp|clip(input, min=None, max=None)", &clamp, kInPlace},
+        {"clamp_min(input, min)", &clamp_min, kInPlace},
+        {"clamp_max(input, max)", &clamp_max, kInPlace},
+        {"nan_to_num(input, nan=0.0, posinf=None, neginf=None)", &nan_to_num, kInPlace},
+    });
 
 }  // namespace
 }  // namespace plait

@@ -7,6 +7,7 @@
 #include "ops/nested_list.h"
 #include "ops/pure.h"
 #include "ops/support.h"
+#include "primitives/matrices.h"
 
 namespace plait {
 namespace {
@@ -114,13 +115,16 @@ Value whole_range(Size start, Size end, Size step) {
   return provably_equal(start, 0) ? positions : positions + ir::size_value(start);
 }
 
-Value real_range(double start, double end, double step) {
+/// As in PyTorch, the numbers themselves set the length, and for integer elements are then truncated.
+Value real_range(double start, double end, double step, DType dtype) {
   require<ValueError>(std::isfinite(start) && std::isfinite(end), "expected finite ends, but got {} and {}", start,
                       end);
   require_progress(start, end, step);
   const double count = std::ceil((end - start) / step);
   require<ShapeError>(count < 0x1p62, "{} elements are too many", count);
-  return start + convert(ir::iota(static_cast<int64_t>(count)), float64) * step;
+  const Value positions = convert(ir::iota(static_cast<int64_t>(count)), float64);
+  if (is_integer(dtype)) return convert(std::trunc(start) + positions * std::trunc(step), dtype);
+  return convert(start + positions * step, dtype);
 }
 
 /// In double precision, and counted from the nearer end, so that both are exact.
@@ -217,7 +221,7 @@ Tensor arange(Number start, Number end, Number step, std::optional<DType> dtype)
     const std::optional<Size> last = as_size(end);
     const std::optional<Size> stride = as_size(step);
     if (first && last && stride) return convert(whole_range(*first, *last, *stride), dtype.value_or(int64));
-    return convert(real_range(as_double(start), as_double(end), as_double(step)), dtype.value_or(default_dtype()));
+    return real_range(as_double(start), as_double(end), as_double(step), dtype.value_or(default_dtype()));
   });
 }
 
@@ -242,7 +246,7 @@ Tensor eye(Size n, std::optional<Size> m, std::optional<DType> dtype) {
   return operation("eye", [&] {
     const Shape shape = checked_shape({n, m.value_or(n)});
     if (provably_equal(shape[0], shape[1])) return ir::delta(n, dtype.value_or(default_dtype()));
-    return convert(equal(ir::iota(shape, 0), ir::iota(shape, 1)), dtype.value_or(default_dtype()));
+    return ir::identity_matrix(shape, dtype.value_or(default_dtype()));
   });
 }
 

@@ -110,6 +110,19 @@ Tensor exchange_halves(std::string_view name, const Tensor& input, const Dims& d
   });
 }
 
+/// The frequencies of a transform of `n` samples that are `d` apart: all, or those that are not negative.
+Tensor frequencies(std::string_view name, Size n, double d, std::optional<DType> dtype, Symmetry symmetry) {
+  return operation(name, [&] {
+    const DType result = dtype.value_or(default_dtype());
+    require<TypeError>(is_inexact(result), "expected a floating or complex dtype, but got {}", result);
+    require<ValueError>(n >= 0, "expected at least 0 samples, but got {}", n);
+    const Value size = ir::size_value(n);
+    Value cycles = ir::iota(symmetry == Symmetry::none ? n : n / 2 + 1);
+    if (symmetry == Symmetry::none) cycles = select(2 * cycles < size, cycles, cycles - size);
+    return convert(convert(cycles, float64) / (convert(size, float64) * d), result);
+  });
+}
+
 }  // namespace
 
 Tensor fft(const Tensor& input, std::optional<Size> n, int64_t dim, Norm norm) {
@@ -168,6 +181,14 @@ Tensor ifftshift(const Tensor& input, const Dims& dim) {
   return exchange_halves("fft.ifftshift", input, dim, /*inverse=*/true);
 }
 
+Tensor fftfreq(Size n, double d, std::optional<DType> dtype) {
+  return frequencies("fft.fftfreq", n, d, dtype, Symmetry::none);
+}
+
+Tensor rfftfreq(Size n, double d, std::optional<DType> dtype) {
+  return frequencies("fft.rfftfreq", n, d, dtype, Symmetry::real_input);
+}
+
 namespace {
 
 const registry::Family kFourier("Fourier transforms",
@@ -192,6 +213,8 @@ const registry::Family kFourier("Fourier transforms",
                                     {"fft.ihfftn(input, s=None, dim=None, norm=None)", &ihfftn},
                                     {"fft.fftshift(input, dim=None)", &fftshift},
                                     {"fft.ifftshift(input, dim=None)", &ifftshift},
+                                    {"fft.fftfreq(n, d=1.0, *, dtype=None)", &fftfreq},
+                                    {"fft.rfftfreq(n, d=1.0, *, dtype=None)", &rfftfreq},
                                 });
 
 }  // namespace

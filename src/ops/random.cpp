@@ -1,6 +1,5 @@
 #include "plait/ops/random.h"
 
-#include <bit>
 #include <cmath>
 #include <numbers>
 
@@ -9,6 +8,7 @@
 #include "ops/support.h"
 #include "plait/ops/conversion.h"
 #include "plait/ops/creation.h"
+#include "plait/ops/sorting.h"
 #include "plait/ops/views.h"
 #include "tensor/random.h"
 #include "tensor/views.h"
@@ -87,18 +87,6 @@ Value coin_flips(const Shape& shape, const Tensor& p) {
   ir::check((chance >= 0) & (chance <= 1), ir::Failure::value, "expected probabilities in [0, 1], but got {}",
             {chance});
   return uniform(shape, dtype) < broadcast_argument(chance, "p", shape);
-}
-
-/// For each of `targets`, how many entries of its row of `sorted` are at most as large.
-Value count_at_most(const Value& sorted, const Value& targets) {
-  const int64_t axis = sorted.rank() - 1;
-  const int64_t length = sorted.shape()[axis].value();
-  Value count = ir::full(targets.shape(), 0, int64);
-  for (auto step = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length))); step > 0; step /= 2) {
-    const Value further = count + step;
-    count = ir::select((further <= length) & (ir::gather(sorted, further - 1, axis) <= targets), further, count);
-  }
-  return count;
 }
 
 Tensor fill_with(std::string_view name, const Tensor& input, const std::function<Value()>& draw) {
@@ -231,7 +219,8 @@ Tensor multinomial(const Tensor& input, Size num_samples, bool replacement) {
     Shape shape = input.shape();
     shape[axis] = num_samples;
     const Value running = ir::cumulate(weights, axis, ir::Combiner::add);
-    return count_at_most(running, uniform(shape, float64) * ir::slice_axis(running, axis, categories - 1, 1));
+    const Value targets = uniform(shape, float64) * ir::slice_axis(running, axis, categories - 1, 1);
+    return value_of(searchsorted(tensor_of(running), tensor_of(targets), /*right=*/true));
   });
 }
 

@@ -5,6 +5,7 @@
 #include "ops/support.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/views.h"
+#include "primitives/matrices.h"
 #include "tensor/views.h"
 
 namespace plait {
@@ -36,8 +37,7 @@ Value rolled(const Value& x, int64_t axis, Size shift) {
 /// How far each element of the last two dimensions lies above the main diagonal.
 Value heights(const Tensor& input) {
   require_min_rank(input, "input", 2);
-  const Shape shape{input.size(-2), input.size(-1)};
-  return ir::iota(shape, 1) - ir::iota(shape, 0);
+  return ir::diagonal_offsets(input.size(-2), input.size(-1));
 }
 
 /// A copy of `input` in which `src` replaces the view that `part_of` takes.

@@ -19,11 +19,11 @@ using ir::Combiner;
 using ir::Value;
 
 /// The positions that sort `input` along `axis`, or the first `count` of them. A 0-d input counts as a vector.
-Value order_of(const Tensor& input, int64_t axis, bool descending, std::optional<Size> count = {}) {
+Value order_of(const Tensor& input, int64_t axis, bool descending, std::optional<Size> count = {}, bool stable = true) {
   require_real(input);
   const Value x = at_least_vector(value_of(input));
   const int64_t last = x.rank() - 1;
-  return move_axis(ir::argsort(move_axis(x, axis, last), descending, count), last, axis);
+  return move_axis(ir::argsort(move_axis(x, axis, last), descending, count, stable), last, axis);
 }
 
 void require_count(const Tensor& input, int64_t axis, Size k, int64_t least) {
@@ -31,8 +31,8 @@ void require_count(const Tensor& input, int64_t axis, Size k, int64_t least) {
   require<ValueError>(k >= least && k <= size, "k={} is out of range for size {}", k, size);
 }
 
-Value nonempty_order(const Tensor& input, int64_t axis) {
-  Value order = order_of(input, axis, /*descending=*/false);
+Value nonempty_order(const Tensor& input, int64_t axis, bool stable = true) {
+  Value order = order_of(input, axis, /*descending=*/false, {}, stable);
   require_elements(order.shape(), {axis});
   return order;
 }
@@ -112,6 +112,20 @@ Tensor quantiles(const Tensor& input, const Tensor& q, std::optional<int64_t> di
   return tensor_of(q.dim() == 0 ? reshape(result, omit(result.shape(), {0})) : result);
 }
 
+TensorPair most_frequent(const Tensor& input, int64_t dim, bool keepdim, bool stable) {
+  return operation("mode", [&] {
+    const int64_t axis = wrap_dim(dim, input.dim());
+    const Value order = nonempty_order(input, axis, stable);
+    const Value sorted = take_along(at_least_vector(value_of(input)), order, axis);
+    const Value rank = ir::iota(order.shape(), axis);
+    const Value previous =
+        ir::concat({slice_axis(sorted, axis, 0, 1), slice_axis(sorted, axis, 0, order.shape()[axis] - 1)}, axis);
+    const Value run_start = cumulate(select(not_equal(sorted, previous), rank, 0), axis, Combiner::max);
+    const Value longest_end = keep_dims(extreme_position(rank - run_start, axis, Combiner::max), {axis});
+    return elements_at(input, take_along(order, longest_end, axis), axis, keepdim);
+  });
+}
+
 }  // namespace
 
 TensorPair sort(const Tensor& input, int64_t dim, bool descending) {
@@ -173,17 +187,7 @@ Tensor nanquantile(const Tensor& input, const Tensor& q, std::optional<int64_t> 
 }
 
 TensorPair mode(const Tensor& input, int64_t dim, bool keepdim) {
-  return operation("mode", [&] {
-    const int64_t axis = wrap_dim(dim, input.dim());
-    const Value order = nonempty_order(input, axis);
-    const Value sorted = take_along(at_least_vector(value_of(input)), order, axis);
-    const Value rank = ir::iota(order.shape(), axis);
-    const Value previous =
-        ir::concat({slice_axis(sorted, axis, 0, 1), slice_axis(sorted, axis, 0, order.shape()[axis] - 1)}, axis);
-    const Value run_start = cumulate(select(not_equal(sorted, previous), rank, 0), axis, Combiner::max);
-    const Value longest_end = keep_dims(extreme_position(rank - run_start, axis, Combiner::max), {axis});
-    return elements_at(input, take_along(order, longest_end, axis), axis, keepdim);
-  });
+  return most_frequent(input, dim, keepdim, /*stable=*/true);
 }
 
 Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& input, bool right) {
@@ -272,6 +276,32 @@ Tensor bucketize(const Tensor& input, const Tensor& boundaries, bool out_int32, 
   require_rank(boundaries, "boundaries", 1);
   return search(boundaries, input, out_int32, right, {}, {});
 }
+
+// ATen's forms order ties as PyTorch does, since that decides which element takes a derivative. Integers have none, and
+// keep the stable order, which is the faster.
+
+TensorPair aten_sort(const Tensor& input, int64_t dim, bool descending, std::optional<bool> stable) {
+  if (stable.value_or(false) || !is_floating(input.dtype())) return sort(input, dim, descending);
+  return operation("sort", [&] {
+    const int64_t axis = wrap_dim(dim, input.dim());
+    return elements_at(input, order_of(input, axis, descending, {}, /*stable=*/false), axis);
+  });
+}
+
+Tensor aten_argsort(const Tensor& input, int64_t dim, bool descending, std::optional<bool> stable) {
+  return operation("argsort", [&] { return std::get<1>(aten_sort(input, dim, descending, stable)); });
+}
+
+TensorPair aten_mode(const Tensor& input, int64_t dim, bool keepdim) {
+  return most_frequent(input, dim, keepdim, /*stable=*/!is_floating(input.dtype()));
+}
+
+const registry::Family kAtenSorting(
+    "ATen's forms", {
+                        {"aten.sort(input, dim=-1, descending=False, *, stable=None) -> (values, indices)", &aten_sort},
+                        {"aten.argsort(input, dim=-1, descending=False, *, stable=None)", &aten_argsort},
+                        {"aten.mode(input, dim=-1, keepdim=False) -> (values, indices)", &aten_mode},
+                    });
 
 const registry::Family kSorting(
     "Sorting",

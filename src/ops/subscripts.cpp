@@ -4,6 +4,7 @@
 #include "ops/nested_list.h"
 #include "ops/support.h"
 #include "plait/ops/indexing.h"
+#include "plait/ops/sorting.h"
 #include "plait/ops/views.h"
 #include "tensor/views.h"
 
@@ -177,6 +178,19 @@ Value written(const Subscript& subscript, const Tensor& values, bool accumulate)
                       accumulate ? Combiner::add : Combiner::replace);
 }
 
+/// A row of coordinates in `shape` for each of a vector of row-major `positions`.
+Value coordinates_of(const Value& positions, const Shape& shape) {
+  if (shape.empty()) return ir::full({positions.shape()[0], 0}, 0, int64);
+  ir::Values coordinates(shape.size());
+  Value rest = keep_dims(positions, {1});
+  for (int64_t axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    const Value size = ir::size_value(shape[axis]);
+    coordinates[axis] = rem(rest, size);
+    rest = rest / size;
+  }
+  return ir::concat(coordinates, 1);
+}
+
 }  // namespace
 
 Tensor index(const Tensor& input, const Indices& indices) {
@@ -209,17 +223,16 @@ Tensor index_put(const Tensor& input, const Indices& indices, const Tensor& valu
 }
 
 Tensor nonzero(const Tensor& input) {
-  return operation("nonzero", [&] {
-    const Value positions = keep_dims(true_positions(input), {1});
-    if (input.dim() == 0) return ir::full({positions.shape()[0], 0}, 0, int64);
-    ir::Values coordinates(input.dim());
-    Value rest = positions;
-    for (int64_t axis = input.dim() - 1; axis >= 0; --axis) {
-      const Value size = ir::size_value(input.size(axis));
-      coordinates[axis] = rem(rest, size);
-      rest = rest / size;
-    }
-    return ir::concat(coordinates, 1);
+  return operation("nonzero", [&] { return coordinates_of(true_positions(input), input.shape()); });
+}
+
+Tensor nonzero_static(const Tensor& input, Size size, int64_t fill_value) {
+  return operation("nonzero_static", [&] {
+    require<ValueError>(size >= 0, "expected a size of at least 0, but got {}", size);
+    const Value counts = cumulate(convert(not_equal(value_of(flatten(input)), 0), int64), 0, Combiner::add);
+    const Value positions = value_of(searchsorted(tensor_of(counts), tensor_of(ir::iota(size)), /*right=*/true));
+    const Value is_found = keep_dims(positions < ir::size_value(input.numel()), {1});
+    return select(is_found, coordinates_of(positions, input.shape()), fill_value);
   });
 }
 
@@ -298,6 +311,7 @@ const registry::Family kSubscripts("Indexing",
                                        {"index_put(input, indices, values, accumulate=False)", &put_at<&index_put>},
                                        {"index_put_(input, indices, values, accumulate=False)", &put_at<&index_put_>},
                                        {"nonzero(input, *, as_tuple=False)", &nonzero_as},
+                                       {"nonzero_static(input, *, size, fill_value=-1)", &nonzero_static},
                                        {"argwhere(input)", &nonzero},
                                        {"masked_select(input, mask)", &masked_select},
                                        {"masked_scatter(input, mask, source)", &masked_scatter, kInPlace},

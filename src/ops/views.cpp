@@ -3,6 +3,7 @@
 #include "core/limits.h"
 #include "ops/define.h"
 #include "ops/support.h"
+#include "plait/ops/bits.h"
 #include "plait/ops/math.h"
 #include "tensor/aliasing.h"
 #include "tensor/views.h"
@@ -360,6 +361,7 @@ const registry::Family kViews(
                  {"reshape_as(input, other)",
                   [](const Tensor& input, const StrictTensor& other) { return reshape(input, other.shape()); }},
                  {"view(input, *size)", &reshape_view},
+                 {"view(input, dtype)", &reinterpret_view},
                  {"view_as(input, other)",
                   [](const Tensor& input, const StrictTensor& other) { return reshape_view(input, other.shape()); }},
                  {"flatten(input, start_dim=0, end_dim=-1)", &flatten},

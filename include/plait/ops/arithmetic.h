@@ -22,6 +22,9 @@ Tensor floor_divide(const Tensor& input, const Tensor& other);
 Tensor remainder(const Tensor& input, const Tensor& other);
 /// Takes the sign of `input`, as C's `%`.
 Tensor fmod(const Tensor& input, const Tensor& other);
+/// The greatest common divisor and the least common multiple of integers. Neither is negative.
+Tensor gcd(const Tensor& input, const Tensor& other);
+Tensor lcm(const Tensor& input, const Tensor& other);
 Tensor pow(const Tensor& input, const Tensor& exponent);
 /// `pow` in double precision.
 Tensor float_power(const Tensor& input, const Tensor& exponent);

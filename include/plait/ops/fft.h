@@ -40,4 +40,8 @@ Tensor ihfftn(const Tensor& input, const std::optional<Shape>& s = {}, const std
 Tensor fftshift(const Tensor& input, const Dims& dim = {});
 Tensor ifftshift(const Tensor& input, const Dims& dim = {});
 
+/// The frequency of each result of `fft`, and of `rfft`, for `n` samples that are `d` apart.
+Tensor fftfreq(Size n, double d = 1, std::optional<DType> dtype = {});
+Tensor rfftfreq(Size n, double d = 1, std::optional<DType> dtype = {});
+
 }  // namespace plait::fft

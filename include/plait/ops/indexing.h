@@ -63,6 +63,8 @@ Tensor put(const Tensor& input, const Tensor& index, const Tensor& source, bool 
 
 /// The positions [count, rank] of the elements that are not zero. Reads `input`.
 Tensor nonzero(const Tensor& input);
+/// The first `size` of those positions, and rows of `fill_value` if there are fewer. It works under every transform.
+Tensor nonzero_static(const Tensor& input, Size size, int64_t fill_value = -1);
 /// The vector of the elements where `mask` holds. Reads `mask`.
 Tensor masked_select(const Tensor& input, const Tensor& mask);
 /// `input`, with the first elements of `source` in order where `mask` holds.

@@ -53,7 +53,8 @@ TensorPair qr(const Tensor& A, std::string_view mode = "reduced");
 /// The leading columns of the product of the reflections I - tau[i] v vᴴ, where v is 1 at i and A's column i below.
 Tensor householder_product(const Tensor& A, const Tensor& tau);
 
-// Spectra. A matrix that is not finite throws. The vectors' derivatives are infinite or NaN where values repeat.
+// Spectra. A matrix that is not finite throws, but gives NaN in `eigh` and `eigvalsh`. The vectors' derivatives are
+// infinite or NaN where values repeat. The gradient of a function of a complex vector's arbitrary phase throws.
 
 /// Complex eigenvalues, and eigenvectors of norm 1 as columns.
 TensorPair eig(const Tensor& A);
@@ -81,6 +82,10 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> lstsq(const Tensor& A, const Tensor& 
 // Functions of a matrix.
 
 Tensor matrix_exp(const Tensor& A);
+/// The positive definite root of a positive definite matrix. Reads the lower triangle, and has a Hermitian gradient.
+Tensor matrix_sqrth(const Tensor& A);
+/// U with orthonormal columns and a positive semidefinite H, with A = U H. Derivatives exist where A has full rank.
+TensorPair polar(const Tensor& A);
 /// Takes any dtype unless `n` is negative.
 Tensor matrix_power(const Tensor& A, int64_t n);
 
@@ -91,6 +96,8 @@ Tensor logdet(const Tensor& input);
 /// P, L and U from the results of `lu_factor`. Those not asked for are empty.
 TensorTriple lu_unpack(const Tensor& LU_data, const Tensor& LU_pivots, bool unpack_data = true,
                        bool unpack_pivots = true);
+/// Q `other`, or `other` Q unless `left`, where Q is the square `householder_product`, or its adjoint if `transpose`.
+Tensor ormqr(const Tensor& input, const Tensor& tau, const Tensor& other, bool left = true, bool transpose = false);
 /// X with A X = B, from A's Cholesky factor.
 Tensor cholesky_solve(const Tensor& B, const Tensor& L, bool upper = false);
 /// The inverse of A, from its Cholesky factor.

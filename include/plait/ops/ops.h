@@ -4,10 +4,12 @@
 // wherever a tensor is expected, and a negative dimension counts from the end.
 
 #include "plait/ops/arithmetic.h"
+#include "plait/ops/bits.h"
 #include "plait/ops/comparison.h"
 #include "plait/ops/conversion.h"
 #include "plait/ops/creation.h"
 #include "plait/ops/fft.h"
+#include "plait/ops/groups.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/linalg.h"
 #include "plait/ops/math.h"
@@ -19,4 +21,5 @@
 #include "plait/ops/reduction.h"
 #include "plait/ops/sorting.h"
 #include "plait/ops/special.h"
+#include "plait/ops/statistics.h"
 #include "plait/ops/views.h"

@@ -40,6 +40,31 @@ Tensor i1(const Tensor& input);
 /// `i0` and `i1` times exp(-|input|).
 Tensor i0e(const Tensor& input);
 Tensor i1e(const Tensor& input);
+/// The modified Bessel functions of the second kind.
+Tensor modified_bessel_k0(const Tensor& input);
+Tensor modified_bessel_k1(const Tensor& input);
+/// Those times exp(input).
+Tensor scaled_modified_bessel_k0(const Tensor& input);
+Tensor scaled_modified_bessel_k1(const Tensor& input);
+/// sin(input) / input.
+Tensor spherical_bessel_j0(const Tensor& input);
+/// Hurwitz's zeta function: the sum of (other + k)^-input over k = 0, 1, 2...
+Tensor zeta(const Tensor& input, const Tensor& other);
+
+/// The orthogonal polynomial of degree `n` at `x`. A degree is rounded toward zero, and a negative one gives 0. The
+/// time grows with the highest degree. A shifted polynomial is the plain one at 2 x - 1.
+Tensor chebyshev_polynomial_t(const Tensor& x, const Tensor& n);
+Tensor chebyshev_polynomial_u(const Tensor& x, const Tensor& n);
+Tensor chebyshev_polynomial_v(const Tensor& x, const Tensor& n);
+Tensor chebyshev_polynomial_w(const Tensor& x, const Tensor& n);
+Tensor shifted_chebyshev_polynomial_t(const Tensor& x, const Tensor& n);
+Tensor shifted_chebyshev_polynomial_u(const Tensor& x, const Tensor& n);
+Tensor shifted_chebyshev_polynomial_v(const Tensor& x, const Tensor& n);
+Tensor shifted_chebyshev_polynomial_w(const Tensor& x, const Tensor& n);
+Tensor hermite_polynomial_h(const Tensor& x, const Tensor& n);
+Tensor hermite_polynomial_he(const Tensor& x, const Tensor& n);
+Tensor laguerre_polynomial_l(const Tensor& x, const Tensor& n);
+Tensor legendre_polynomial_p(const Tensor& x, const Tensor& n);
 
 }  // namespace special
 }  // namespace plait

@@ -1,6 +1,7 @@
 """What becomes of an ATen operator: a registry operator, else a decomposition, else a host callback."""
 
 import functools
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,11 @@ from plait.torch._traced import SIZE_QUERIES, TRACED, Traced, to_native, to_trac
 Decomposition = Callable[..., Any]
 
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+# Under these keys some kernels only call other operators, and others need memory. These are of the first kind.
+_EXPLICIT = torch._C.DispatchKey.CompositeExplicitAutograd, torch._C.DispatchKey.CompositeExplicitAutogradNonFunctional
+_ONLY_CALLS_OTHERS = re.compile(
+    r"_foreach_\w+|(?!_to)\w+_copy|_conj_physical|_convolution|_is_any_true|_trilinear|conv_tbc|masked_scatter_backward"
+)
 
 
 def _sibling(operator: OpOverload, name: str, arguments: list[Any]) -> OpOverload | None:
@@ -94,18 +100,35 @@ def _on_values(operator: OpOverload) -> Decomposition | None:
     return run
 
 
-def _composite(operator: OpOverload) -> Decomposition | None:
-    if operator.namespace == "prims":
-        return getattr(operator, "impl_aten", None)
-    if not torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), _COMPOSITE):
+def _constant(operator: OpOverload) -> Decomposition | None:
+    """A factory such as a window function runs now."""
+    takes_tensors = any("Tensor" in str(argument.type) for argument in operator._schema.arguments)
+    is_factory = [str(result.type) for result in operator._schema.returns] == ["Tensor"] and not takes_tensors
+    if operator.namespace != "aten" or not is_factory or torch.Tag.nondeterministic_seeded in operator.tags:
+        return None
+    return lambda *args, **kwargs: call_on_values(operator, args, kwargs).clone()
+
+
+def _kernel(operator: OpOverload, key: torch._C.DispatchKey) -> Decomposition | None:
+    if not torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key):
         return None
 
     def run(*args: Any, **kwargs: Any) -> Any:
         # The function mode would call the operator from the start.
         with torch._C.DisableTorchFunction():
-            return operator._op_dk(_COMPOSITE, *args, **kwargs)
+            return operator._op_dk(key, *args, **kwargs)
 
     return run
+
+
+def _composite(operator: OpOverload) -> Decomposition | None:
+    return getattr(operator, "impl_aten", None) if operator.namespace == "prims" else _kernel(operator, _COMPOSITE)
+
+
+def _explicit(operator: OpOverload) -> Decomposition | None:
+    if operator.namespace != "aten" or not _ONLY_CALLS_OTHERS.fullmatch(operator.overloadpacket.__name__):
+        return None
+    return next(filter(None, (_kernel(operator, key) for key in _EXPLICIT)), None)
 
 
 def _from_table(operator: OpOverload) -> Decomposition | None:
@@ -119,7 +142,7 @@ def _from_table(operator: OpOverload) -> Decomposition | None:
 
 @functools.cache
 def _decomposition(operator: OpOverload) -> Decomposition | None:
-    ways = (_with_out, _respelled, _in_place, _composite, _from_table, _on_values)
+    ways = (_with_out, _respelled, _in_place, _composite, _from_table, _explicit, _constant, _on_values)
     return next(filter(None, (way(operator) for way in ways)), None)
 
 
@@ -157,6 +180,10 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
         Session.current().named_devices.add(device)
         kwargs = kwargs | {"device": torch.device("cpu")}
 
+    for dtype in (*args, kwargs.get("dtype")):
+        if isinstance(dtype, torch.dtype) and TRACED.to_dtype(dtype) is None:
+            raise errors.TypeError(f"{operator}: plait has no dtype for {dtype}")
+
     if operator.namespace == "profiler":
         with plain_pytorch():
             return operator(*args, **kwargs)
@@ -174,8 +201,9 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
             if _with_out(operator) is None:  # That one resizes its targets.
                 raise
         else:
-            if len(operator._schema.returns) < 2 or isinstance(result, tuple):
-                return result if operator._schema.returns else None
+            count = len(operator._schema.returns)
+            if count < 2 or (isinstance(result, tuple) and len(result) == count):
+                return result if count else None
 
     with intercepting():
         return _expand(operator, args, kwargs)

@@ -31,6 +31,8 @@ _FUNCTORCH = _keys(DispatchKey.FuncTorchDynamicLayerFrontMode, DispatchKey.FuncT
 # With these excluded, PyTorch records no graph of its own, and hands composite operators to the dispatch mode whole.
 _AUTOGRAD = _keys(DispatchKey.AutogradFunctionality, DispatchKey.AutogradOther, DispatchKey.ADInplaceOrView)
 _SKIPPED = _FUNCTORCH | _AUTOGRAD
+# PyTorch excludes these while a dispatch mode's handler runs. Without them, `conj()` would change nothing.
+_LAZY_BITS = _keys(DispatchKey.Conjugate, DispatchKey.Negative, DispatchKey.ZeroTensor)
 
 
 class FunctionMode(TorchFunctionMode):
@@ -163,7 +165,7 @@ def plain_pytorch() -> Iterator[None]:
     dispatch_modes = [_C._pop_torch_dispatch_stack(None) for _ in range(_C._len_torch_dispatch_stack())]
     included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
     try:
-        with _C._ForceDispatchKeyGuard(included - _FUNCTORCH, excluded - _SKIPPED):
+        with _C._ForceDispatchKeyGuard(included - _FUNCTORCH, excluded - _SKIPPED - _LAZY_BITS):
             yield
     finally:
         for mode in reversed(dispatch_modes):

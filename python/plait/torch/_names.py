@@ -131,7 +131,8 @@ def route_for_function(function: Function) -> Route | None:
     orders = _positional_names(operator)
     if not any(_same_order(theirs, ours) for theirs in _their_orders(function) for ours in orders):
         return None
-    result_type = getattr(torch.return_types, operator.name.replace(".", "_"), operator.result_type)
+    type_name = operator.name.removeprefix("aten.").replace(".", "_")
+    result_type = getattr(torch.return_types, type_name, operator.result_type)
     return Route(operator, result_type, _ignorable(operator, function), form, layout_of(operator))
 
 

@@ -1,12 +1,14 @@
 """ATen's private spellings of public functions, which everyday code reaches."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from plait import _core
 from plait.torch._modes import plain_pytorch
+from plait.torch._names import route_for_function
 from plait.torch._traced import to_native
 
 
@@ -41,23 +43,85 @@ def _assert_async(condition: torch.Tensor, message: str = "an assertion failed")
     _core.check(to_native(condition.bool()), message.replace("{}", "{ }"))  # The engine fills in empty braces.
 
 
+def _storage_size(size: Sequence[int], stride: Sequence[int], offset: int) -> int:
+    return 1 + offset + sum(max(extent - 1, 0) * step for extent, step in zip(size, stride, strict=True))
+
+
+def _as_strided_scatter(
+    x: torch.Tensor, source: torch.Tensor, size: list[int], stride: list[int], offset: int | None = None
+) -> torch.Tensor:
+    """The write goes to a copy of the storage, of which the result shows what `x` does."""
+    x = x.contiguous() if 0 in x.stride() else x
+    own = x.shape, x.stride(), x.storage_offset()
+    written = size, stride, x.storage_offset() if offset is None else offset
+    storage = x.new_zeros(max(_storage_size(*own), _storage_size(*written)))
+    storage.as_strided(*own).copy_(x)
+    storage.as_strided(*written).copy_(source)
+    return storage.as_strided(*own)
+
+
+def _empty_permuted(size: Sequence[int], order: Sequence[int], **options: Any) -> torch.Tensor:
+    return torch.empty([size[axis] for axis in order], **options).movedim(tuple(range(len(order))), tuple(order))
+
+
+def _resize(x: torch.Tensor, size: list[int], memory_format: Any = None) -> torch.Tensor:
+    """Another shape takes the elements in the order in which they lie in memory."""
+    if list(x.shape) == size:
+        return x.clone()
+    elements = x.flatten() if x.is_contiguous() else x.as_strided([x.numel()], [1])
+    return torch.nn.functional.pad(elements, (0, math.prod(size) - x.numel())).view(size)
+
+
+def _norm(normalization: int, *, forward: bool) -> str:
+    """ATen's transforms divide by 1, by the root of the length, or by the length."""
+    return ("backward", "ortho", "forward")[normalization if forward else 2 - normalization]
+
+
+def _fft_c2c(x: torch.Tensor, dim: list[int], normalization: int, forward: bool) -> Any:
+    return (torch.fft.fftn if forward else torch.fft.ifftn)(x, dim=dim, norm=_norm(normalization, forward=forward))
+
+
+def _fft_r2c(x: torch.Tensor, dim: list[int], normalization: int, onesided: bool) -> Any:
+    return (torch.fft.rfftn if onesided else torch.fft.fftn)(x, dim=dim, norm=_norm(normalization, forward=True))
+
+
+def _fft_c2r(x: torch.Tensor, dim: list[int], normalization: int, length: int) -> Any:
+    return torch.fft.irfftn(x, [-1] * (len(dim) - 1) + [length], dim, _norm(normalization, forward=False))
+
+
+def _groups(function: Callable[..., Any], x: torch.Tensor, dim: int | None = None) -> Any:
+    """All three results of `unique` or its kin. Under autocast, calling `function` itself would lead back here."""
+    route = route_for_function(function)
+    assert route is not None
+    return route((x,), {"return_inverse": True, "return_counts": True, "dim": dim})
+
+
 RESPELLINGS: dict[str, Callable[..., Any]] = {
     "_assert_async": _assert_async,
     "_is_all_true": _is_all_true,
     "_conj": torch.conj_physical,
+    "_fft_c2c": _fft_c2c,
+    "_fft_c2r": _fft_c2r,
+    "_fft_r2c": _fft_r2c,
     "_local_scalar_dense": lambda x: to_native(x).item(),
     "_neg_view": torch.neg,
     # TransformerEncoder asks this before it picks its inference-only kernel.
     "_nested_tensor_from_mask_left_aligned": lambda x, mask: False,
     "_reshape_alias": lambda x, size, stride: x.view(size),
     "_to_copy": _to_copy,
+    "_unique2": lambda x, *flags: _groups(torch.unique, x),
     "_unsafe_view": torch.reshape,
     "alias": lambda x: x[...],
+    "as_strided_scatter": _as_strided_scatter,
     "copy_": lambda x, source, non_blocking: x.copy_(source),
+    "empty_permuted": _empty_permuted,
     "empty_strided": lambda size, stride, **options: torch.empty(size, **options),
     "index": lambda x, indices: x[_as_key(indices)],
     "lift_fresh": _lift_fresh,
     "lift_fresh_copy": torch.clone,
     "new_empty_strided": lambda x, size, stride, **options: x.new_empty(size, **options),
+    "resize": _resize,
     "scalar_tensor": _scalar_tensor,
+    "unique_consecutive": lambda x, inverse=False, counts=False, dim=None: _groups(torch.unique_consecutive, x, dim),
+    "unique_dim": lambda x, dim, *flags: _groups(torch.unique, x, dim),
 }

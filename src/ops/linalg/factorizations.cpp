@@ -42,6 +42,26 @@ std::pair<Value, Value> cholesky_factor(const Tensor& A, bool upper, bool check_
   return {upper ? ir::transposed(lower) : lower, info};
 }
 
+/// A product of Householder reflections, as I - V W.
+struct Reflections {
+  Value v, w;
+};
+
+Reflections reflections(const Tensor& A, const Tensor& tau) {
+  Value a = matrices(A);
+  require_same_dtype(A, "A", tau, "tau");
+  require_min_rank(tau, "tau", 1);
+  Size most = min(ir::row_count(a), ir::column_count(a));
+  Size count = tau.size(-1);
+  require<ShapeError>(count <= most && tau.shape() == ir::batch_of(a, {count}),
+                      "expected tau to have A's batch dimensions and at most {} reflections, but got shapes {} and {}",
+                      most, tau.shape(), a.shape());
+  // W is (I + diag(tau) N)⁻¹ diag(tau) Vᴴ, with N the part of Vᴴ V above its diagonal.
+  Value v = ir::triangular(ir::resized(a, ir::row_count(a), count), Triangle::unit_lower);
+  Value scaled = ir::as_column(value_of(tau)) * ir::adjoint(v);
+  return {v, ir::triangular_solve(ir::matmul(scaled, v), Triangle::unit_upper, scaled)};
+}
+
 }  // namespace
 
 TensorPair lu_factor(const Tensor& A, bool pivot) {
@@ -90,27 +110,27 @@ TensorPair qr(const Tensor& A, std::string_view mode) {
 
 Tensor householder_product(const Tensor& A, const Tensor& tau) {
   return operation("linalg.householder_product", [&] {
-    Value a = matrices(A);
-    require_same_dtype(A, "A", tau, "tau");
-    require_min_rank(tau, "tau", 1);
-    Size rows = ir::row_count(a);
-    Size columns = ir::column_count(a);
-    Size count = tau.size(-1);
-    require<ShapeError>(rows >= columns, "expected A to have no more columns than rows, but got shape {}", a.shape());
-    require<ShapeError>(
-        count <= columns && tau.shape() == ir::batch_of(a, {count}),
-        "expected tau to have A's batch dimensions and at most {} reflections, but got shapes {} and {}", columns,
-        tau.shape(), a.shape());
-    // The product is I - V T Vᴴ, with T = (I + diag(tau) N)⁻¹ diag(tau) and N the part of Vᴴ V above its diagonal.
-    Value v = ir::triangular(ir::resized(a, rows, count), Triangle::unit_lower);
-    Value scaled = ir::as_column(value_of(tau)) * ir::adjoint(v);
-    Value weights =
-        ir::triangular_solve(ir::matmul(scaled, v), Triangle::unit_upper, ir::resized(scaled, count, columns));
-    return ir::identity_matrix(a.shape(), a.dtype()) - ir::matmul(v, weights);
+    const Reflections q = reflections(A, tau);
+    require<ShapeError>(A.size(-2) >= A.size(-1), "expected A to have no more columns than rows, but got shape {}",
+                        A.shape());
+    return ir::identity_matrix(A.shape(), A.dtype()) - matmul(q.v, ir::resized(q.w, tau.size(-1), A.size(-1)));
   });
 }
 
 }  // namespace linalg
+
+Tensor ormqr(const Tensor& input, const Tensor& tau, const Tensor& other, bool left, bool transpose) {
+  return operation("ormqr", [&] {
+    auto [v, w] = linalg::reflections(input, tau);
+    if (transpose) std::tie(v, w) = std::pair(ir::adjoint(w), ir::adjoint(v));
+    const ir::Value c = linalg::matrices(other, "other");
+    require_same_dtype(input, "input", other, "other");
+    require<ShapeError>(batch_shape(c) == batch_shape(v) && other.size(left ? -2 : -1) == input.size(-2),
+                        "the reflections of shape {} cannot multiply shape {} from the {}", input.shape(),
+                        other.shape(), left ? "left" : "right");
+    return c - (left ? matmul(v, matmul(w, c)) : matmul(matmul(c, v), w));
+  });
+}
 
 TensorTriple lu_unpack(const Tensor& LU_data, const Tensor& LU_pivots, bool unpack_data, bool unpack_pivots) {
   return operation("lu_unpack", [&] {
@@ -129,6 +149,19 @@ Tensors lu_with_optional_info(const Tensor& A, bool pivot, bool get_infos) {
   return get_infos ? Tensors{packed, pivots, info} : Tensors{packed, pivots};
 }
 
+/// What ATen's composite operators call on the `info` of an `_ex` form.
+Tensor check_info(const Tensor& info, std::string_view api_name, bool /*is_matrix*/) {
+  return operation("_linalg_check_errors", [&] {
+    const ir::Value code = value_of(info);
+    ir::check(equal(code, 0), ir::Failure::linalg,
+              text("a matrix cannot be factorized for {}: its pivot {} fails", api_name, "{}"), {code});
+    return code;
+  });
+}
+
+const registry::Family kAtenChecks("ATen's forms",
+                                   {{"aten._linalg_check_errors(info, api_name, *, is_matrix)", &check_info}});
+
 const registry::Family kFactorizations(
     "Linear algebra",
     {
@@ -141,6 +174,7 @@ const registry::Family kFactorizations(
         {"linalg.cholesky_ex(A, *, upper=False, check_errors=False) -> (L, info)", &linalg::cholesky_ex},
         {"linalg.qr(A, mode='reduced') -> (Q, R)", &linalg::qr},
         {"linalg.householder_product|orgqr(A, tau)", &linalg::householder_product},
+        {"ormqr(input, input2, input3, left=True, transpose=False)", &ormqr},
     });
 
 }  // namespace

@@ -127,6 +127,16 @@ Tensor cholesky_inverse(const Tensor& L, bool upper) {
 
 namespace {
 
+/// The older form of `solve_triangular`, which also gives A for each system.
+TensorPair triangular_solve(const Tensor& B, const Tensor& A, bool upper, bool transpose, bool unitriangular) {
+  return operation("triangular_solve", [&] {
+    const ir::Value a = linalg::square_matrices(A);
+    const Tensor x = linalg::solve_triangular(transpose ? tensor_of(ir::transposed(a)) : A, B, upper != transpose,
+                                              /*left=*/true, unitriangular);
+    return TensorPair{x, tensor_of(broadcast_to(a, ir::batch_of(value_of(x), {A.size(-2), A.size(-1)})))};
+  });
+}
+
 const registry::Family kSolves(
     "Linear algebra",
     {
@@ -135,6 +145,9 @@ const registry::Family kSolves(
         {"linalg.inv|inverse(A)", &linalg::inv},
         {"linalg.inv_ex(A, *, check_errors=False) -> (inverse, info)", &linalg::inv_ex},
         {"linalg.solve_triangular(A, B, *, upper, left=True, unitriangular=False)", &linalg::solve_triangular},
+        {"triangular_solve(input, A, upper=True, transpose=False, unitriangular=False) -> (solution, "
+         "cloned_coefficient)",
+         &triangular_solve},
         {"linalg.lu_solve(LU, pivots, B, *, left=True, adjoint=False)", &linalg::lu_solve},
         {"lu_solve(input, LU_data, LU_pivots)",
          [](const Tensor& B, const Tensor& LU, const Tensor& pivots) { return linalg::lu_solve(LU, pivots, B); }},

@@ -14,7 +14,7 @@ Values hermitian_spectrum(const Tensor& A, std::string_view UPLO, Basis basis) {
   bool lower = UPLO == "L" || UPLO == "l";
   require<ValueError>(lower || UPLO == "U" || UPLO == "u", "expected UPLO 'L' or 'U', but got '{}'", UPLO);
   Value a = square_matrices(A);
-  return checked_spectrum(ir::eigh, lower ? a : ir::adjoint(a), basis);
+  return ir::eigh(lower ? a : ir::adjoint(a), basis);
 }
 
 TensorPair pair_of(const Values& values) { return {tensor_of(values[0]), tensor_of(values[1])}; }

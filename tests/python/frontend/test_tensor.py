@@ -160,7 +160,7 @@ def test_a_stride_out_of_range():
 
 def test_arguments_that_the_engine_cannot_hold_are_refused():
     x = plait.ones(2)
-    with pytest.raises(plait.ValueError, match=r"add: .* 71 bits"):
+    with pytest.raises(plait.OverflowError, match=r"add: .* 71 bits"):
         x + 2**70
     with pytest.raises(plait.TypeError, match=r"zeros: .*numpy.float32.*plait.float32"):
         plait.zeros(2, dtype=np.float32)

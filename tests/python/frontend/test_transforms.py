@@ -110,8 +110,9 @@ def test_an_exception_leaves_no_transform_open_and_no_write_behind():
     ("call", "error", "message"),
     [
         (lambda x: plait.grad(plait.sin)(x), plait.Error, "grad"),
-        (lambda x: plait.grad(plait.sum)(x.long()), TypeError, "int64"),
-        (lambda x: plait.grad(plait.sum)(1.0), TypeError, "must be tensors"),
+        (lambda x: plait.grad(plait.sum)(x.long()), ValueError, "int64"),
+        (lambda x: plait.jvp(plait.sum, (x.long(),), (x.long(),)), ValueError, "int64"),
+        (lambda x: plait.grad(plait.sum)(1.0), ValueError, "must be tensors"),
         (lambda x: plait.grad(plait.sum, 1)(x), ValueError, "argnums=1"),
         (lambda x: plait.grad(plait.sum, has_aux=True)(x), TypeError, "has_aux"),
         (lambda x: plait.vmap(plait.add)(x, x[:2]), ValueError, "3.*2"),

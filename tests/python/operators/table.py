@@ -130,6 +130,8 @@ class Row:
     """Why no symbolic trace can serve two sizes."""
     reads_data: str = ""
     """Why it cannot be batched or compiled."""
+    reads_bits: bool = False
+    """It needs the bits of floating numbers, which ONNX does not give."""
     error: str = ""
     """The exception's class, ": " and a regular expression for its message."""
 

@@ -56,6 +56,11 @@ def test_export(row, tmp_path):
             export(subject.ours, subject.draw(torch.float64), path)
         return
 
+    if row.reads_bits:
+        with pytest.raises(plait.NotImplementedError, match="reinterpret"):
+            export(subject.ours, subject.draw(torch.float64), path)
+        return
+
     for dtype in (dtype for dtype in row.dtypes if not dtype.is_complex):
         tensors = subject.draw(dtype)
         check(export(subject.ours, tensors, path)(*tensors), subject.theirs(*tensors))

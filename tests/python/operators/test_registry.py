@@ -33,6 +33,21 @@ def test_out_takes_a_tuple_and_may_be_an_input():
     assert (x.tolist(), positions.tolist()) == ([1, 2, 3], [1, 2, 0])
 
 
+def test_an_empty_out_is_resized():
+    out = plait.empty(0, dtype=plait.float64), plait.zeros(3, dtype=plait.int64)
+    assert plait.sort(plait.tensor([3.0, 1, 2]), out=out) is out
+    assert (out[0].dtype, out[0].tolist(), out[1].tolist()) == (plait.float64, [1, 2, 3], [1, 2, 0])
+
+    def through_buffer(x):
+        buffer = x.new_empty(0)
+        plait.mul(x, x, out=buffer)
+        return buffer.sum()
+
+    assert plait.vmap(plait.grad(through_buffer))(doubles([[1, 2]])).tolist() == [[2, 4]]
+    with pytest.raises(plait.ShapeError, match="neg"):
+        plait.vmap(lambda x, buffer: plait.neg(x, out=buffer))(doubles([[1, 2]]), doubles([[]]))
+
+
 def test_out_is_batched_and_differentiated():
     def through_buffer(x):
         buffer = plait.zeros(2, dtype=plait.float64)

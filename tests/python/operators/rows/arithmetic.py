@@ -83,4 +83,6 @@ ROWS = [
     invalid("addcmul", t(2), t(3), t(2), error="ShapeError: broadcast"),
     invalid("addcdiv", t(2), integers(2), integers(2), error="TypeError: floating or complex"),
     invalid("lerp", t(2), t(2).to(torch.float32), 0.5, error="TypeError: same dtype"),
+    *(op(name, uniform(-99, 99, N, 4).to(torch.int64), given([0, 1, -12, 35])) for name in ("gcd", "lcm")),
+    invalid("gcd", t(2), t(2), error="TypeError: integers"),
 ]

@@ -50,6 +50,11 @@ def cdist_backward(lib, g, a, b):
     return lib.aten._cdist_backward(g, a, b, 3.0, lib.cdist(a, b, 3.0))
 
 
+def checked_info(lib, info):
+    lib.aten._linalg_check_errors(info, "f", is_matrix=False)
+    return info + 1
+
+
 def resizings():
     for dims, linear in enumerate(["linear", "bilinear", "trilinear"], start=1):
         yield f"upsample_nearest{dims}d", dims, ()
@@ -156,4 +161,9 @@ ROWS = [
     ),
     invalid("aten.mse_loss", X, X, 3, error="ValueError: reduction"),
     invalid("aten.silu_backward", t(4), X, error="ShapeError: grad_output"),
+    aten("sort", t(2, 3), 0, True),
+    aten("argsort", t(2, 3)),
+    aten("mode", t(2, 3)),
+    invalid("aten._linalg_check_errors", given([0, 2]), call=checked_info, error="LinAlgError: for f: its pivot 2"),
+    aten("_linalg_check_errors", given([0]).to(torch.int32), call=checked_info),
 ]

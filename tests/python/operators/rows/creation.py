@@ -67,4 +67,5 @@ ROWS = [
     invalid("arange", float("inf"), error="ValueError: finite"),
     invalid("linspace", 0, 1, -1, error="ValueError: steps"),
     invalid("eye", -1, error="ShapeError: negative"),
+    *(op("arange", *bounds, dtype=torch.int64) for bounds in [(0.5, 5), (0, 5.5), (-1.5, 4, 1.5), (5.9, 0.1, -1.2)]),
 ]

@@ -50,4 +50,6 @@ ROWS = [
     invalid("fft.ihfftn", z(2, 2), error="TypeError: complex128"),
     invalid("fft.fftshift", t(2), dim=1, error="IndexError: 1"),
     invalid("fft.ifftshift", t(2), dim=-2, error="IndexError: -2"),
+    *(op(f"fft.{name}", n, 0.3, dtype=torch.float64) for name in ("fftfreq", "rfftfreq") for n in (1, 4, 5)),
+    invalid("fft.fftfreq", -1, error="ValueError: -1"),
 ]

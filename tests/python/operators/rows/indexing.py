@@ -118,4 +118,9 @@ ROWS = [
     invalid("take_along_dim", t(2, 2), given([0]), 0, error="ShapeError: 2-d"),
     invalid("masked_select", t(2), t(2), error="TypeError: bool"),
     invalid("masked_scatter", t(2), given([True, True]), t(1), error="ValueError: more than the 1"),
+    op("where", mask(3, 2), reads_data=READS_MASK),
+    op("nonzero_static", mask(N, 2), size=4, fill_value=-7),
+    op("nonzero_static", t(), size=2, brief=True),
+    op("nonzero_static", t(0, 2), size=2, brief=True),
+    invalid("nonzero_static", t(2), size=-1, error="ValueError: size"),
 ]

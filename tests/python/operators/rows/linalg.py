@@ -123,6 +123,7 @@ SOLVES = [
     invalid("lu_solve", t(2, 1), t(2, 2), pivots(3), error="ShapeError: pivots of shape"),
     invalid("cholesky_solve", t(3, 1), t(2, 2), error="ShapeError: incompatible shapes"),
     invalid("cholesky_inverse", t(2, 3), error="ShapeError: square"),
+    op("triangular_solve", t(2, N, 2), dominant(N, N), upper=False, transpose=True, dtypes=COMPLEX),
 ]
 
 DETERMINANTS = [
@@ -177,6 +178,9 @@ FACTORIZATIONS = [
     invalid("linalg.householder_product", t(2, 3), t(2), error="ShapeError: no more columns than rows"),
     invalid("linalg.householder_product", t(3, 2), t(3), error="ShapeError: at most 2"),
     invalid("linalg.householder_product", t(2, 3, 2), t(2), error="ShapeError: batch"),
+    op("ormqr", t(2, N, 2), t(2, 2), t(2, N, 4), dtypes=COMPLEX),
+    op("ormqr", t(3, 2), t(2), t(2, 3), False, True, dtypes=COMPLEX, brief=True),
+    invalid("ormqr", t(3, 2), t(2), t(2, 3), error="ShapeError: from the left"),
 ]
 
 SPECTRA = [
@@ -203,7 +207,22 @@ SPECTRA = [
     invalid("linalg.eig", given([[NAN, 0.0], [0.0, 1.0]]), error="LinAlgError: NaN"),
     invalid("linalg.eigvals", t(2, 3), error="ShapeError: square"),
     invalid("linalg.eigh", t(2, 2), UPLO="X", error="ValueError: 'X'"),
-    invalid("linalg.eigvalsh", given([[float("inf")]]), error="LinAlgError: inf"),
+    op("linalg.eigvalsh", given([[[NAN]], [[2.0]]]).constant(), brief=True),
+    op(
+        "linalg.matrix_sqrth",
+        definite(2, N, N),
+        call=hermitian(lambda lib, a: lib.linalg.matrix_sqrth(a)),
+        dtypes=DTYPES,
+    ),
+    op(
+        "linalg.matrix_sqrth",
+        given([[2.0, 0.0], [0.0, 2.0]]),
+        call=hermitian(lambda lib, a: lib.linalg.matrix_sqrth(a)),
+    ),
+    op("linalg.polar", conditioned(2, N, 2), dtypes=DTYPES),
+    op("linalg.polar", given([[0.0, 2.0], [-2.0, 0.0]])),
+    invalid("linalg.matrix_sqrth", t(2, 3), error="ShapeError: square"),
+    invalid("linalg.polar", t(2, 3), error="ShapeError: no more columns than rows"),
     invalid("linalg.svd", given([[NAN, 0.0]]), error="LinAlgError: NaN"),
     invalid("linalg.svd", t(2, 2), driver="gesvd", error="ValueError: CUDA"),
     invalid("linalg.svdvals", t(2), error="ShapeError: A"),

@@ -6,7 +6,15 @@ from ..table import N, given, invalid, op, positive, t, uniform
 
 KINDS = (torch.float32, torch.int64)
 WIDE = given([-40.3, -7.5, -0.9, -0.01, 0.2, 1.0, 1.46, 2.0, 5.9, 6.1, 9.99, 19.9, 20.1, 300.0])
+DEGREES = given([-1.0, -0.5, 0.0, 1.0, 2.7, 7.0, math.nan]).constant()
 POLES = given([0.0, -0.0, -3.0, math.inf, math.nan]).constant()
+
+
+SECOND_KIND = [f"{scaled}modified_bessel_k{order}" for scaled in ("", "scaled_") for order in (0, 1)]
+POLYNOMIALS = [
+    *(f"{shifted}chebyshev_polynomial_{kind}" for shifted in ("", "shifted_") for kind in "tuvw"),
+    *("hermite_polynomial_h", "hermite_polynomial_he", "laguerre_polynomial_l", "legendre_polynomial_p"),
+]
 
 
 def relative(name, sample, *leading):
@@ -55,4 +63,18 @@ ROWS = [
     relative("ndtri", given([0.0, 1e-300, 1e-20, 0.2, 0.4999, 1 - 1e-15])),
     invalid("lgamma", t(2).to(torch.complex128), error="TypeError: real"),
     invalid("polygamma", -1, t(2), error="ValueError: order"),
+    *(relative(name, given([1e-300, 0.01, 1.0, 1.99, 2.01, 8.0, 300.0])) for name in SECOND_KIND),
+    *(
+        op(f"special.{name}", given([0.0, -0.0, -3.0, math.inf, math.nan]).constant(), brief=True)
+        for name in SECOND_KIND
+    ),
+    op("special.spherical_bessel_j0", given([-math.inf, -9.0, 0.0, 1e-9, 0.49, 0.51]).constant()),
+    op(
+        "special.zeta",
+        given([[0.5], [1.0], [1.01], [2.0], [2.5], [3.0], [60.0]]).constant(),
+        given([-40.3, -2.0, -1.5, 0.0, 0.2, 1.0, 70.0]).constant(),
+        call=lambda lib, s, q: lib.special.zeta(s, q).abs().log(),
+    ),
+    *(op(f"special.{name}", uniform(-1.2, 1.2, N, 1).constant(), DEGREES, brief=True) for name in POLYNOMIALS),
+    *(op("special.legendre_polynomial_p", uniform(-1, 1, 2).constant(), n, brief=True) for n in (-1, 0, 5.5, 200)),
 ]
