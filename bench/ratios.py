@@ -15,7 +15,7 @@ import plait
 def parser(description):
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("names", nargs="*", help="families or rows; default: all")
-    arguments.add_argument("--seconds", type=float, default=0.04, help="timing budget for each figure")
+    arguments.add_argument("--seconds", type=float, default=0.02, help="timing budget for each figure")
     arguments.add_argument("--worst", type=float, default=float("inf"), help="fail if a figure is above this")
     return arguments
 
