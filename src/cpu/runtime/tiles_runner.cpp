@@ -1,4 +1,4 @@
-#include <cstring>
+#include <algorithm>
 #include <optional>
 
 #include "core/interrupt.h"
@@ -11,15 +11,13 @@ namespace {
 
 using compiler::Tiles;
 
-/// Repeats `element` by doubling, which is as fast as a loop for each dtype would be.
-void fill(std::byte* memory, int64_t bytes, Scalar element, DType dtype) {
-  if (bytes == 0) return;
-  constexpr int64_t kLargestCopy = 4096;  // The source stays in the nearest cache.
-  element.store(memory, dtype);
-  for (int64_t filled = itemsize(dtype), copied = 0; filled < bytes; filled += copied) {
-    copied = std::min({filled, bytes - filled, kLargestCopy});
-    std::memcpy(memory + filled, memory, copied);
-  }
+/// Accumulators are padded to a whole number of these.
+using CacheLine = std::array<std::byte, kBufferAlignment>;
+
+CacheLine line_of(Scalar element, DType dtype) {
+  CacheLine line{};
+  for (size_t offset = 0; offset < line.size(); offset += itemsize(dtype)) element.store(&line[offset], dtype);
+  return line;
 }
 
 class TilesRunner : public Runner {
@@ -29,13 +27,11 @@ class TilesRunner : public Runner {
     if (tiles.remainder) remainder_.emplace(*tiles.remainder, kernels);
     for (const Tiles::Port& port : tiles.ports) {
       const compiler::View& view = port.view;
-      const int64_t accumulator_bytes = port.group_stride == 0 ? 0 : numel(view.shape).value() * view.unit();
+
       ports_.push_back({{view, plan},
                         port.tile_stride.value() * view.unit(),
                         port.group_stride.value() * view.unit(),
-                        accumulator_bytes,
-                        port.initial,
-                        view.dtype});
+                        line_of(port.initial, view.dtype)});
     }
   }
 
@@ -50,9 +46,8 @@ class TilesRunner : public Runner {
  private:
   struct Port {
     Location location;
-    int64_t tile_stride, group_stride, accumulator_bytes;
-    Scalar initial;
-    DType dtype;
+    int64_t tile_stride, group_stride;
+    CacheLine initial;
   };
 
   void run_group(Bases outer, int64_t group, std::byte* workspace) const {
@@ -62,7 +57,8 @@ class TilesRunner : public Runner {
     bases.reserve(kFirstPortBase + ports_.size());
     for (const Port& port : ports_) {
       bases.push_back(port.location.in(outer) + group * port.group_stride + first * port.tile_stride);
-      fill(pointer_to(bases.back()), port.accumulator_bytes, port.initial, port.dtype);
+      std::fill_n(reinterpret_cast<CacheLine*>(pointer_to(bases.back())), port.group_stride / kBufferAlignment,
+                  port.initial);
     }
     for (int64_t tile = first; tile < tiles * (group + 1) / groups_; ++tile) {
       if (tile % 16 == 0) poll_interrupt();
