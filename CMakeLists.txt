@@ -6,6 +6,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# Clang would warn of the inside of libstdc++ 12's stable_sort.
+add_compile_options($<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+
 option(PLAIT_BUILD_TESTS "Build the C++ tests and benchmarks" OFF)
 option(PLAIT_BUILD_PYTHON "Build the Python extension" OFF)
 option(PLAIT_BUNDLE_OPENBLAS "Bundle scipy-openblas32 instead of using the system's OpenBLAS" ${PLAIT_BUILD_PYTHON})
