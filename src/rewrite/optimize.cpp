@@ -53,10 +53,11 @@ Graph optimize(const Graph& graph, const Folder& fold, int64_t steps) {
   auto adopt = [&](const std::optional<Graph>& changed) {
     if (changed) current = simplify(*changed);
   };
+  adopt(share_spectra(current));
   adopt(unroll_factorizations(current, steps));
   adopt(fold_constants(current, fold));
   adopt(expand_powers(current));
-adopt(use_reciprocals(current));
+  adopt(use_reciprocals(current));
   return orient_results(current);
 }
 

@@ -14,6 +14,9 @@ std::optional<ir::Graph> fold_constants(const ir::Graph& graph, const Folder& fo
 /// The `steps` of a scan around the graph count toward the batch.
 std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph, int64_t steps = 1);
 
+/// Takes a matrix's eigenvalues or singular values from the decomposition that gives its vectors, where both are made.
+std::optional<ir::Graph> share_spectra(const ir::Graph& graph);
+
 /// Turns small whole and half powers into products and a square root, where the last bit cannot matter.
 std::optional<ir::Graph> expand_powers(const ir::Graph& graph);
 bool is_simple_exponent(Scalar exponent);

@@ -228,6 +228,12 @@ def test_a_large_exponential_is_pytorchs():
     torch.testing.assert_close(torch.from_dlpack(plait.matrix_exp(plait.from_dlpack(a))), a.matrix_exp())
 
 
+@pytest.mark.parametrize(("name", "primitive"), [("eigvalsh", "eigh"), ("svdvals", "svd")])
+def test_values_and_their_gradient_share_one_decomposition(name, primitive):
+    gradient = func.grad(lambda a: getattr(torch.linalg, name)(a).sin().sum())
+    assert func.explain(gradient, randn(5, 5)).count(f"call {primitive}") == 1
+
+
 def test_a_large_cholesky_factorization_tells_where_it_failed():
     a = plait.eye(300)
     a[200, 200] = -1
