@@ -58,8 +58,6 @@ class Table:
     def __init__(self, columns, options):
         self.columns, self.options = columns, options
         self.ratios = {}
-        # The system takes a while to give a new thread a core of its own.
-        seconds(torch.exp, [torch.zeros(1 << 20)], 0.5)
 
     def rows(self, families):
         """Yields the family, name and case of each chosen row, and prints it once the caller has compared it."""
