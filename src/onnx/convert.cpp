@@ -46,8 +46,8 @@ void require_real(const ir::Graph& graph) {
 ir::Graph optimized(const ir::Graph& graph) {
   const auto rewritten = [](const ir::Graph& each, int64_t /*steps*/ = 1) {
     const auto fold = [](const ir::Values& values) { return cpu::evaluate(values, {}, cpu::Fusion::never); };
-    // With no steps to pay for it, no factorization is unrolled into scalars: here each node has a cost.
-    return rewrite::optimize(each, fold, /*steps=*/0);
+
+    return rewrite::optimize(each, fold);
   };
   return ir::rewrite_bodies(rewritten(ir::prune_control_flow(graph)), rewritten);
 }

@@ -1,6 +1,7 @@
 #include "onnx/decompose.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "primitives/builder.h"
 #include "primitives/rules.h"
@@ -13,8 +14,6 @@ namespace {
 using namespace ir;
 
 constexpr int64_t kMostUnrolledSteps = 8;
-/// Beyond this a scatter is cheaper than one pass for each position in the window.
-constexpr int64_t kLargestUnrolledWindow = 16;
 
 /// The dtype in which ONNX Runtime has kernels for arithmetic on `dtype`.
 DType arithmetic_dtype(DType dtype) { return dtype < int32 ? int32 : compute_dtype(dtype); }
@@ -39,68 +38,6 @@ Values widened(const Node& node) {
     result = apply(elementwise_of(combiner), {result, full_like(result, identity_of(combiner, dtype))});
   }
   return {convert(result, dtype)};
-}
-
-/// The position that each element of each window reads.
-Value window_positions(Size count, Size window, int64_t step, int64_t dilation) {
-  return iota({count, window}, 0) * step + iota({count, window}, 1) * dilation;
-}
-
-Value read_windows(const Node& node) {
-  Value x = node.input(0);
-  const int64_t rank = x.rank();
-  const Ints& axes = node[attr::axes];
-  // The axes of the result, in the order in which `x` has them.
-  Ints order = range(rank);
-  for (int64_t i = 0; i < std::ssize(axes); ++i) {
-    const int64_t at = position(order, axes[i]);
-    const Size count = node.types()[0].shape[axes[i]];
-    const Size window = node[attr::window][i];
-    if (node[attr::dilations][i] == 1 && window.known() == node[attr::steps][i]) {
-      x = reshape(slice_axis(x, at, 0, count * window), inserted(placed(x.shape(), {at}, {count}), at + 1, window));
-      order = inserted(order, at + 1, rank + i);
-    } else {
-      // With the positions innermost, runs stay contiguous.
-      const Value index = window_positions(count, window, node[attr::steps][i], node[attr::dilations][i]);
-      x = take(x, transpose(index, {1, 0}), at);
-      order = inserted(order, at, rank + i);
-    }
-  }
-  return transpose(x, inverse_permutation(order));
-}
-
-/// Adds up the windows that run along the first axis of `x`, and are counted along axis `axis` of the others.
-Value fold_axis(const Value& x, int64_t axis, Size extent, int64_t step, int64_t dilation) {
-  const Size window = x.shape()[0];
-  const Shape entry = part(x.shape(), 1);
-  const Value nothing = zeros({x.dtype(), placed(entry, {axis}, {extent})});
-  if (!window.known() || window.value() > kLargestUnrolledWindow) {
-    const Value index =
-        broadcast_to(window_positions(entry[axis], window, step, dilation), join(part(entry, 0, axis + 1), {window}));
-    return scatter(nothing, index, move_axis(x, 0, axis + 1), axis, Combiner::add);
-  }
-  if (dilation == 1 && window.value() == step && provably_equal(entry[axis] * step, extent)) {
-    return reshape(move_axis(x, 0, axis + 1), nothing.shape());
-  }
-  Value total = nothing;
-  for (int64_t k = 0; k < window.value(); ++k) {
-    const Value term = update_slice(nothing, reshape(slice_axis(x, 0, k, 1), entry),
-                                    placed(Shape(entry.size()), {axis}, {k * dilation}),
-                                    placed(Ints(entry.size(), 1), {axis}, {step}));
-    total = k == 0 ? term : total + term;
-  }
-  return total;
-}
-
-Value fold_windows(const Node& node) {
-  const Shape& shape = node[attr::shape];
-  const Ints& axes = node[attr::axes];
-  Value x = transpose(node.input(0), join(range(std::ssize(shape), node.input(0).rank()), range(std::ssize(shape))));
-  for (int64_t i = 0; i < std::ssize(axes); ++i) {
-    const int64_t windows_left = std::ssize(axes) - 1 - i;
-    x = fold_axis(x, windows_left + axes[i], shape[axes[i]], node[attr::steps][i], node[attr::dilations][i]);
-  }
-  return x;
 }
 
 Value read_diagonal(const Value& x, int64_t first, int64_t second) {
@@ -170,8 +107,6 @@ Values decompose_movement(const Node& node) {
   if (node.is(kDiagonal)) return {read_diagonal(node.input(0), node[attr::axes][0], node[attr::axes][1])};
   if (node.is(kEmbedDiagonal))
     return {write_diagonal(node.input(0), type.shape, node[attr::axes][0], node[attr::axes][1])};
-  if (node.is(kWindows)) return {read_windows(node)};
-  if (node.is(kFold)) return {fold_windows(node)};
   if (node.is(kUpdateSlice)) return simpler_update(node);
   if (node.is(kReduce) && is_integer(type.dtype) && node[attr::combiner] <= Combiner::mul)
     return {exact_reduction(node)};
@@ -189,7 +124,8 @@ Values first_decomposition(const Node& node) {
   if (is_arithmetic(node)) {
     if (Values results = widened(node); !results.empty()) return results;
   }
-  for (const auto rule : {decompose_movement, decompose_math, decompose_contraction, decompose_linalg}) {
+  for (const auto rule : {decompose_movement, decompose_windows, decompose_math, decompose_contraction,
+                          decompose_linalg, put_off_transposes}) {
     if (Values results = rule(node); !results.empty()) return results;
   }
   return {};
@@ -203,8 +139,51 @@ Values decomposed(const Node& original, Values inputs) {
   const Values outputs = reapply(original, inputs);
   const auto is_empty = [](const Value& x) { return provably_equal(numel(x.shape()), 0); };
   if (outputs.size() == 1 && is_empty(outputs[0])) return {zeros(outputs[0].type())};
+  // A rule may read any value behind its node. Those are done already, and older than this mark.
+  const int64_t mark = parameter({bool_, {}}).id();
   const Values results = first_decomposition(outputs[0].node());
-  return results.empty() ? outputs : call(Graph(inputs, results), inputs, decomposed);
+  if (results.empty()) return outputs;
+  ValueMap<Value> done;
+  const auto look_up = [&](Values values) {
+    for (Value& value : values) value = value.id() < mark ? value : done.at(value.id());
+    return values;
+  };
+  for (const Node* node : nodes_behind(results, mark)) {
+    int64_t id = node->id();
+    for (Value& value : decomposed(*node, look_up(node->inputs()))) done[id++] = std::move(value);
+  }
+  return look_up(results);
+}
+
+/// A choice between a value and a bound, as in `relu` and `hardtanh`. Unlike `Where`, `Max` and `Min` do not branch.
+Value find_clamp(const Node& node) {
+  if (!node.is(kSelect) || !node.input(0).is(kLessEqual)) return {};
+  const Values& compared = node.input(0).node().inputs();
+  const Value &bound = node.input(1), &other = node.input(2);
+  const auto number_in = [](const Value& x) { return uniform_value(x).value_or(std::nan("")).to_double(); };
+  if (!is_floating(bound.dtype())) return {};
+  if (number_in(compared[0]) == number_in(bound) && other == compared[1]) return minimum(other, bound);
+  const bool is_capped = other.is(kMinimum) && other.node().input(0) == compared[0] &&
+                         number_in(other.node().input(1)) >= number_in(bound);
+  return number_in(compared[1]) == number_in(bound) && (other == compared[0] || is_capped) ? maximum(other, bound)
+                                                                                           : Value();
+}
+
+/// ONNX Runtime folds a constant for each channel into a convolution, if it is the second operand of `Add` or `Mul`.
+Value find_channel_arithmetic(const Node& node) {
+  if (!node.is(kAdd) && !node.is(kSub) && !node.is(kMul)) return {};
+  const Value &a = node.input(0), &b = node.input(1);
+  if (!node.is(kSub)) return a.is(kBroadcast) && !b.is(kBroadcast) ? apply(node.primitive(), {b, a}) : Value();
+  if (!b.is(kBroadcast) || b.dtype() != float32 || b.node()[attr::axes] != Ints{1}) return {};
+  return a + broadcast(-b.node().input(0), b.shape(), {1});
+}
+
+Values recognized(const Node& original, Values inputs) {
+  const Values outputs = reapply(original, std::move(inputs));
+  for (const auto find : {find_convolution, find_pooling, find_clamp, find_channel_arithmetic}) {
+    if (const Value found = find(outputs[0].node())) return {found};
+  }
+  return outputs;
 }
 
 }  // namespace
@@ -218,10 +197,14 @@ Values repeat(Size count, Values state, const std::function<Values(const Value&,
   return scan(scanned, state, {iota(count)}, count, reverse);
 }
 
+Types declared_type(const Values& inputs, const Attributes& attributes) {
+  return {{inputs[0].dtype(), attributes[attr::shape]}};
+}
+
 Value take(const Value& x, const Value& index, int64_t axis) {
   return gather(x, broadcast_to(index, join(part(x.shape(), 0, axis), index.shape())), axis);
 }
 
-Graph decompose(const Graph& graph) { return rebuild(rebuild(graph, find_convolution), decomposed); }
+Graph decompose(const Graph& graph) { return rebuild(rebuild(graph, recognized), decomposed); }
 
 }  // namespace plait::onnx

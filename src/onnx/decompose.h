@@ -14,6 +14,12 @@ ir::Graph decompose(const ir::Graph& graph);
 ir::Values decompose_math(const ir::Node& node);
 ir::Values decompose_contraction(const ir::Node& node);
 ir::Values decompose_linalg(const ir::Node& node);
+ir::Values decompose_windows(const ir::Node& node);
+ir::Values put_off_transposes(const ir::Node& node);
+
+// These look at several nodes, and so come first. Each gives null if it finds nothing that ends in `node`.
+ir::Value find_convolution(const ir::Node& node);
+ir::Value find_pooling(const ir::Node& node);
 
 /// The state after `step(k, state)` for each k below `count`: written out if that is small, and otherwise a scan.
 ir::Values repeat(Size count, ir::Values state,
@@ -22,10 +28,22 @@ ir::Values repeat(Size count, ir::Values state,
 /// `gather` with one `index` for all positions of the axes before `axis`.
 ir::Value take(const ir::Value& x, const ir::Value& index, int64_t axis);
 
-/// Replaces a contraction that is a convolution by one, and leaves any other node. It is a `NodeRule`.
-ir::Values find_convolution(const ir::Node& node, ir::Values inputs);
-/// ONNX's `Conv` without padding. steps, dilations, shape, and the number of groups as size
-extern const ir::Primitive kConvolution;
+/// What `windows` reads, without the margins of `fill` along its axes.
+struct Padded {
+  ir::Value value;
+  /// Before each axis, and then after each.
+  Ints pads;
+};
+Padded unpadded(const ir::Node& windows, Scalar fill);
+inline constexpr ir::Key<Ints> kPads{"pads"};
+
+/// The shape rule of a primitive that is told its shape.
+ir::Types declared_type(const ir::Values& inputs, const ir::Attributes& attributes);
+
+/// ONNX's `Conv` and `ConvTranspose`. steps, dilations, pads, shape, and the number of groups as size
+extern const ir::Primitive kConvolution, kTransposedConvolution;
+/// ONNX's `MaxPool`, or for the combiner `add` its `AveragePool`. combiner, window, steps, pads, shape
+extern const ir::Primitive kPool;
 /// ONNX's `MatMul`, on equal batch axes.
 extern const ir::Primitive kMatrixProduct;
 

@@ -18,6 +18,9 @@ using ir::Combiner;
 using ir::Flags;
 using ir::Value;
 
+/// From this many elements on, the time for each outweighs that for an operator's call.
+constexpr int64_t kManyElements = 1024;
+
 /// A value whose broadcast is put off, since ONNX's elementwise operators do without it.
 struct Compact {
   Name name;
@@ -33,22 +36,28 @@ Compact scalar(Name name, int64_t rank) { return {std::move(name), Flags(rank, t
 std::string_view elementwise_operator(const ir::Primitive& primitive, DType dtype) {
   using namespace ir;
   static const std::unordered_map<const Primitive*, std::string_view> kOperators{
-      {&kNeg, "Neg"},        {&kAdd, "Add"},      {&kSub, "Sub"},
-      {&kMul, "Mul"},        {&kDiv, "Div"},      {&kPow, "Pow"},
-      {&kMaximum, "Max"},    {&kMinimum, "Min"},  {&kAbs, "Abs"},
-      {&kSqrt, "Sqrt"},      {&kExp, "Exp"},      {&kLog, "Log"},
-      {&kSin, "Sin"},        {&kCos, "Cos"},      {&kTan, "Tan"},
-      {&kAsin, "Asin"},      {&kAcos, "Acos"},    {&kAtan, "Atan"},
-      {&kSinh, "Sinh"},      {&kCosh, "Cosh"},    {&kTanh, "Tanh"},
-      {&kAsinh, "Asinh"},    {&kAcosh, "Acosh"},  {&kAtanh, "Atanh"},
-      {&kErf, "Erf"},        {&kFloor, "Floor"},  {&kRound, "Round"},
-      {&kEqual, "Equal"},    {&kLess, "Less"},    {&kLessEqual, "LessOrEqual"},
-      {&kWhere, "Where"},    {&kSelect, "Where"}, {&kNot, "BitwiseNot"},
-      {&kAnd, "BitwiseAnd"}, {&kOr, "BitwiseOr"}, {&kXor, "BitwiseXor"}};
+      {&kNeg, "Neg"},        {&kAdd, "Add"},        {&kSub, "Sub"},
+      {&kMul, "Mul"},        {&kDiv, "Div"},        {&kPow, "Pow"},
+      {&kMaximum, "Max"},    {&kMinimum, "Min"},    {&kAbs, "Abs"},
+      {&kSqrt, "Sqrt"},      {&kExp, "Exp"},        {&kLog, "Log"},
+      {&kSin, "Sin"},        {&kCos, "Cos"},        {&kTan, "Tan"},
+      {&kAsin, "Asin"},      {&kAcos, "Acos"},      {&kAtan, "Atan"},
+      {&kSinh, "Sinh"},      {&kCosh, "Cosh"},      {&kTanh, "Tanh"},
+      {&kAsinh, "Asinh"},    {&kAcosh, "Acosh"},    {&kAtanh, "Atanh"},
+      {&kErf, "Erf"},        {&kFloor, "Floor"},    {&kRound, "Round"},
+      {&kEqual, "Equal"},    {&kLess, "Less"},      {&kLessEqual, "LessOrEqual"},
+      {&kNot, "BitwiseNot"}, {&kAnd, "BitwiseAnd"}, {&kOr, "BitwiseOr"},
+      {&kXor, "BitwiseXor"}};
   const auto found = kOperators.find(&primitive);
   require<NotImplementedError>(found != kOperators.end(), "ONNX has no operator for {}", primitive.name);
   constexpr std::string_view kBitwise = "Bitwise";
   return dtype == bool_ && found->second.starts_with(kBitwise) ? found->second.substr(kBitwise.size()) : found->second;
+}
+
+/// Whether ONNX Runtime's operator for this reduction or scatter would lose a NaN.
+bool skips_nan(const ir::Node& node) {
+  const Combiner combiner = node[attr::combiner];
+  return is_floating(node.types()[0].dtype) && (combiner == Combiner::max || combiner == Combiner::min);
 }
 
 class Lowering {
@@ -90,6 +99,7 @@ class Lowering {
       return scalar(number(ir::uniform_value(result)->rounded_to(result.dtype()), result.dtype()), result.rank());
     }
     if (node.primitive().elementwise) {
+      if (is_better_indexed(node)) return std::nullopt;
       Compact compact = scalar({}, result.rank());
       Names operands;
       for (const Value& input : node.inputs()) {
@@ -122,6 +132,7 @@ class Lowering {
     if (node.is(ir::kIota)) return count_to(type.shape[0]);
     if (node.is(ir::kGather)) return gather(node.input(0), node.input(1), node[attr::axis], type.shape);
     if (node.is(ir::kUpdateSlice)) return pad(node);
+    if (node.primitive().elementwise) return choose_by_index(node.inputs());
 
     const Names x = whole(node.inputs());
     if (node.is(ir::kReshape)) return graph_.reshape(x[0], type.shape);
@@ -132,10 +143,18 @@ class Lowering {
     if (node.is(ir::kCumulate)) return graph_.op("CumSum", {x[0], graph_.size(node[attr::axis])});
     if (node.is(ir::kArgsort)) return argsort(x[0], node);
     if (node.is(kMatrixProduct)) return graph_.op("MatMul", x);
-    require<NotImplementedError>(node.is(kConvolution), "ONNX has no operator for {}", node.primitive().name);
-    return graph_.op(
-        "Conv", x,
-        {{"strides", node[attr::steps]}, {"dilations", node[attr::dilations]}, {"group", node[attr::size].value()}});
+    if (node.is(kPool)) {
+      return graph_.op(
+          node[attr::combiner] == Combiner::max ? "MaxPool" : "AveragePool", x,
+          {{"kernel_shape", to_ints(node[attr::window])}, {"strides", node[attr::steps]}, {"pads", node[kPads]}});
+    }
+    require<NotImplementedError>(node.is(kConvolution) || node.is(kTransposedConvolution),
+                                 "ONNX has no operator for {}", node.primitive().name);
+    return graph_.op(node.is(kConvolution) ? "Conv" : "ConvTranspose", x,
+                     {{"strides", node[attr::steps]},
+                      {"dilations", node[attr::dilations]},
+                      {"pads", node[kPads]},
+                      {"group", node[attr::size].value()}});
   }
 
   Name number(Scalar value, DType dtype) { return graph_.number(value, carrier_of(dtype)); }
@@ -149,18 +168,48 @@ class Lowering {
     // ONNX Runtime's fusion of 1 / x with a product can break the graph.
     if (node.is(ir::kDiv) && x[0] == number(1, dtype)) return graph_.op("Reciprocal", {x[1]});
     if (node.is(ir::kShiftLeft) || node.is(ir::kShiftRight)) return shift(x[0], x[1], node.is(ir::kShiftLeft), dtype);
-    if (x.size() == 3 && dtype == bool_) {
-      return graph_.op("Or", {graph_.op("And", {x[0], x[1]}), graph_.op("And", {graph_.op("Not", {x[0]}), x[2]})});
-    }
-    if (x.size() == 3 && dtype == float64 && !ir::uniform_value(node.input(1))) return choose_exactly(x);
+    if (x.size() == 3) return choose(node, x);
+    if (node.is(ir::kMaximum) && dtype == float32 && x[1] == number(0, dtype)) return graph_.op("Relu", {x[0]});
     return graph_.op(elementwise_operator(node.primitive(), dtype), x);
   }
 
   /// ONNX Runtime's `Where` keeps the sign of a zero in its last operand only. It would undo a swap made by `Not`.
-  Name choose_exactly(const Names& x) {
-    const Name one = number(1, float64);
+  Name choose(const ir::Node& node, const Names& x) {
+    const DType dtype = node.types()[0].dtype;
+    if (dtype == bool_) {
+      return graph_.op("Or", {graph_.op("And", {x[0], x[1]}), graph_.op("And", {graph_.op("Not", {x[0]}), x[2]})});
+    }
+    const auto may_be_first = [&](const Value& operand) {
+      const std::optional<Scalar> known = ir::uniform_value(operand);
+      return !is_floating(dtype) || (known && !identical(known->rounded_to(dtype), -0.0));
+    };
+    if (may_be_first(node.input(1))) return graph_.op("Where", x);
     const Name otherwise = graph_.op("Xor", {x[0], number(true, bool_)});
+    if (may_be_first(node.input(2))) return graph_.op("Where", {otherwise, x[2], x[1]});
+    const Name one = number(1, dtype);
     return graph_.op("Mul", {graph_.op("Where", {otherwise, one, x[1]}), graph_.op("Where", {x[0], one, x[2]})});
+  }
+
+  /// That `Where` also branches on each element, which takes several times as long as a copy and a gather.
+  bool is_better_indexed(const ir::Node& node) const {
+    const ir::Type& type = node.types()[0];
+    if (node.inputs().size() != 3 || type.dtype == bool_ || provably_less(numel(type.shape), kManyElements))
+      return false;
+    return std::ranges::none_of(values_.at(node.input(0).id()).repeats, std::identity());
+  }
+
+  Name choose_by_index(const ir::Values& x) {
+    const Name first = graph_.ints({0});
+    const auto as_entry = [&](const Name& name) { return graph_.op("Unsqueeze", {name, first}); };
+    const auto beside = [&](const Value& varying, const Value& uniform, const Ints& pads) {
+      return graph_.op("Pad", {as_entry(whole(varying)), graph_.ints(pads), values_.at(uniform.id()).name, first});
+    };
+    const Name table = ir::uniform_value(x[2]) ? beside(x[1], x[2], {1, 0})
+                       : ir::uniform_value(x[1])
+                           ? beside(x[2], x[1], {0, 1})
+                           : graph_.op("Concat", {as_entry(whole(x[2])), as_entry(whole(x[1]))}, {{"axis", 0}});
+    const Name index = as_entry(graph_.cast(whole(x[0]), int32));
+    return graph_.op("Squeeze", {graph_.op("GatherElements", {table, index}, {{"axis", 0}}), first});
   }
 
   Name convert(Name x, DType from, DType to) {
@@ -225,9 +274,10 @@ class Lowering {
     Shape after;
     for (int64_t axis = 0; axis < base.rank(); ++axis) {
       if (const int64_t step = node[attr::steps][axis]; step > 1) {
-        const Name gaps = graph_.ints({0, step - 1});
-        x = graph_.op("Pad",
-                      {graph_.op("Unsqueeze", {x, graph_.ints({axis + 1})}), gaps, fill, graph_.ints({axis + 1})});
+        // Padding a first axis and moving it is much faster than padding a last one.
+        const Name first = graph_.ints({0});
+        x = graph_.op("Pad", {graph_.op("Unsqueeze", {x, first}), graph_.ints({0, step - 1}), fill, first});
+        x = graph_.op("Transpose", {x}, {{"perm", ir::inserted(range(1, base.rank() + 1), axis + 1, 0)}});
         shape[axis] *= step;
         x = graph_.reshape(x, shape);
       }
@@ -244,6 +294,16 @@ class Lowering {
     const Size extent = table.shape()[axis];
     const Compact& compact = values_.at(index.id());
     const Shape positions = ir::part(index.shape(), axis);
+    if (ir::is_one(numel(ir::part(table.shape(), axis + 1))) && !provably_less(numel(shape), kManyElements)) {
+      // `Gather` is slow on single elements.
+      const Size batch = numel(ir::part(table.shape(), 0, axis));
+      Name rows = clamp(compact.name, extent);
+      if (std::ranges::any_of(compact.repeats, std::identity()))
+        rows = graph_.op("Expand", {rows, graph_.sizes(index.shape())});
+      const Names operands{graph_.reshape(whole(table), {batch, extent}),
+                           graph_.reshape(rows, {batch, numel(positions)})};
+      return graph_.reshape(graph_.op("GatherElements", operands, {{"axis", 1}}), shape);
+    }
     if (std::all_of(compact.repeats.begin(), compact.repeats.begin() + axis, std::identity())) {
       Name shared = clamp(compact.name, extent);
       if (axis > 0 && !compact.is_scalar()) shared = graph_.op("Squeeze", {shared, graph_.ints(range(axis))});
@@ -258,17 +318,6 @@ class Lowering {
         graph_.op("Add", {graph_.reshape(clamp(whole(index), extent), {batch, numel(positions)}), firsts});
     const Name tables = graph_.reshape(whole(table), join({batch * extent}, ir::part(table.shape(), axis + 1)));
     return graph_.reshape(graph_.op("Gather", {tables, rows}), shape);
-  }
-
-  /// `extremum` of `x`, with NaN where it reads one, which ONNX Runtime does not see to.
-  template <typename Extremum>
-  Name keeping_nan(const Names& x, Combiner combiner, DType dtype, const Extremum& extremum) {
-    const Name result = extremum(x, combiner);
-    if (!is_floating(dtype) || (combiner != Combiner::max && combiner != Combiner::min)) return result;
-    Names flags;
-    for (const Name& each : x) flags.push_back(graph_.cast(graph_.op("IsNaN", {each}), float32));
-    const Name has_nan = graph_.op("Greater", {extremum(flags, Combiner::max), number(0, float32)});
-    return graph_.op("Where", {has_nan, number(std::numeric_limits<double>::quiet_NaN(), dtype), result});
   }
 
   /// By elements, since ONNX Runtime's `ScatterND` races where indices repeat.
@@ -287,15 +336,29 @@ class Lowering {
     };
     const Names operands{graph_.reshape(x[0], {batch, type.shape[axis], width}),
                          graph_.reshape(x[2], {batch, count, width})};
-    return graph_.reshape(keeping_nan(operands, node[attr::combiner], type.dtype, write), type.shape);
+    const Combiner combiner = node[attr::combiner];
+    Name result = write(operands, combiner);
+    if (skips_nan(node)) {
+      Names flags;
+      for (const Name& each : operands) flags.push_back(graph_.cast(graph_.op("IsNaN", {each}), float32));
+      const Name has_nan = graph_.cast(write(flags, Combiner::max), bool_);
+      result = graph_.op("Where", {has_nan, number(std::numeric_limits<double>::quiet_NaN(), type.dtype), result});
+    }
+    return graph_.reshape(result, type.shape);
   }
 
   Name reduce(const Name& x, const ir::Node& node) {
-    return keeping_nan({x}, node[attr::combiner], node.types()[0].dtype, [&](const Names& in, Combiner combiner) {
+    const auto by = [&](Combiner combiner, const Name& elements) {
       constexpr std::array kOperators{"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"};
-      return graph_.op(kOperators[static_cast<size_t>(combiner)], {in[0], graph_.ints(node[attr::axes])},
+      return graph_.op(kOperators[static_cast<size_t>(combiner)], {elements, graph_.ints(node[attr::axes])},
                        {{"keepdims", 0}});
-    });
+    };
+    const Name result = by(node[attr::combiner], x);
+    if (!skips_nan(node)) return result;
+    // The sum of the magnitudes bounds every element, and is NaN just if one is.
+    const Name bound = by(Combiner::add, graph_.op("Abs", {x}));
+    return node[attr::combiner] == Combiner::max ? graph_.op("Min", {result, bound})
+                                                 : graph_.op("Max", {result, graph_.op("Neg", {bound})});
   }
 
   /// `TopK` is stable. A second pass moves NaN, which it cannot order, to the large end.

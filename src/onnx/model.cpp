@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <random>
 
 #include <protozero/pbf_writer.hpp>
@@ -164,6 +165,9 @@ void save(const Model& model, const std::string& path, bool external_data) {
     bytes += byte_count(each.array) + std::ssize(each.name) + kSmallestExternal;  // The last bounds its other fields.
   }
 
+  // Found out later, it would leave the data behind.
+  std::error_code ignored;
+  require<Error>(!std::filesystem::is_directory(path, ignored), "cannot write {}: it is a directory", path);
   AtomicFile file(path);
   std::optional<AtomicFile> data;
   if (external_data || bytes > kLargestMessage) data.emplace(path + ".data");

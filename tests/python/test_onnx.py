@@ -1,6 +1,8 @@
 """`export_onnx`, against ONNX Runtime and PyTorch."""
 
 import copy
+import math
+import resource
 import runpy
 from collections import OrderedDict
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from compare_onnx import BATCH, agrees, arguments, dynamic_dims, function_for
+from networks import NETWORKS
 from onnx_runtime import Model
 from torch import nn
 from torch.testing import assert_close
@@ -50,6 +53,95 @@ def test_workloads(name, export):
     for size in 2, 7:
         args = arguments(name, size)
         assert agrees(model(*tree_leaves(args)), tree_leaves(function_for(name, "torch.func")(*args)))
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_networks_run_and_train_at_any_size(name, export):
+    network = NETWORKS[name](16)
+    module, inputs = network.module.eval(), network.draw(1, 3)
+    sizes = dict(enumerate([Symbol("batch", min=1), Symbol("length", 1, 512)][: network.varying]))
+    params = {name: each.detach().clone() for name, each in module.named_parameters()}
+    loss = lambda y: (y * torch.arange(y.shape[-1])).sin().mean()
+
+    def step(params, *inputs):
+        grads = func.grad(lambda params: loss(func.functional_call(module, params, inputs)))(params)
+        for name, each in params.items():
+            each.sub_(grads[name], alpha=0.01)
+        return grads
+
+    forward = export(module, inputs, sizes)
+    training = export(step, (params, *inputs), (None, *[sizes] * len(inputs)))
+    for inputs in network.draw(3, 1), network.draw(2, 7):
+        assert_close(forward(*inputs)[0], module(*inputs))
+        grads = torch.autograd.grad(loss(module(*inputs)), list(module.parameters()))
+        updated = (each - 0.01 * grad for each, grad in zip(params.values(), grads, strict=True))
+        assert_close(training(*params.values(), *inputs), (*grads, *updated), rtol=1e-3, atol=1e-4)
+    wanted = {"mlp": {"Relu"}, "resnet": {"Conv", "MaxPool"}, "lstm": {"LSTM"}}.get(name, set())
+    assert wanted <= forward.operators
+    assert name != "resnet" or ("Where" not in forward.operators and "Pad" not in forward.operators)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"padding": 1}, {"stride": (2, 3), "groups": 2}, {"stride": 2, "dilation": (3, 2), "padding": (1, 2)}],
+    ids=str,
+)
+def test_convolutions_and_their_gradients_in_float32(settings, export):
+    def f(x, w, library=func):
+        y, pull = library.vjp(lambda x, w: F.avg_pool2d(F.conv2d(x, w, **settings), 2, 1, 1), x, w)
+        return y, *pull(y)
+
+    w = torch.randn(6, 4 // settings.get("groups", 1), 3, 2)
+    model = export(f, (torch.randn(2, 4, 9, 9), w), ({0: "n", 2: Symbol("h", min=7), 3: Symbol("w", min=7)}, None))
+    assert {"Conv", "ConvTranspose"} <= model.operators
+    for shape in (3, 4, 7, 12), (1, 4, 10, 8), (0, 4, 8, 8):
+        x = torch.randn(shape)
+        assert_close(model(x, w), f(x, w, torch.func), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("activation", [F.relu, F.relu6, torch.neg])
+def test_a_maximum_of_windows_keeps_nan_and_infinities(activation, export):
+    w, x = torch.ones(16, 1, 1, 1), torch.randn(2, 1, 8, 8)
+    x[0, 0, 3, 2], x[0, 0, 6, 6], x[1, 0, :4] = torch.nan, -torch.inf, torch.inf
+    f = lambda x: F.max_pool2d(activation(F.conv2d(x, w)), 3, 2, 1)
+    assert_close(export(f, (x,), ROWS)(x)[0], f(x), equal_nan=True)
+
+
+@pytest.mark.parametrize("dynamic_shapes", [None, {0: "n"}])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+def test_a_choice_keeps_the_sign_of_zero(dtype, dynamic_shapes, export):
+    def f(c, x):
+        operands = [(x, -x), (x, 2), (2, x), (-0.0, x), (x, -0.0)]
+        return tuple(1 / torch.where(each, a, b) for a, b in operands for each in (c, c[:, :1]))
+
+    c, x = torch.tensor([[True, False], [False, True]] * 2), torch.tensor([[-0.0] * 2] * 2 + [[0.0] * 2] * 2).to(dtype)
+    assert_close(export(f, (c, x), dynamic_shapes)(c, x), f(c, x))
+
+
+def test_sizes_that_follow_from_a_symbol(export):
+    def f(pairs, edges):
+        line = (pairs.view(-1, 2).sum(1) + edges.diff()).view(1, 1, -1)
+        scaled = F.interpolate(line, scale_factor=1.3 + 1 / line.shape[2], mode="linear")
+        return scaled, F.interpolate(line, scale_factor=1.1), edges[: math.ceil(edges.shape[0] / 3)]
+
+    n = torch.export.Dim("n", min=1)
+    model = export(f, (torch.ones(6), torch.ones(4)), ({0: 2 * n}, {0: n + 1}))
+    assert [dims(each) for each in model.graph.input] == [["2*n"], ["n+1"]]
+    for size in 1, 7, 30:
+        args = torch.randn(2 * size), torch.randn(size + 1)
+        assert_close(model(*args), f(*args))
+
+
+def test_hinted_dimensions_become_what_the_function_needs(export):
+    f = lambda x, y, w: (x + y).view(x.shape[0], -1) @ w * len(w)
+    auto, dynamic = torch.export.Dim.AUTO, torch.export.Dim.DYNAMIC
+    args = torch.ones(4, 3), torch.ones(4, 3), torch.ones(3, 2)
+    model = export(f, args, ({0: dynamic, 1: auto}, {0: dynamic, 1: auto}, {0: auto}))
+    assert [dims(each) for each in model.graph.input] == [["input0_dim0", 3], ["input0_dim0", 3], [3, 2]]
+    x = torch.randn(7, 3)
+    assert_close(model(x, x, args[2])[0], f(x, x, args[2]))
+    with pytest.raises(plait.TraceError, match=r"only if .*3"):
+        export(f, args, (None, None, {0: dynamic}))
 
 
 def test_a_convolutional_network_trains(export):
@@ -310,7 +402,7 @@ def test_bad_arguments(path):
         plait.export_onnx(plait.sin, (x,), path / "model.onnx")
     path.mkdir()
     with pytest.raises(plait.Error, match=r"cannot write .*directory"):
-        plait.export_onnx(plait.sin, (x,), path)
+        plait.export_onnx(plait.sin, (x,), path, external_data=True)
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -321,6 +413,32 @@ def test_external_data(export, path):
     assert external == ["0.weight", "1.weight"]
     assert sorted(each.name for each in path.parent.iterdir()) == ["model.onnx", "model.onnx.data"]
     assert_close(model(x)[0], net(x))
+
+
+def test_weights_beyond_two_gigabytes_go_beside_the_model(path):
+    table = np.zeros((2**19 + 8, 1024), np.float32)
+    table[-1] = 5
+    try:
+        plait.export_onnx(lambda rows: plait.embedding(rows, table).sum(1), (plait.tensor([0, 1]),), path)
+        assert path.stat().st_size < 2000 < 2**31 < path.with_suffix(".onnx.data").stat().st_size
+        assert Model(path)(torch.tensor([3, len(table) - 1]))[0].tolist() == [0, 5 * 1024]
+    finally:
+        path.with_suffix(".onnx.data").unlink(missing_ok=True)
+
+
+def test_a_failed_write_keeps_the_earlier_model(export, path):
+    net, x = nn.Linear(100, 100), torch.randn(2, 100)
+    export(net, (x,), external_data=True)
+    before = {each: each.read_bytes() for each in path.parent.iterdir()}
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
+    try:
+        for external_data in False, True:
+            with pytest.raises(plait.Error, match=r"cannot write .*too large"):
+                export(nn.Linear(100, 100), (x,), external_data=external_data)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {each: each.read_bytes() for each in path.parent.iterdir()} == before
 
 
 def test_the_example_of_a_neural_potential(path):

@@ -6,7 +6,6 @@ from ..table import ALL, COMPLEX, N, given, invalid, op, t, uniform
 
 IMAGE = t(1, 2, N, 3)
 GRID = uniform(-1.6, 1.6, 1, 2, 3, 2)
-DECIMAL = "the product of a size and a decimal fraction is rounded"
 
 ROWS = [
     op("pad", t(N, 3), (1, -1, 0, 2), value=1.0, dtypes=ALL),
@@ -27,7 +26,7 @@ ROWS = [
     invalid("channel_shuffle", t(1, 3, 2), 2, error="ValueError: 2 groups"),
     op("interpolate", IMAGE, (7, 2), dtypes=[torch.float32, torch.uint8]),
     op("interpolate", IMAGE, scale_factor=2, brief=True),
-    op("interpolate", t(1, 2, N), scale_factor=1.7, mode="nearest-exact", static=DECIMAL, brief=True),
+    op("interpolate", t(1, 2, N), scale_factor=1.7, mode="nearest-exact", brief=True),
     op("interpolate", IMAGE, 2, mode="area", brief=True),
     op("interpolate", t(1, 2, N), scale_factor=1.5, mode="linear"),
     op("interpolate", IMAGE, (4, 2), mode="bilinear", align_corners=True, dtypes=[torch.float32], brief=True),
