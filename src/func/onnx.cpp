@@ -7,6 +7,7 @@
 #include "core/size_expression.h"
 #include "func/shapes.h"
 #include "func/trace.h"
+#include "io/file.h"
 #include "onnx/convert.h"
 #include "tensor/recording.h"
 
@@ -121,6 +122,31 @@ class Interface {
   std::unordered_map<std::string, int> unnamed_;
 };
 
+onnx::Model checked_model(const Trace& trace, const OnnxOptions& options) {
+  const ErrorContext context("export_onnx");
+  require<ValueError>(!trace.results.empty(), "the function neither returns nor writes to a tensor");
+  require_implied(trace.guards, trace.bindings);
+  const GuardScope conversion(trace.bindings);
+  onnx::Model model = Interface(trace, options).model_of(trace);
+  require_implied(conversion.guards(), trace.bindings);
+  return model;
+}
+
+void save(const onnx::Model& model, const std::filesystem::path& path, bool external_data) {
+  const std::string call = io::describe_call("export_onnx", path);
+  const ErrorContext context(call);
+  io::OutputFile file(path);
+  std::optional<io::OutputFile> weights;
+  std::optional<onnx::DataFile> data;
+  if (external_data || onnx::needs_data_file(model)) {
+    weights.emplace(path.native() + ".data");
+    data = {path.filename().native() + ".data", [&](std::string_view bytes) { weights->write(bytes); }};
+  }
+  file.write(encode(model, std::move(data)));
+  if (weights) weights->commit();
+  file.commit();
+}
+
 }  // namespace
 
 void export_onnx(const Function& function, const Tensors& inputs, const std::string& path,
@@ -131,13 +157,7 @@ void export_onnx(const Function& function, const Tensors& inputs, const std::str
   while (use_leeway(symbols, trace.guards)) trace = Trace(function, inputs, symbols);
   const OnnxOptions chosen = options();
 
-  const ErrorContext context("export_onnx");
-  require<ValueError>(!trace.results.empty(), "the function neither returns nor writes to a tensor");
-  require_implied(trace.guards, trace.bindings);
-  const GuardScope conversion(trace.bindings);
-  const onnx::Model model = Interface(trace, chosen).model_of(trace);
-  require_implied(conversion.guards(), trace.bindings);
-  onnx::save(model, path, chosen.external_data);
+  save(checked_model(trace, chosen), path, chosen.external_data);
 }
 
 }  // namespace plait::flat

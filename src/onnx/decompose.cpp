@@ -183,7 +183,8 @@ Values recognized(const Node& original, Values inputs) {
   for (const auto find : {find_convolution, find_pooling, find_clamp, find_channel_arithmetic}) {
     if (const Value found = find(outputs[0].node())) return {found};
   }
-  return outputs;
+  const Values found = find_lstm(outputs[0].node());
+  return found.empty() ? outputs : found;
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ ir::Values put_off_transposes(const ir::Node& node);
 // These look at several nodes, and so come first. Each gives null if it finds nothing that ends in `node`.
 ir::Value find_convolution(const ir::Node& node);
 ir::Value find_pooling(const ir::Node& node);
+ir::Values find_lstm(const ir::Node& node);
 
 /// The state after `step(k, state)` for each k below `count`: written out if that is small, and otherwise a scan.
 ir::Values repeat(Size count, ir::Values state,
@@ -44,6 +45,8 @@ ir::Types declared_type(const ir::Values& inputs, const ir::Attributes& attribut
 extern const ir::Primitive kConvolution, kTransposedConvolution;
 /// ONNX's `MaxPool`, or for the combiner `add` its `AveragePool`. combiner, window, steps, pads, shape
 extern const ir::Primitive kPool;
+/// ONNX's `LSTM` in one direction, without the lengths among its inputs. reverse
+extern const ir::Primitive kLstm;
 /// ONNX's `MatMul`, on equal batch axes.
 extern const ir::Primitive kMatrixProduct;
 

@@ -67,8 +67,8 @@ class Lowering {
   void bind(const Value& value, Name name) { values_[value.id()] = {std::move(name), Flags(value.rank(), false)}; }
 
   void add(const ir::Node& node) {
-    if (ir::is_control_flow(node)) {
-      const Names outputs = lower_control_flow(node, whole(node.inputs()), graph_);
+    if (ir::is_control_flow(node) || node.is(kLstm)) {
+      const Names outputs = node.is(kLstm) ? lstm(node) : lower_control_flow(node, whole(node.inputs()), graph_);
       for (int i = 0; i < std::ssize(outputs); ++i) bind(node.output(i), outputs[i]);
     } else if (std::optional<Compact> result = compactly(node)) {
       values_[node.id()] = *std::move(result);
@@ -155,6 +155,14 @@ class Lowering {
                       {"dilations", node[attr::dilations]},
                       {"pads", node[kPads]},
                       {"group", node[attr::size].value()}});
+  }
+
+  Names lstm(const ir::Node& node) {
+    constexpr int64_t kLengths = 4;
+    return graph_.ops("LSTM", ir::inserted(whole(node.inputs()), kLengths, ""),
+                      {{"hidden_size", node.types()[0].shape.back().value()},
+                       {"direction", node[attr::reverse] ? "reverse" : "forward"}},
+                      node.types().size());
   }
 
   Name number(Scalar value, DType dtype) { return graph_.number(value, carrier_of(dtype)); }

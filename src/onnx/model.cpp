@@ -3,13 +3,8 @@
 #include "onnx/model.h"
 
 #include <array>
-#include <cstdio>
-#include <cstring>
-#include <filesystem>
-#include <random>
 
 #include <protozero/pbf_writer.hpp>
-#include <unistd.h>
 
 #include "core/require.h"
 #include "cpu/program.h"
@@ -26,41 +21,6 @@ constexpr int64_t kLargestMessage = (int64_t{1} << 31) - 1;
 constexpr int64_t kSmallestExternal = 1024;
 /// Lets a runtime map the data instead of copying it.
 constexpr int64_t kPageBytes = 4096;
-
-/// A file that appears at its path only once it is complete.
-class AtomicFile {
- public:
-  explicit AtomicFile(std::string path)
-      : path_(std::move(path)),
-        draft_(text("{}.{:x}.tmp", path_, std::random_device()())),
-        file_(std::fopen(draft_.c_str(), "wbx")) {
-    check(file_ != nullptr);
-  }
-  ~AtomicFile() {
-    std::fclose(file_);
-    std::remove(draft_.c_str());
-  }
-  AtomicFile(const AtomicFile&) = delete;
-  AtomicFile& operator=(const AtomicFile&) = delete;
-
-  int64_t size() const { return size_; }
-  void append(std::string_view bytes) {
-    check(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
-    size_ += std::ssize(bytes);
-  }
-  void flush() { check(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0); }
-  void publish() { check(std::rename(draft_.c_str(), path_.c_str()) == 0); }
-
- private:
-  void check(bool succeeded) const {
-    if (!succeeded) fail<Error>("cannot write {}: {}", path_, std::strerror(errno));
-  }
-
-  std::string path_;
-  std::string draft_;
-  std::FILE* file_;
-  int64_t size_ = 0;
-};
 
 /// The message that `fill` writes. Unlike protozero's nested writers, this keeps one that is empty.
 template <typename Fill>
@@ -122,8 +82,7 @@ std::string encode(const Graph& graph) {
 
 int64_t byte_count(const Array& array) { return array.numel() * itemsize(array.dtype); }
 
-/// `data`, if there is one, takes the elements of a large initializer, and is called `location` beside the model.
-std::string encode(const Initializer& initializer, std::optional<AtomicFile>& data, const std::string& location) {
+std::string encode(const Initializer& initializer, std::optional<DataFile>& data) {
   Array array = initializer.array;
   if (!array.is_contiguous()) {
     array = Array::allocate(array.dtype, array.shape);
@@ -141,12 +100,14 @@ std::string encode(const Initializer& initializer, std::optional<AtomicFile>& da
       entry.add_string(1, key);
       entry.add_string(2, value);
     };
-    data->append(std::string((kPageBytes - data->size() % kPageBytes) % kPageBytes, '\0'));
-    describe("location", location);
-    describe("offset", std::to_string(data->size()));
+    const int64_t gap = (kPageBytes - data->size % kPageBytes) % kPageBytes;
+    describe("location", data->name);
+    describe("offset", std::to_string(data->size + gap));
     describe("length", std::to_string(elements.size()));
     tensor.add_enum(14, /*EXTERNAL*/ 1);
+    data->append(std::string(gap, '\0'));
     data->append(elements);
+    data->size += gap + std::ssize(elements);
   });
 }
 
@@ -157,39 +118,28 @@ int64_t element_type(DType dtype) {
   return kCodes[static_cast<size_t>(dtype)];
 }
 
-void save(const Model& model, const std::string& path, bool external_data) {
-  require<ValueError>(path.find('\0') == std::string::npos, "a path cannot hold a null character");
-  std::string graph = encode(model.graph);
-  int64_t bytes = std::ssize(graph);
+bool needs_data_file(const Model& model) {
+  int64_t bytes = std::ssize(encode(model.graph));
   for (const Initializer& each : model.initializers) {
     bytes += byte_count(each.array) + std::ssize(each.name) + kSmallestExternal;  // The last bounds its other fields.
   }
+  return bytes > kLargestMessage;
+}
 
-  // Found out later, it would leave the data behind.
-  std::error_code ignored;
-  require<Error>(!std::filesystem::is_directory(path, ignored), "cannot write {}: it is a directory", path);
-  AtomicFile file(path);
-  std::optional<AtomicFile> data;
-  if (external_data || bytes > kLargestMessage) data.emplace(path + ".data");
-  const std::string location = path.substr(path.rfind('/') + 1) + ".data";
-  for (const Initializer& each : model.initializers) Writer(graph).add_message(5, encode(each, data, location));
+std::string encode(const Model& model, std::optional<DataFile> data) {
+  std::string graph = encode(model.graph);
+  for (const Initializer& each : model.initializers) Writer(graph).add_message(5, encode(each, data));
   require<ValueError>(std::ssize(graph) < kLargestMessage, "the graph takes {} bytes, but ONNX allows 2 GiB",
                       graph.size());
 
-  file.append(message([&](Writer& writer) {
+  return message([&](Writer& writer) {
     writer.add_int64(1, kIrVersion);
     writer.add_string(2, "plait");
     writer.add_message(7, graph);
     Writer opset(writer, 8);
     opset.add_string(1, "");
     opset.add_int64(2, kOpset);
-  }));
-  file.flush();
-  if (data) {
-    data->flush();
-    data->publish();
-  }
-  file.publish();
+  });
 }
 
 }  // namespace plait::onnx

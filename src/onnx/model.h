@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -55,8 +57,16 @@ struct Model {
   std::vector<Initializer> initializers;
 };
 
-/// Writes `model` so that `path` never holds a part of it. The large initializers go to `path` + ".data" if
-/// `external_data` is set, or if they would take the file past protobuf's limit of 2 GiB.
-void save(const Model& model, const std::string& path, bool external_data);
+/// A file beside the model, for its large initializers.
+struct DataFile {
+  std::string name;
+  std::function<void(std::string_view bytes)> append;
+  int64_t size = 0;
+};
+
+/// Whether the initializers would take the model past protobuf's limit of 2 GiB.
+bool needs_data_file(const Model& model);
+/// The bytes of the model's own file.
+std::string encode(const Model& model, std::optional<DataFile> data);
 
 }  // namespace plait::onnx

@@ -118,6 +118,16 @@ def test_a_choice_keeps_the_sign_of_zero(dtype, dynamic_shapes, export):
     assert_close(export(f, (c, x), dynamic_shapes)(c, x), f(c, x))
 
 
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_in_both_directions(kind, export):
+    module = kind(3, 4, 2, bidirectional=True)
+    model = export(module, (torch.randn(2, 1, 3),), ({0: Symbol("length", min=1), 1: "batch"},))
+    assert ("Scan" in model.operators) == (kind is nn.GRU)
+    spoilt = torch.randn(3, 2, 3).index_put_((torch.tensor(1), torch.tensor(0)), torch.tensor(torch.nan))
+    for x in torch.randn(5, 3, 3), torch.randn(1, 0, 3), spoilt:
+        assert_close(model(x), tuple(tree_leaves(module(x))), equal_nan=True)
+
+
 def test_sizes_that_follow_from_a_symbol(export):
     def f(pairs, edges):
         line = (pairs.view(-1, 2).sum(1) + edges.diff()).view(1, 1, -1)
@@ -398,10 +408,10 @@ def test_bad_arguments(path):
         plait.export_onnx(plait.sin, x, path)
     with pytest.raises(plait.ValueError, match="2 names for 1 inputs"):
         plait.export_onnx(plait.sin, (x,), path, input_names=["a", "b"])
-    with pytest.raises(plait.Error, match=r"cannot write .*No such file"):
+    with pytest.raises(plait.Error, match=r"model.onnx.*No such file"):
         plait.export_onnx(plait.sin, (x,), path / "model.onnx")
     path.mkdir()
-    with pytest.raises(plait.Error, match=r"cannot write .*directory"):
+    with pytest.raises(plait.Error, match="Is a directory"):
         plait.export_onnx(plait.sin, (x,), path, external_data=True)
     assert list(path.parent.iterdir()) == [path]
 

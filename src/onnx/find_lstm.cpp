@@ -1,0 +1,158 @@
+// A scan whose step is an LSTM's. ONNX Runtime runs its own several times as fast as a subgraph.
+
+#include <array>
+
+#include "cpu/program.h"
+#include "onnx/decompose.h"
+#include "onnx/labelled.h"
+#include "transforms/control_flow.h"
+#include "transforms/subgraphs.h"
+
+namespace plait::onnx {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t kGates = 4;
+
+/// The operands of `x` in both orders, if `primitive` made it.
+std::vector<std::pair<Value, Value>> operands(const Value& x, const Primitive& primitive) {
+  if (!x.is(primitive)) return {};
+  return {{x.node().input(0), x.node().input(1)}, {x.node().input(1), x.node().input(0)}};
+}
+
+Value argument_of(const Value& x, const Primitive& function) { return x.is(function) ? x.node().input(0) : Value(); }
+
+/// The gate and the other factor of logistic(gate) * factor.
+std::pair<Value, Value> gated(const Value& x) {
+  for (const auto& [a, b] : operands(x, kMul)) {
+    if (a.is(kLogistic)) return {a.node().input(0), b};
+  }
+  return {};
+}
+
+/// The input, output, forget and cell gates before their activations. None unless the step is an LSTM's.
+Values gates_of(const Value& memory, const Value& next_memory, const Value& next_hidden) {
+  const auto [output, shown] = gated(next_hidden);
+  if (!output || argument_of(shown, kTanh) != next_memory) return {};
+  for (const auto& [old_part, new_part] : operands(next_memory, kAdd)) {
+    const auto [forget, kept] = gated(old_part);
+    const auto [input, candidate] = gated(new_part);
+    if (kept == memory && input && candidate.is(kTanh)) return {input, output, forget, candidate.node().input(0)};
+  }
+  return {};
+}
+
+Value behind_movement(Value x) {
+  while (x.is(kSlice) || x.is(kReshape) || x.is(kTranspose)) x = x.node().input(0);
+  return x;
+}
+
+/// Which quarter of the columns of `total` each of `gates` is, found by moving the elements' numbers. None if one is
+/// not.
+Ints quarters_of(const Value& total, const Values& gates) {
+  Bindings small = GuardScope::current()->bindings();
+  for (auto& [symbol, value] : small) value = 2;
+  const Graph probe = substitute(Graph({total}, gates), small);
+  const Type& type = probe.parameters()[0].type();
+  const int64_t rows = type.shape[0].value(), width = type.shape[1].value() / kGates;
+  if (rows < (total.shape()[0].is_symbolic() ? 2 : 1)) return {};
+  const Value numbers = reshape(iota(numel(type.shape)), type.shape);
+  Ints quarters;
+  for (const Array& gate : cpu::evaluate(call(probe, {numbers}), {}, cpu::Fusion::never)) {
+    const auto at = [&](int64_t i, int64_t j) { return gate.as<int64_t>()[i * gate.strides[0] + j * gate.strides[1]]; };
+    quarters.push_back(at(0, 0) / width);
+    for (int64_t i = 0; i < rows * width; ++i) {
+      if (at(i / width, i % width) != (i / width * kGates + quarters.back()) * width + i % width) return {};
+    }
+  }
+  return quarters;
+}
+
+/// rows · weightᵀ + bias, along the last axis.
+struct Affine {
+  Value rows, weight, bias;
+};
+
+std::optional<Affine> as_affine(const Value& x) {
+  const int64_t last = x.rank() - 1;
+  for (const auto& [rest, term] : operands(x, kAdd)) {
+    if (!term.is(kBroadcast) || term.node()[attr::axes] != Ints{last}) continue;
+    std::optional<Affine> affine = as_affine(rest);
+    if (affine) affine->bias = affine->bias + term.node().input(0);
+    return affine;
+  }
+  const auto [value, labels] = Labelled{x, range(x.rank())}.untransposed();
+  if (!value.is(kContract)) return std::nullopt;
+  const Node& node = value.node();
+  const Ints result = pick(node[attr::result], inverse_permutation(labels));
+  Labelled rows{node.input(0), node[attr::left]}, weight{node.input(1), node[attr::right]};
+  if (contains(rows.labels, result[last])) std::swap(rows, weight);
+  const Roles roles(rows.labels, weight.labels, result);
+  if (roles.columns != Ints{result[last]} || !roles.batch.empty() || roles.summed.size() != 1) return std::nullopt;
+  return Affine{rows.arranged(join(roles.rows, roles.summed)), weight.arranged(join(roles.columns, roles.summed)),
+                zeros({x.dtype(), {x.shape()[last]}})};
+}
+
+/// For a scan that carries its hidden state at `h`, and its memory in the other place.
+Values as_lstm(const Node& scan, int64_t h) {
+  const Graph& body = *scan[attr::body];
+  const Values& in = body.parameters();
+  const Values& out = body.results();
+  const Values gates = gates_of(in[1 - h], out[1 - h], out[h]);
+  if (gates.empty() || std::count(out.begin() + 2, out.end(), out[h]) != std::ssize(out) - 2) return {};
+  const Value total = behind_movement(gates[0]);
+  const Size batch = in[h].shape()[0], width = in[h].shape()[1];
+  const auto is_from_total = [&](const Value& gate) { return behind_movement(gate) == total; };
+  if (!(width.known() > 0) || !provably_equal(total.shape(), {batch, width * kGates}) ||
+      !std::ranges::all_of(gates, is_from_total))
+    return {};
+
+  std::optional<Affine> fed;
+  for (const auto& [driven, other] : operands(total, kAdd)) {
+    if (driven == in[2] && other.is(kContract)) fed = as_affine(other);
+  }
+  const std::optional<Affine> drive = as_affine(scan.input(2));
+  if (!fed || !drive || fed->rows != in[h] || !(drive->weight.shape()[1].known() > 0)) return {};
+  const auto is_fixed = [&](const Value& x) { return std::count(in.begin() + 3, in.end(), behind_movement(x)) > 0; };
+  const Ints quarters = is_fixed(fed->weight) ? quarters_of(total, gates) : Ints();
+  if (quarters.empty()) return {};
+
+  const auto single = [](const Value& x) { return reshape(x, join({1}, x.shape())); };
+  const auto reordered = [&](const Value& x) {
+    Values parts;
+    for (const int64_t quarter : quarters) parts.push_back(slice_axis(x, 0, width * quarter, width));
+    return single(concat(parts, 0));
+  };
+  const Value state_weight = call(Graph(in, {fed->weight}), placed(scan.inputs(), {2}, {in[2]}))[0];
+  const Value bias = reordered(drive->bias);
+  const Values results =
+      apply_all(kLstm,
+                {drive->rows, reordered(drive->weight), reordered(state_weight), concat({bias, zeros(bias.type())}, 1),
+                 single(scan.input(h)), single(scan.input(1 - h))},
+                {attr::reverse(scan[attr::reverse])});
+  Values outputs = placed(Values(out.size(), results[0]), {h, 1 - h}, part(results, 1));
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = reshape(outputs[i], scan.types()[i].shape);
+  return outputs;
+}
+
+}  // namespace
+
+constinit const Primitive kLstm{
+    .name = "lstm",
+    .infer =
+        [](const Values& x, const Attributes&) {
+          const Type& state = x.back().type();
+          return Types{{state.dtype, join({x[0].shape()[0]}, state.shape)}, state, state};
+        },
+};
+
+Values find_lstm(const Node& node) {
+  if (!node.is(kScan) || carry_count(node) != 2 || sequence_count(node) != 1) return {};
+  const Value& state = node.input(0);
+  if (state.dtype() != float32 || state.rank() != 2 || !provably_less(0, node[attr::size])) return {};
+  const Values results = as_lstm(node, 0);
+  return results.empty() ? as_lstm(node, 1) : results;
+}
+
+}  // namespace plait::onnx
