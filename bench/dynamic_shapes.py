@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from compare_onnx import build
 
+import plait
 import plait.torch as func
 
 CALLS = 7
@@ -20,17 +21,20 @@ def seconds(function, args):
 
 def compare(name, function, calls):
     dynamic = func.compile(function)
-    first, steady, static = [], [], []
+    plans = plait._core.count_plans()
+    first = [seconds(dynamic, args) for args in calls]
+    plans = plait._core.count_plans() - plans
+    steady, static = [], []
     for args in calls:
-        first.append(seconds(dynamic, args))
         fixed = func.compile(function)
         fixed(*args)
         pairs = [(seconds(dynamic, args), seconds(fixed, args)) for _ in range(CALLS)]
         steady.append(min(each for each, _ in pairs))
         static.append(min(each for _, each in pairs))
     print(
-        f"{name}: {len(calls)} sizes, {dynamic.cache_size} traces, {sum(steady) / sum(static):.2f} of the static time "
-        f"({1000 * statistics.mean(static):.2f} ms); a new size takes {1000 * statistics.median(first):.0f} ms"
+        f"{name}: {len(calls)} sizes, {dynamic.cache_size} traces, {plans} plans, "
+        f"{sum(steady) / sum(static):.2f} of the static time ({1000 * statistics.mean(static):.2f} ms); "
+        f"the first call at a size takes {1000 * statistics.median(first):.2f} ms"
     )
 
 

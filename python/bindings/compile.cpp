@@ -3,6 +3,7 @@
 
 #include "callback.h"
 #include "core/require.h"
+#include "cpu/program.h"
 #include "plait/func/flat.h"
 #include "tree.h"
 #include "watch.h"
@@ -92,15 +93,10 @@ class CompiledFunction {
 
   /// `kwargs` may be null.
   nb::object call(nb::handle self, nb::handle args, nb::handle kwargs) {
-    const auto defer_to = [&](const char* method, const auto&... more) {
-      return self.attr(method)(args, kwargs.is_valid() ? kwargs : nb::dict(), more...);
-    };
-    if (flat::in_transform()) return defer_to("inline");
+    if (flat::in_transform()) return self.attr("inline")(args, kwargs.is_valid() ? kwargs : nb::dict());
 
     Arguments call(frontend_, args, kwargs);
-    std::shared_ptr<const Entry> entry = find(call);
-    if (!entry)
-      entry = insert(call.key, defer_to("trace", varying_sizes(call.key, frontend_.to_tensors(call.tensors))));
+    const std::shared_ptr<const Entry> entry = find_or_trace(self, call, args, kwargs);
     if (!entry->runner.is_none()) return entry->runner(call.tensors);
 
     std::vector<Array> results;
@@ -111,6 +107,12 @@ class CompiledFunction {
     call.tensors.clear();
     for (Array& result : results) call.tensors.push_back(frontend_.from_array(std::move(result)));
     return entry->program.outputs().fill(call.tensors);
+  }
+
+  std::string explain(nb::handle self, nb::handle args, nb::handle kwargs) {
+    require<TraceError>(!flat::in_transform(), "explain: cannot be called on a compiled function inside a transform");
+    Arguments call(frontend_, args, nb::len(kwargs) > 0 ? kwargs : nb::handle());
+    return find_or_trace(self, call, args, kwargs)->program.compiled().explain(frontend_.to_tensors(call.tensors));
   }
 
   size_t size() const { return entries_.size(); }
@@ -151,6 +153,12 @@ class CompiledFunction {
       if (++variants >= kVariantCapacity) i -= std::erase(entries_, entry);
     }
     return nullptr;
+  }
+
+  std::shared_ptr<const Entry> find_or_trace(nb::handle self, Arguments& call, nb::handle args, nb::handle kwargs) {
+    if (std::shared_ptr<const Entry> entry = find(call)) return entry;
+    const flat::DynamicShapes varying = varying_sizes(call.key, frontend_.to_tensors(call.tensors));
+    return insert(call.key, self.attr("trace")(args, kwargs.is_valid() ? kwargs : nb::dict(), varying));
   }
 
   flat::DynamicShapes varying_sizes(const Key& key, const Tensors& inputs) const {
@@ -223,7 +231,15 @@ void bind_compile(nb::module_& module) {
                                                  {}}};
   nb::class_<CompiledFunction>(module, "CompiledFunction", nb::type_slots(slots.data()))
       .def(nb::init<const Frontend&>(), nb::keep_alive<1, 2>())
+      .def(
+          "explain",
+          [](nb::handle self, const nb::tuple& args, const nb::dict& kwargs) {
+            return nb::cast<CompiledFunction&>(self).explain(self, args, kwargs);
+          },
+          "The guards and the plan of the trace that a call with these arguments would run.")
       .def_prop_ro("cache_size", &CompiledFunction::size, "How many traces it holds.");
+  module.def(
+      "count_plans", [] { return cpu::statistics().fused_plans; }, "How many fused plans this process has made.");
 }
 
 }  // namespace plait::python

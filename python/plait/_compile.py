@@ -87,6 +87,8 @@ def trace(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: A
 
 def explain(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> str:
     """The plan by which `compile(func)` would run on these arguments, with its guards."""
+    if dynamic_shapes is None and isinstance(func, Compiled):
+        return func.explain(args, kwargs)
     inner = inspect.unwrap(func, stop=lambda each: isinstance(each, Compiled))
     if dynamic_shapes is None and isinstance(inner, Compiled):
         dynamic_shapes = inner.dynamic_shapes

@@ -105,7 +105,12 @@ Handover hand_over(const Tensors& sources, const Tensors& outputs) {
 }
 
 Graph for_tensor_library(const Graph& graph) {
-  return rebuild(rebuild(onnx::optimized(graph), onnx::find_convolution), simplified);
+  const auto with_convolutions = [](const Node& node, Values inputs) {
+    const Values outputs = reapply(node, std::move(inputs));
+    const Value found = node.is(kContract) ? onnx::find_convolution(outputs[0].node()) : Value();
+    return found ? Values{found} : outputs;
+  };
+  return rebuild(rebuild(onnx::optimized(graph, /*unrolls=*/false), with_convolutions), simplified);
 }
 
 }  // namespace plait::flat

@@ -43,11 +43,11 @@ void require_real(const ir::Graph& graph) {
 
 }  // namespace
 
-ir::Graph optimized(const ir::Graph& graph) {
-  const auto rewritten = [](const ir::Graph& each, int64_t /*steps*/ = 1) {
+ir::Graph optimized(const ir::Graph& graph, bool unrolls) {
+  const auto rewritten = [&](const ir::Graph& each, int64_t /*steps*/ = 1) {
     const auto fold = [](const ir::Values& values) { return cpu::evaluate(values, {}, cpu::Fusion::never); };
 
-    return rewrite::optimize(each, fold);
+    return rewrite::optimize(each, fold, /*steps=*/unrolls ? 1 : 0);
   };
   return ir::rewrite_bodies(rewritten(ir::prune_control_flow(graph)), rewritten);
 }
@@ -57,7 +57,7 @@ Model convert(const ir::Graph& graph, const std::vector<Parameter>& parameters, 
     require<NotImplementedError>(!is_complex(graph.parameters()[i].dtype()),
                                  "{} holds complex numbers, on which ONNX has no arithmetic", parameters[i].name);
   }
-  const ir::Graph simple = optimized(without_effects(ir::inline_calls(graph)));
+  const ir::Graph simple = optimized(without_effects(ir::inline_calls(graph)), /*unrolls=*/true);
   require_real(simple);
   const ir::Graph ready = decompose(simple);
 

@@ -14,8 +14,9 @@ struct Parameter {
   std::optional<Array> value = {};
 };
 
-/// `graph`, which has no custom calls, rewritten for a runtime that runs it node by node.
-ir::Graph optimized(const ir::Graph& graph);
+/// `graph`, which has no custom calls, rewritten for a runtime that runs it node by node. If it `unrolls`, a large
+/// batch of small factorizations becomes elementwise operators on the entries.
+ir::Graph optimized(const ir::Graph& graph, bool unrolls);
 
 /// `graph`, optimized and without its checks, in standard operators. Throws `NotImplementedError` for what ONNX cannot
 /// express. `output_names` may have numbers appended too.

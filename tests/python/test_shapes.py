@@ -309,11 +309,13 @@ def test_poisson_sampling_needs_one_symbolic_trace(name, declared):
 
     shapes = (None, {0: "n"}, {0: "n"}) if declared else None
     compiled = func.compile(lambda *args: step(func, *args), dynamic_shapes=shapes)
-    for n in [6, 1, 9, 0, *range(2, 50)] if name == "mlp" else [6, 0, 9, 1, 4]:
+    plans = plait._core.count_plans()
+    for n in [25, 1, 30, 0, *range(2, 50)] if name == "mlp" else [6, 0, 9, 1, 4]:
         xs, ys = torch.randn(n, 1, 4, 4), torch.randint(3, (n,))
         expected = step(torch.func, params, xs, ys) if n else [torch.zeros_like(each) for each in params.values()]
         assert_close(compiled(params, xs, ys), expected, rtol=1e-4, atol=1e-5)
     assert compiled.cache_size == (1 if declared else 2)
+    assert plait._core.count_plans() - plans <= 3
 
 
 def test_autograd_passes_through_a_symbolic_trace():
@@ -332,7 +334,12 @@ def test_all_lengths_need_one_symbolic_trace(name, longest, declared):
     network = NETWORKS[name](8)
     module = network.module.requires_grad_(False)
     compiled = func.compile(module, dynamic_shapes={1: "length"} if declared else None)
-    for length in [3, *range(1, longest + 1)]:
+    plans = plait._core.count_plans()
+    for length in [longest // 2, *range(longest, 0, -1)]:
         inputs = network.draw(2, length)
         assert_close(compiled(*inputs), module(*inputs))
     assert compiled.cache_size == (1 if declared else 2)
+    assert name == "lstm" or plait._core.count_plans() - plans <= 3
+    report = func.explain(compiled, *inputs)
+    assert "symbol: " in report
+    assert report.count("guard: ") <= 1

@@ -353,9 +353,15 @@ def _matrix_product(op: Builder, node: Node, a: fx.Node, b: fx.Node) -> fx.Node:
 
 @_rule
 def _convolution(op: Builder, node: Node, x: fx.Node, weight: fx.Node) -> fx.Node:
-    none = [0] * len(node["steps"])
+    dims = len(node["steps"])
+    before, after, none = node["pads"][:dims], node["pads"][dims:], [0] * dims
+    if before != after:
+        x, before = (
+            op(aten.constant_pad_nd.default, x, [each[i] for i in reversed(range(dims)) for each in (before, after)]),
+            none,
+        )
     return op(
-        aten.convolution.default, x, weight, None, node["steps"], none, node["dilations"], False, none, node["size"]
+        aten.convolution.default, x, weight, None, node["steps"], before, node["dilations"], False, none, node["size"]
     )
 
 

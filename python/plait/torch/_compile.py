@@ -99,6 +99,8 @@ def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:
 def _for_torch(describe: Function) -> Function:
     @functools.wraps(describe)
     def adapted(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> Any:
+        if describe is _compile.explain and dynamic_shapes is None and isinstance(func, Compiled):
+            return func.explain(args, kwargs)
         dynamic_shapes = by_position(dynamic_shapes, args, kwargs)
         func = with_classes_of((args, kwargs), func)
         args, kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
