@@ -130,7 +130,7 @@ def network_cell(name, column):
     network = NETWORKS[name](128)
     module, batches = network.module.eval(), [network.draw(3, 5), network.draw(8, 64)]
     example = batches[0]
-    dims = dict(enumerate([BATCH, plait.Symbol("length", 1, 512)][: network.varying]))
+    dims = dict(enumerate([BATCH, plait.Symbol("length", 2, 512)][: network.varying]))
     if column == "plait":
         return measure(lambda path: plait.torch.export_onnx(module, example, path, dims), name, module, batches)
     if column == "torch":

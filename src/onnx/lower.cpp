@@ -208,7 +208,8 @@ class Lowering {
 
   Name choose_by_index(const ir::Values& x) {
     const Name first = graph_.ints({0});
-    const auto as_entry = [&](const Name& name) { return graph_.op("Unsqueeze", {name, first}); };
+    const Shape& shape = x[0].shape();
+    const auto as_entry = [&](const Name& name) { return graph_.reshape(name, {1, numel(shape)}); };
     const auto beside = [&](const Value& varying, const Value& uniform, const Ints& pads) {
       return graph_.op("Pad", {as_entry(whole(varying)), graph_.ints(pads), values_.at(uniform.id()).name, first});
     };
@@ -217,7 +218,7 @@ class Lowering {
                            ? beside(x[2], x[1], {0, 1})
                            : graph_.op("Concat", {as_entry(whole(x[2])), as_entry(whole(x[1]))}, {{"axis", 0}});
     const Name index = as_entry(graph_.cast(whole(x[0]), int32));
-    return graph_.op("Squeeze", {graph_.op("GatherElements", {table, index}, {{"axis", 0}}), first});
+    return graph_.reshape(graph_.op("GatherElements", {table, index}, {{"axis", 0}}), shape);
   }
 
   Name convert(Name x, DType from, DType to) {

@@ -59,7 +59,8 @@ def test_workloads(name, export):
 def test_networks_run_and_train_at_any_size(name, export):
     network = NETWORKS[name](16)
     module, inputs = network.module.eval(), network.draw(1, 3)
-    sizes = dict(enumerate([Symbol("batch", min=1), Symbol("length", 1, 512)][: network.varying]))
+    shortest = 2 if name == "bert" else 1  # Its attention branches on a length of 1.
+    sizes = dict(enumerate([Symbol("batch", min=1), Symbol("length", shortest, 512)][: network.varying]))
     params = {name: each.detach().clone() for name, each in module.named_parameters()}
     loss = lambda y: (y * torch.arange(y.shape[-1])).sin().mean()
 
@@ -71,7 +72,7 @@ def test_networks_run_and_train_at_any_size(name, export):
 
     forward = export(module, inputs, sizes)
     training = export(step, (params, *inputs), (None, *[sizes] * len(inputs)))
-    for inputs in network.draw(3, 1), network.draw(2, 7):
+    for inputs in network.draw(3, shortest), network.draw(2, 7):
         assert_close(forward(*inputs)[0], module(*inputs))
         grads = torch.autograd.grad(loss(module(*inputs)), list(module.parameters()))
         updated = (each - 0.01 * grad for each, grad in zip(params.values(), grads, strict=True))
@@ -132,7 +133,7 @@ def test_sizes_that_follow_from_a_symbol(export):
     def f(pairs, edges):
         line = (pairs.view(-1, 2).sum(1) + edges.diff()).view(1, 1, -1)
         scaled = F.interpolate(line, scale_factor=1.3 + 1 / line.shape[2], mode="linear")
-        return scaled, F.interpolate(line, scale_factor=1.1), edges[: math.ceil(edges.shape[0] / 3)]
+        return scaled, F.interpolate(line, scale_factor=1.1, mode="linear"), edges[: math.ceil(edges.shape[0] / 3)]
 
     n = torch.export.Dim("n", min=1)
     model = export(f, (torch.ones(6), torch.ones(4)), ({0: 2 * n}, {0: n + 1}))
@@ -408,10 +409,10 @@ def test_bad_arguments(path):
         plait.export_onnx(plait.sin, x, path)
     with pytest.raises(plait.ValueError, match="2 names for 1 inputs"):
         plait.export_onnx(plait.sin, (x,), path, input_names=["a", "b"])
-    with pytest.raises(plait.Error, match=r"model.onnx.*No such file"):
+    with pytest.raises(OSError, match=r"model.onnx.*No such file"):
         plait.export_onnx(plait.sin, (x,), path / "model.onnx")
     path.mkdir()
-    with pytest.raises(plait.Error, match="Is a directory"):
+    with pytest.raises(OSError, match="Is a directory"):
         plait.export_onnx(plait.sin, (x,), path, external_data=True)
     assert list(path.parent.iterdir()) == [path]
 
@@ -444,7 +445,7 @@ def test_a_failed_write_keeps_the_earlier_model(export, path):
     resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, limits[1]))
     try:
         for external_data in False, True:
-            with pytest.raises(plait.Error, match=r"cannot write .*too large"):
+            with pytest.raises(OSError, match=r"cannot write .*too large"):
                 export(nn.Linear(100, 100), (x,), external_data=external_data)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
