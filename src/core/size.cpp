@@ -88,6 +88,7 @@ Interval remainder_bounds(Interval divisor) {
 Size irreducible_quotient(Size a, Size b) {
   if (both_static(a, b)) return a / b;
   if (provably_equal(a, 0) || (provably_at_most(0, a) && provably_less(a, b))) return 0;
+  if (b.is_symbolic() && provably_at_most(b, a) && provably_less(a - b, b)) return 1;
   const Atom* inner = as_atom(a);
   if (inner != nullptr && inner->kind == Atom::Kind::quotient && provably_less(0, b)) {
     return inner->left / (inner->right * b);

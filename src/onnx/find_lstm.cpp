@@ -69,29 +69,42 @@ Ints quarters_of(const Value& total, const Values& gates) {
   return quarters;
 }
 
-/// rows · weightᵀ + bias, along the last axis.
+/// rows · weightᵀ + bias, along the last axis. The first two are null where there is only a bias.
 struct Affine {
   Value rows, weight, bias;
+
+  Affine operator+(const Affine& other) const {
+    if (!rows || !other.rows) return {rows ? rows : other.rows, rows ? weight : other.weight, bias + other.bias};
+    return {concat({rows, other.rows}, rows.rank() - 1), concat({weight, other.weight}, 1), bias + other.bias};
+  }
 };
 
-std::optional<Affine> as_affine(const Value& x) {
-  const int64_t last = x.rank() - 1;
-  for (const auto& [rest, term] : operands(x, kAdd)) {
-    if (!term.is(kBroadcast) || term.node()[attr::axes] != Ints{last}) continue;
-    std::optional<Affine> affine = as_affine(rest);
-    if (affine) affine->bias = affine->bias + term.node().input(0);
-    return affine;
-  }
-  const auto [value, labels] = Labelled{x, range(x.rank())}.untransposed();
-  if (!value.is(kContract)) return std::nullopt;
+/// The labels of `x` are the axes of the result.
+std::optional<Affine> as_affine(const Labelled& x) {
+  const auto [value, labels] = x.untransposed();
   const Node& node = value.node();
+  const int64_t last = value.rank() - 1, axis = position(labels, last);
+  const Size width = value.shape()[axis];
+  if (node.is(kBroadcast) && node[attr::axes] == Ints{axis}) return Affine{{}, {}, node.input(0)};
+  if (node.is(kAdd)) {
+    const std::optional<Affine> a = as_affine({node.input(0), labels}), b = as_affine({node.input(1), labels});
+    return a && b ? std::optional(*a + *b) : std::nullopt;
+  }
+  if (node.is(kSlice) && node[attr::steps] == Ints(last + 1, 1) &&
+      provably_equal(omit(value.shape(), {axis}), omit(node.input(0).shape(), {axis}))) {
+    const std::optional<Affine> whole = as_affine({node.input(0), labels});
+    if (!whole || !whole->rows) return std::nullopt;
+    const auto cut = [&](const Value& each) { return slice_axis(each, 0, node[attr::starts][axis], width); };
+    return Affine{whole->rows, cut(whole->weight), cut(whole->bias)};
+  }
+  if (!node.is(kContract)) return std::nullopt;
   const Ints result = pick(node[attr::result], inverse_permutation(labels));
   Labelled rows{node.input(0), node[attr::left]}, weight{node.input(1), node[attr::right]};
   if (contains(rows.labels, result[last])) std::swap(rows, weight);
   const Roles roles(rows.labels, weight.labels, result);
   if (roles.columns != Ints{result[last]} || !roles.batch.empty() || roles.summed.size() != 1) return std::nullopt;
   return Affine{rows.arranged(join(roles.rows, roles.summed)), weight.arranged(join(roles.columns, roles.summed)),
-                zeros({x.dtype(), {x.shape()[last]}})};
+                zeros({value.dtype(), {width}})};
 }
 
 /// For a scan that carries its hidden state at `h`, and its memory in the other place.
@@ -110,10 +123,11 @@ Values as_lstm(const Node& scan, int64_t h) {
 
   std::optional<Affine> fed;
   for (const auto& [driven, other] : operands(total, kAdd)) {
-    if (driven == in[2] && other.is(kContract)) fed = as_affine(other);
+    if (driven == in[2] && other.is(kContract)) fed = as_affine({other, range(2)});
   }
-  const std::optional<Affine> drive = as_affine(scan.input(2));
-  if (!fed || !drive || fed->rows != in[h] || !(drive->weight.shape()[1].known() > 0)) return {};
+  if (!fed) return {};
+  const std::optional<Affine> drive = as_affine({scan.input(2), range(3)});
+  if (!drive || !drive->rows || fed->rows != in[h] || !(drive->weight.shape()[1].known() > 0)) return {};
   const auto is_fixed = [&](const Value& x) { return std::count(in.begin() + 3, in.end(), behind_movement(x)) > 0; };
   const Ints quarters = is_fixed(fed->weight) ? quarters_of(total, gates) : Ints();
   if (quarters.empty()) return {};

@@ -6,6 +6,7 @@
 #include "onnx/decompose.h"
 #include "primitives/builder.h"
 #include "primitives/rules.h"
+#include "transforms/subgraphs.h"
 
 namespace plait::onnx {
 namespace {
@@ -14,6 +15,8 @@ using namespace ir;
 
 /// A runtime pays for each run of neighbouring elements about what it does for this many elements.
 constexpr int64_t kShortRun = 16;
+/// So many short runs are worth a transpose.
+constexpr int64_t kManyRuns = 256;
 
 /// The axes of `x` from the outermost in memory to the innermost.
 Ints memory_order(const Value& x) {
@@ -54,6 +57,48 @@ Ints common_order(const Values& values) {
     return std::pair(!axes.empty() && !is_short(shape[axes.back()]), std::ranges::count(orders, order));
   };
   return orders.empty() ? range(std::ssize(shape)) : std::ranges::max(orders, {}, merit);
+}
+
+/// A broadcast ends a run where it begins. If those would be short, a long axis becomes the innermost.
+Ints order_for_broadcasts(const Node& node) {
+  Ints order = common_order(node.inputs());
+  const Shape& shape = node.types()[0].shape;
+  const auto varies = [&](const Value& x, int64_t axis) {
+    return !uniform_value(x) && (!x.is(kBroadcast) || contains(x.node()[attr::axes], axis));
+  };
+  Ints axes = without_units(order, shape);
+  std::erase_if(axes, [&](int64_t axis) {
+    return std::ranges::none_of(node.inputs(), [&](const Value& x) { return varies(x, axis); });
+  });
+  Size run = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend() && is_short(run); run *= shape[*axis++]) {
+    const auto breaks = [&](const Value& x) { return varies(x, *axis) != varies(x, axes.back()); };
+    if (std::ranges::none_of(node.inputs(), breaks)) continue;
+    const int64_t longest = std::ranges::max(axes, {}, [&](int64_t each) { return estimate(shape[each]); });
+    const auto place = std::ranges::find(order, longest);
+    if (estimate(shape[longest]) >= kManyRuns) std::rotate(place, place + 1, order.end());
+    break;
+  }
+  return order;
+}
+
+/// Where many tables share their indices and have short rows, the rows of all become one.
+Values index_across_tables(const Node& node) {
+  const Value &table = node.input(0), &index = node.input(1);
+  const int64_t axis = node[attr::axis];
+  const auto is_of_batch = [&](int64_t each) { return each < axis; };
+  if (!index.is(kBroadcast) || std::ranges::any_of(index.node()[attr::axes], is_of_batch) ||
+      !is_short(numel(part(table.shape(), axis + 1))) || estimate(numel(part(table.shape(), 0, axis))) < kManyRuns) {
+    return {};
+  }
+  const auto batch_last = [&](int64_t rank) { return join(range(axis, rank), range(axis)); };
+  const auto turned = [&](const Value& x) { return transpose(x, batch_last(x.rank())); };
+  const Value shared =
+      broadcast(index.node().input(0), part(index.shape(), axis), shifted(index.node()[attr::axes], -axis));
+  const Value result = node.is(kGather)
+                           ? gather(turned(table), shared, 0)
+                           : scatter(turned(table), shared, turned(node.input(2)), 0, node[attr::combiner]);
+  return put_back(result, batch_last(result.rank()));
 }
 
 Values each_transposed(Values values, const Ints& order) {
@@ -113,8 +158,7 @@ Values concat_as_they_lie(const Node& node) {
   const auto has_short_runs = [&](const Value& part) {
     return is_short(numel(pick(part.shape(), Ints(inner, order.end()))));
   };
-  const bool is_large =
-      !provably_less(numel(pick(node.types()[0].shape, Ints(order.begin(), inner))), kShortRun * kShortRun);
+  const bool is_large = !provably_less(numel(pick(node.types()[0].shape, Ints(order.begin(), inner))), kManyRuns);
   if (is_large && std::ranges::all_of(node.inputs(), has_short_runs)) std::rotate(order.begin(), inner, inner + 1);
   if (std::ranges::is_sorted(order)) return {};
   return put_back(concat(each_transposed(node.inputs(), order), position(order, axis)), order);
@@ -125,8 +169,9 @@ Values concat_as_they_lie(const Node& node) {
 Values put_off_transposes(const Node& node) {
   if (node.is(kTranspose)) return merge_transpose(node);
   if (node.is(kConcat)) return concat_as_they_lie(node);
+  if (node.is(kGather) || node.is(kScatter)) return index_across_tables(node);
   if (node.primitive().elementwise) {
-    const Ints order = common_order(node.inputs());
+    const Ints order = order_for_broadcasts(node);
     if (std::ranges::is_sorted(order)) return {};
     return put_back(reapply(node, each_transposed(node.inputs(), order))[0], order);
   }

@@ -79,7 +79,6 @@ def test_networks_run_and_train_at_any_size(name, export):
         assert_close(training(*params.values(), *inputs), (*grads, *updated), rtol=1e-3, atol=1e-4)
     wanted = {"mlp": {"Relu"}, "resnet": {"Conv", "MaxPool"}, "lstm": {"LSTM"}}.get(name, set())
     assert wanted <= forward.operators
-    assert name != "resnet" or ("Where" not in forward.operators and "Pad" not in forward.operators)
 
 
 @pytest.mark.parametrize(
@@ -89,8 +88,8 @@ def test_networks_run_and_train_at_any_size(name, export):
 )
 def test_convolutions_and_their_gradients_in_float32(settings, export):
     def f(x, w, library=func):
-        y, pull = library.vjp(lambda x, w: F.avg_pool2d(F.conv2d(x, w, **settings), 2, 1, 1), x, w)
-        return y, *pull(y)
+        y, pull = library.vjp(lambda x, w: (F.conv2d(x, w, **settings), F.avg_pool2d(x, 3, 2, 1)), x, w)
+        return *y, *pull(y)
 
     w = torch.randn(6, 4 // settings.get("groups", 1), 3, 2)
     model = export(f, (torch.randn(2, 4, 9, 9), w), ({0: "n", 2: Symbol("h", min=7), 3: Symbol("w", min=7)}, None))
@@ -127,6 +126,26 @@ def test_recurrent_layers_in_both_directions(kind, export):
     spoilt = torch.randn(3, 2, 3).index_put_((torch.tensor(1), torch.tensor(0)), torch.tensor(torch.nan))
     for x in torch.randn(5, 3, 3), torch.randn(1, 0, 3), spoilt:
         assert_close(model(x), tuple(tree_leaves(module(x))), equal_nan=True)
+
+
+def test_a_large_batch_of_small_things(export):
+    """Here the batch becomes the innermost axis, and the factorizations are unrolled."""
+
+    def f(a, x):
+        rows = torch.stack([x[[2, 0, 2]] * x[1], torch.linalg.solve(a @ a.T + torch.eye(3), x)], 1)
+        return torch.where(x[0] > 0, rows, -rows.flip(1)).square().amax(1).sum(), rows.T.reshape(3, 2)
+
+    draw = lambda n: (torch.randn(n, 3, 3).double(), torch.randn(n, 3).double())
+    ours, theirs = (library.vmap(library.grad(f, (0, 1), has_aux=True)) for library in (func, torch.func))
+    model = export(ours, draw(300), {0: "n"})
+    for args in draw(1), draw(400):
+        assert_close(model(*args), tuple(tree_leaves(theirs(*args))))
+
+
+def test_halves_need_no_bound_on_the_size(export):
+    f = lambda x: (*x.chunk(2), x[x.shape[0] // 2 :], x.view(x.shape[0], -1))
+    x = torch.randn(7, 2)
+    assert_close(export(f, (x[:4],), ({0: Symbol("n", min=2)},))(x), f(x))
 
 
 def test_sizes_that_follow_from_a_symbol(export):

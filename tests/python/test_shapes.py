@@ -204,7 +204,9 @@ def test_numbers_made_from_sizes_stay_symbolic(name):
     + [{"mode": "bilinear", "antialias": True}, {"mode": "bilinear", "recompute_scale_factor": True}],
     ids=str,
 )
-@pytest.mark.parametrize("scale", [lambda h, w: 0.7, lambda h, w: (1.05, 2.1), lambda h, w: (9 / h, w / h + 0.5)])
+@pytest.mark.parametrize(
+    "scale", [lambda h, w: 0.7, lambda h, w: (1.05, 2.1), lambda h, w: 9 / h, lambda h, w: (2, w / h + 0.5)]
+)
 def test_an_interpolation_scale_stays_symbolic(scale, options):
     f = lambda x: F.interpolate(x, scale_factor=scale(*x.shape[2:]), **options)
     compiled = func.compile(f, dynamic_shapes=({2: "h", 3: "w"},))

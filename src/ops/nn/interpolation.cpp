@@ -18,6 +18,19 @@ struct registry::Converter<SymbolicFloat> : Converter<double> {
   }
 };
 
+/// A symbolic float is a tensor here, and still stands for a list of one.
+template <>
+struct registry::Converter<std::vector<SymbolicFloat>> : Converter<std::vector<double>> {
+  static bool accepts(const Argument& argument) {
+    return std::ranges::all_of(items_of(argument), &Converter<double>::accepts);
+  }
+  static std::vector<SymbolicFloat> from(const Argument& argument) {
+    std::vector<SymbolicFloat> items;
+    for (const Argument& item : items_of(argument)) items.push_back(Converter<SymbolicFloat>::from(item));
+    return items;
+  }
+};
+
 namespace {
 
 using ir::Value;
