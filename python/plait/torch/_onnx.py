@@ -21,14 +21,12 @@ from plait.torch._traced import NATIVE, PLAIN
 
 @contextlib.contextmanager
 def _exporting() -> Iterator[None]:
-    """Libraries ask these flags whether they may look at a tensor's elements to take a shortcut."""
-    compiler = torch.compiler
-    before = compiler._is_compiling_flag, compiler._is_exporting_flag
-    compiler._is_compiling_flag = compiler._is_exporting_flag = True
+    """Libraries ask this flag whether to leave out the shortcuts that hold for some inputs only."""
+    before, torch.compiler._is_exporting_flag = torch.compiler._is_exporting_flag, True
     try:
         yield
     finally:
-        compiler._is_compiling_flag, compiler._is_exporting_flag = before
+        torch.compiler._is_exporting_flag = before
 
 
 @functools.wraps(_onnx.export_onnx)
