@@ -139,14 +139,20 @@ Values as_lstm(const Node& scan, int64_t h) {
     return single(concat(parts, 0));
   };
   const Value state_weight = call(Graph(in, {fed->weight}), placed(scan.inputs(), {2}, {in[2]}))[0];
+  // ONNX Runtime aborts on an empty batch.
+  const auto nonempty = [&](const Value& x) {
+    return update_slice(zeros({x.dtype(), placed(x.shape(), {1}, {max(batch, 1)})}), x, Shape(3, 0), Ints(3, 1));
+  };
   const Value bias = reordered(drive->bias);
-  const Values results =
-      apply_all(kLstm,
-                {drive->rows, reordered(drive->weight), reordered(state_weight), concat({bias, zeros(bias.type())}, 1),
-                 single(scan.input(h)), single(scan.input(1 - h))},
-                {attr::reverse(scan[attr::reverse])});
+  const Values results = apply_all(
+      kLstm,
+      {nonempty(drive->rows), reordered(drive->weight), reordered(state_weight), concat({bias, zeros(bias.type())}, 1),
+       nonempty(single(scan.input(h))), nonempty(single(scan.input(1 - h)))},
+      {attr::reverse(scan[attr::reverse])});
   Values outputs = placed(Values(out.size(), results[0]), {h, 1 - h}, part(results, 1));
-  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = reshape(outputs[i], scan.types()[i].shape);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = reshape(slice_axis(outputs[i], outputs[i].rank() - 2, 0, batch), scan.types()[i].shape);
+  }
   return outputs;
 }
 

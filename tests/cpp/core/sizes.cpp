@@ -73,7 +73,8 @@ struct Sample {
 Sample random_expression(std::mt19937& random, const Bindings& bindings, int depth) {
   constexpr auto mul = RealExpression::Kind::mul;
   if (depth == 0) {
-    if (random() % 2 == 0) return std::make_from_tuple<Sample>(bindings[random() % bindings.size()]);
+    const auto& [symbol, value] = bindings[random() % bindings.size()];
+    if (random() % 2 == 0) return {symbol, value.value()};
     int64_t constant = static_cast<int64_t>(random() % 11) - 4;
     return {constant, constant};
   }
