@@ -63,7 +63,7 @@ check-packages: wheel .venv/has-packages
 # The readers are instrumented, and take the place of the library's own.
 fuzz-files: build
 	clang++-19 -std=c++20 -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all -Iinclude -Isrc \
-	  tests/fuzz/files.cpp src/io/*.cpp src/tensor/layout.cpp \
+	  -Wno-deprecated-declarations tests/fuzz/files.cpp src/io/*.cpp src/tensor/layout.cpp \
 	  -L$(BUILD) -Wl,-rpath,'$$ORIGIN' -lplait -lfmt -o $(BUILD)/fuzz_files
 	mkdir -p $(BUILD)/file_corpus
 	$(BUILD)/fuzz_files -max_total_time=60 -timeout=2 -malloc_limit_mb=64 -artifact_prefix=$(BUILD)/ $(ARGS) \

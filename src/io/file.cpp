@@ -36,7 +36,7 @@ Result checked(Result result, std::string_view action) {
 }
 
 /// The system would take the path to end there.
-const fs::path& without_null(const fs::path& path) {
+fs::path without_null(const fs::path& path) {
   require<ValueError>(path.native().find('\0') == std::string::npos, "the path holds a null character");
   return path;
 }

@@ -26,5 +26,4 @@ target_include_directories(aarch64_tests PRIVATE ${PROJECT_SOURCE_DIR}/include $
 target_include_directories(aarch64_tests SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(aarch64_tests PRIVATE ${aarch64_libraries} $<TARGET_PROPERTY:plait,LINK_LIBRARIES>
                                             GTest::gtest_main GTest::gmock)
-target_link_options(aarch64_tests PRIVATE -fuse-ld=mold)
 add_test(NAME aarch64 COMMAND aarch64_tests)
