@@ -39,7 +39,7 @@ Program::Program(const ir::Values& parameters, const ir::Values& results, const 
 
 std::vector<Array> Program::run(std::span<const Array> arguments, const Bindings& bindings) const {
   const Inputs inputs{arguments, state_->trace.leaves(), bindings};
-  return state_->family->variant_for(inputs, state_->fusion)->run(inputs);
+  return state_->family->run(inputs, state_->fusion);
 }
 
 std::string Program::explain(std::span<const Array> arguments, const Bindings& bindings) const {
@@ -54,7 +54,7 @@ std::vector<Array> evaluate(const ir::Values& values, const ir::Values& effects,
   const Trace trace({}, values, effects);
   const Bindings none;
   const Inputs inputs{{}, trace.leaves(), none};
-  return Family::of(trace)->variant_for(inputs, fusion)->run(inputs);
+  return Family::of(trace)->run(inputs, fusion);
 }
 
 void copy(const Array& target, const Array& source) {

@@ -47,7 +47,7 @@ ir::Graph optimized(const ir::Graph& graph, bool unrolls) {
   const auto rewritten = [&](const ir::Graph& each, int64_t /*steps*/ = 1) {
     const auto fold = [](const ir::Values& values) { return cpu::evaluate(values, {}, cpu::Fusion::never); };
 
-    return rewrite::optimize(each, fold, /*steps=*/unrolls ? 1 : 0);
+    return rewrite::optimize(each, fold, rewrite::Shortcuts::unchecked_products, /*steps=*/unrolls ? 1 : 0);
   };
   return ir::rewrite_bodies(rewritten(ir::prune_control_flow(graph)), rewritten);
 }

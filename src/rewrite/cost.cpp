@@ -17,10 +17,13 @@ constexpr double kLanes = 16;
 
 double width(DType dtype) { return static_cast<double>(std::max<int64_t>(itemsize(dtype), 4)) / 4; }
 
-/// Reading or writing `count` elements. It gets dearer as they outgrow the caches, from 256 KiB to 16 MiB.
+/// Rises from 0 to 1 as `words` outgrow the caches, from 256 KiB to 16 MiB.
+double coldness(double words) { return words <= 1 << 16 ? 0 : std::min(std::log2(words / (1 << 16)) / 6, 1.0); }
+
+/// Reading or writing `count` elements.
 double traffic(double count, DType dtype) {
   const double words = count * width(dtype);
-  return words * (4 + 10 * std::clamp(std::log2(words / (1 << 16)) / 6, 0.0, 1.0));
+  return words * (4 + 10 * coldness(words));
 }
 
 double traffic(const Value& x) { return traffic(elements(x.shape()), x.dtype()); }
@@ -73,7 +76,11 @@ double elements(const Shape& shape) {
   return count;
 }
 
-double streaming_cost(double count, DType dtype) { return kStep + 2 * count * width(dtype); }
+double streaming_cost(double count, DType dtype) {
+  // Some of a loop's values reach memory, which shows once they outgrow the caches.
+  const double words = count * width(dtype);
+  return kStep + words * (2 + 2 * coldness(words));
+}
 
 double cost(const Product& product, DType dtype) {
   const auto [batch, rows, columns, depth] = product;

@@ -41,9 +41,9 @@ bool may_hold_hessian(const Nodes& nodes) {
 
 }  // namespace
 
-Graph optimize(const Graph& graph, const Folder& fold, int64_t steps) {
-  Simplifier simplify;
-  Editor editor(simplify(graph), simplify);
+Graph optimize(const Graph& graph, const Folder& fold, Shortcuts shortcuts, int64_t steps) {
+ Simplifier simplify;
+ Editor editor(simplify(graph), simplify, shortcuts);
   // A trace collapses only while the forward and the backward pass still mirror each other.
   run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products});
   run(editor, {merge_products, split_concatenations, keep_factored, sum_early, narrow_to_diagonals, narrow_to_slices,
@@ -81,7 +81,7 @@ Values optimize_for_differentiation(const Values& inputs, const Values& outputs)
   std::ranges::for_each(outputs, hide);
 
   Simplifier simplify(/*differentiable=*/true);
-  Editor editor(simplify(Graph(parameters, call(Graph(leaves, outputs), parameters))), simplify);
+  Editor editor(simplify(Graph(parameters, call(Graph(leaves, outputs), parameters))), simplify, Shortcuts::none);
   const bool has_changed = run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, sum_early});
   return has_changed ? call(editor.graph(), leaves) : outputs;
 }

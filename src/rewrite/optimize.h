@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "ir/graph.h"
+#include "rewrite/shortcuts.h"
 
 namespace plait::rewrite {
 
@@ -12,7 +13,7 @@ using Folder = std::function<std::vector<Array>(const ir::Values&)>;
 /// A cheaper graph with the same parameters, results and effects. `graph` holds no custom calls.
 /// Folded constants may appear in it as `capture` leaves. Rewrites may reassociate, but never assume that data is
 /// finite: only structural zeros fold. If it is the body of a scan, `steps` is how often it runs.
-ir::Graph optimize(const ir::Graph& graph, const Folder& fold, int64_t steps = 1);
+ir::Graph optimize(const ir::Graph& graph, const Folder& fold, Shortcuts shortcuts, int64_t steps = 1);
 
 /// `outputs`, or equal values with equal derivatives in which the trace of a Hessian has collapsed. Differentiating
 /// first would hide it. `inputs` are the values to differentiate by. No derivative may be taken by a value newer than

@@ -1,5 +1,9 @@
 #include "rewrite/patterns.h"
 
+#include <cmath>
+
+#include "primitives/rules.h"
+
 namespace plait::rewrite {
 
 using namespace ir;
@@ -111,6 +115,13 @@ bool yields_zero(const Node& node, const Flags& zero) {
   return is_any(node, {&kWhere, &kSelect}) && zero[1] && zero[2];
 }
 
+bool counts_as_zero(const Node& node, int64_t which) {
+  const Value& x = node.input(which);
+  if (x.is(kZeros)) return true;
+  if (which == 0 || !is_any(node, {&kWhere, &kSelect}) || !is_floating(x.dtype())) return false;
+  return is_uniform(x, 0) && !std::signbit(uniform_value(x)->to_double());
+}
+
 Ints sliced_axes(const Node& node) {
   const Shape& whole = node.input(0).shape();
   const Shape& part = node.is(kSlice) ? node[attr::shape] : node.input(1).shape();
@@ -128,6 +139,28 @@ std::optional<Diagonal> as_diagonal(const Indexed& x) {
   if (!value.is(kEmbedDiagonal)) return std::nullopt;
   const Ints& axes = value.node()[attr::axes];
   return Diagonal{{value.node().input(0), omit(labels, {axes[1]})}, labels[axes[0]], labels[axes[1]]};
+}
+
+bool is_mostly_zeros(const Value& x) {
+  return x.is(kUpdateSlice) && x.node().input(0).is(kZeros) &&
+         provably_less(2 * numel(x.node().input(1).shape()) - 1, numel(x.shape()));
+}
+
+Value with_zeros_outermost(const Value& x) {
+  if (!x.is(kReshape)) return x;
+  const Value& source = x.node().input(0);
+  if (!source.is(kEmbedDiagonal) && !is_mostly_zeros(source)) return x;
+  const Node& inner = source.node();
+  const Ints old_axes = inner.is(kEmbedDiagonal) ? inner[attr::axes] : sliced_axes(inner);
+  const Ints axes = positions(carried_axes(x.node(), 0), old_axes);
+  if (contains(axes, kAbsent)) return x;
+  if (inner.is(kEmbedDiagonal)) {
+    // The axes before the second of the pair hold as many elements as before, so the order is still row-major.
+    return embed_diagonal(reshape(inner.input(0), omit(x.shape(), {axes[1]})), axes[0], axes[1]);
+  }
+  const Value update = reshape(inner.input(1), placed(x.shape(), axes, pick(inner.input(1).shape(), old_axes)));
+  return update_slice(zeros(x.type()), update, placed(Shape(x.rank(), 0), axes, pick(inner[attr::starts], old_axes)),
+                      placed(Ints(x.rank(), 1), axes, pick(inner[attr::steps], old_axes)));
 }
 
 }  // namespace plait::rewrite

@@ -20,6 +20,10 @@ bool is_uniform(const ir::Value& x, Scalar number);
 /// Whether the elementwise `node` gives a structural zero where the flagged inputs are structural zeros.
 bool yields_zero(const ir::Node& node, const ir::Flags& zero);
 
+/// Whether input `which` of the elementwise `node` can stand beside a structural zero as one. A choice computes nothing,
+/// so there a plain zero can.
+bool counts_as_zero(const ir::Node& node, int64_t which);
+
 /// The axes that a `slice` or an `update_slice` does not take whole.
 Ints sliced_axes(const ir::Node& node);
 
@@ -50,5 +54,10 @@ struct Diagonal {
   int64_t twin;
 };
 std::optional<Diagonal> as_diagonal(const Indexed& x);
+
+/// Whether `x` is structural zeros of which half at most have been overwritten.
+bool is_mostly_zeros(const ir::Value& x);
+/// `x`, with the reshape that made it moved inside a diagonal or an update of zeros, if it leaves their axes alone.
+ir::Value with_zeros_outermost(const ir::Value& x);
 
 }  // namespace plait::rewrite

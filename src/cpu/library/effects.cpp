@@ -5,6 +5,7 @@
 #include "core/call_site.h"
 #include "core/require.h"
 #include "cpu/library.h"
+#include "rewrite/shortcuts.h"
 
 namespace plait::cpu {
 namespace {
@@ -37,6 +38,8 @@ Array subarray(const Array& array, const Ints& index) {
       throw ZeroDivisionError(message);
     case ir::Failure::linalg:
       throw LinAlgError(message);
+    case ir::Failure::shortcut:
+      throw rewrite::ShortcutFailed(message);
     default:
       throw Error(message);
   }

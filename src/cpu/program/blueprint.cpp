@@ -42,8 +42,10 @@ ir::Value constant_of(const Leaf& leaf, DType dtype) {
   return ir::capture(std::move(snapshot));
 }
 
-ir::Graph rewritten(const ir::Graph& graph, int64_t steps) {
-  return rewrite::optimize(graph, [](const ir::Values& values) { return evaluate(values, {}, Fusion::never); }, steps);
+ir::Graph rewritten(const ir::Graph& graph, rewrite::Shortcuts shortcuts) {
+  auto fold = [](const ir::Values& values) { return evaluate(values, {}, Fusion::never); };
+  auto each = [&](const ir::Graph& body, int64_t steps) { return rewrite::optimize(body, fold, shortcuts, steps); };
+  return ir::rewrite_bodies(each(graph, 1), each);
 }
 
 }  // namespace
@@ -53,18 +55,17 @@ bool LeafUse::allows(const std::vector<Leaf>& leaves) const {
 }
 
 Blueprint Blueprint::generic(const ir::Graph& structure, const Inputs& inputs) {
-  return {structure, inputs, ir::Flags(inputs.leaves.size(), false), /*optimized=*/false};
+  return {structure, inputs, ir::Flags(inputs.leaves.size(), false), std::nullopt};
 }
 
-Blueprint Blueprint::optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded) {
-  return {structure, inputs, folded, /*optimized=*/true};
+Blueprint Blueprint::optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, rewrite::Shortcuts shortcuts) {
+ return {structure, inputs, folded, shortcuts};
 }
 
-Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, bool optimized)
-    : narrowed_(optimized ? narrowed(inputs.bindings) : Bindings{}),
+Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, std::optional<rewrite::Shortcuts> shortcuts) : narrowed_(shortcuts ? narrowed(inputs.bindings) : Bindings{}),
       graph_(inputs.bindings.empty() ? structure
                                      : ir::substitute(structure, is_symbolic() ? narrowed_ : inputs.bindings)),
-      optimized_(optimized) {
+      optimized_(shortcuts.has_value()) {
   for (size_t i = 0; i < inputs.arguments.size(); ++i) strides_.push_back(strides_of(i, inputs));
 
   GuardScope scope(bindings_for(inputs));
@@ -73,8 +74,8 @@ Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir:
     scope.add({static_cast<int64_t>(bounds_of(narrow).high), Guard::Relation::greater_equal, symbol});
   }
   fold_leaves(inputs, folded);
-  if (optimized) graph_ = ir::rewrite_bodies(rewritten(graph_, 1), rewritten);
-  plan_ = compiler::compile(graph_, strides_, {target().machine, optimized});
+  if (shortcuts) graph_ = rewritten(graph_, *shortcuts);
+  plan_ = compiler::compile(graph_, strides_, {target().machine, optimized_});
   guards_ = scope.guards();
 }
 

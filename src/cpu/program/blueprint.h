@@ -6,6 +6,7 @@
 
 #include "compiler/plan.h"
 #include "cpu/program/trace.h"
+#include "rewrite/shortcuts.h"
 
 namespace plait::cpu {
 
@@ -33,7 +34,7 @@ class Blueprint {
   /// Node by node, on kernels that serve all shapes.
   static Blueprint generic(const ir::Graph& structure, const Inputs& inputs);
   /// Rewritten and fused. The leaves that are `folded` become constants.
-  static Blueprint optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded);
+  static Blueprint optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, rewrite::Shortcuts shortcuts);
 
   bool is_optimized() const { return optimized_; }
   bool is_symbolic() const { return !narrowed_.empty(); }
@@ -56,7 +57,8 @@ class Blueprint {
     int64_t axis;
   };
 
-  Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, bool optimized);
+  /// It is optimized if it has `shortcuts`.
+  Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, std::optional<rewrite::Shortcuts> shortcuts);
   Shape strides_of(size_t argument, const Inputs& inputs);
   /// Those of the sizes, of their narrowed symbols and of the free strides.
   Bindings bindings_for(const Inputs& inputs) const;

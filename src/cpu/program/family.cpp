@@ -3,9 +3,13 @@
 #include "compiler/compile.h"
 #include "cpu/jit/target.h"
 #include "cpu/lru_cache.h"
+#include "primitives/effects.h"
+#include "transforms/control_flow.h"
 
 namespace plait::cpu {
 namespace {
+
+using rewrite::Shortcuts;
 
 constexpr int64_t kMostCachedNodes = 200'000;
 /// What a family weighs beyond its nodes.
@@ -25,6 +29,12 @@ int64_t break_even(const ir::Graph& graph) {
   return static_cast<int64_t>(compilation / (1 + compiler::unfused_cycles(graph, target().machine)));
 }
 
+bool calls_host(const ir::Graph& graph) {
+  return std::ranges::any_of(graph.effects(), [](const ir::Value& effect) {
+    return effect.is(ir::kHostCall) || (ir::is_control_flow(effect.node()) && calls_host(*effect.node()[ir::attr::body]));
+  });
+}
+
 }  // namespace
 
 std::shared_ptr<Family> Family::of(const Trace& trace) {
@@ -37,11 +47,30 @@ std::shared_ptr<Family> Family::of(const Trace& trace) {
   return family;
 }
 
-Family::Family(const Trace& trace) : structure_(trace.structure()) {
+// Starting again would repeat a host call.
+Family::Family(const Trace& trace) : structure_(trace.structure()), shortcuts_(calls_host(structure_) ? Shortcuts::unchecked_products : Shortcuts::sums) {
   for (const Leaf& leaf : trace.leaves()) {
     const std::string_view contents = leaf.foldable();
     steady_leaves_.push_back(contents.empty() ? std::nullopt : std::optional<std::string>(contents));
   }
+}
+
+Family::Family(const Family& bolder, Shortcuts shortcuts)
+    : structure_(bolder.structure_), shortcuts_(shortcuts), steady_leaves_(bolder.steady_leaves_) {}
+
+Family& Family::safer() {
+  const std::lock_guard lock(fork_safe_mutex<Family>());
+  if (!safer_) safer_.reset(new Family(*this, shortcuts_ == Shortcuts::sums ? Shortcuts::products : Shortcuts::none));
+  return *safer_;
+}
+
+std::vector<Array> Family::run(const Inputs& inputs, Fusion fusion) {
+  try {
+    return variant_for(inputs, fusion)->run(inputs);
+  } catch (const rewrite::ShortcutFailed&) {
+    if (shortcuts_ == Shortcuts::none) throw;
+  }
+  return safer().run(inputs, fusion);
 }
 
 void Family::forget_changed(const std::vector<Leaf>& leaves) {
@@ -80,7 +109,7 @@ std::shared_ptr<const Blueprint> Family::optimized(const Inputs& inputs) {
     if (blueprint->serves(inputs)) return blueprint;
   }
 
-  auto blueprint = std::make_shared<const Blueprint>(Blueprint::optimized(structure_, inputs, folded));
+  auto blueprint = std::make_shared<const Blueprint>(Blueprint::optimized(structure_, inputs, folded, shortcuts_));
   ++optimized_plans;
   if (blueprint->is_symbolic()) {
     const std::lock_guard lock(fork_safe_mutex<Family>());

@@ -6,7 +6,33 @@ namespace plait::rewrite {
 
 using namespace ir;
 
-Editor::Editor(Graph graph, Simplifier& simplifier) : graph_(std::move(graph)), simplifier_(simplifier) { count_all(); }
+namespace {
+
+/// One check for all of `risks`. Those of one shape are combined first, so that a batch is reduced only once.
+void check_risks(const Values& risks) {
+  if (risks.empty()) return;
+  Values by_shape;
+  for (const Value& risk : risks) {
+    const auto like =
+        std::ranges::find_if(by_shape, [&](const Value& other) { return provably_equal(other.type(), risk.type()); });
+    if (like == by_shape.end()) {
+      by_shape.push_back(risk);
+    } else {
+      *like = *like | risk;
+    }
+  }
+  Value any = literal(false, bool_);
+  for (const Value& risk : by_shape) any = any | reduce(risk, range(risk.rank()), Combiner::max);
+  apply(kCheck, {~any},
+        {attr::failure(Failure::shortcut), attr::message("factors overflow or sums cancel"), attr::location("")});
+}
+
+}  // namespace
+
+Editor::Editor(Graph graph, Simplifier& simplifier, Shortcuts shortcuts)
+    : graph_(std::move(graph)), simplifier_(simplifier), shortcuts_(shortcuts) {
+  count_all();
+}
 
 void Editor::count_all() {
   uses_.clear();
@@ -32,7 +58,7 @@ double Editor::count(Values values, int change) {
     const auto uses = uses_[x.node().id()] += change;
     if (uses != (change > 0 ? 1 : 0)) continue;
     if (const auto found = replacements_.find(x.id()); found != replacements_.end()) {
-      values.push_back(found->second);
+      values.insert(values.end(), found->second.begin(), found->second.end());
     } else {
       total += cost(x.node());
       values.insert(values.end(), x.node().inputs().begin(), x.node().inputs().end());
@@ -42,27 +68,31 @@ double Editor::count(Values values, int change) {
 }
 
 bool Editor::offer(std::span<const Edit> edits, double margin) {
-  Values originals;
-  Values replacements;
+  std::vector<std::pair<int64_t, Values>> pending;
+  Values needed;
   Values released;
+  Values obsolete;
   double removed = 0;
   for (const Edit& edit : edits) {
     const Node& node = edit.original.node();
-    const Value replacement = simplifier_(edit.replacement);
-    if (!is_intact(node) || replacement == edit.original) continue;
-    originals.push_back(edit.original);
-    replacements.push_back(replacement);
-    released.insert(released.end(), node.inputs().begin(), node.inputs().end());
+    Values values = {simplifier_(edit.replacement)};
+    if (!is_intact(node) || values[0] == edit.original) continue;
+    for (const Value& risk : edit.risks) values.push_back(simplifier_(risk));
+    needed = join(std::move(needed), values);
+    released = join(std::move(released), node.inputs());
+    obsolete = join(std::move(obsolete), edit.obsolete);
+    pending.emplace_back(node.id(), std::move(values));
     removed += cost(node);
   }
-  const double added = count(replacements, 1);
-  for (size_t i = 0; i < originals.size(); ++i) replacements_.emplace(originals[i].id(), replacements[i]);
+  const double added = count(needed, 1);
+  replacements_.insert(pending.begin(), pending.end());
   removed += count(released, -1);
-  if (added < removed * (1 - margin)) return true;
+  auto is_needed = [&](const Value& x) { return uses(x.node()) > 0; };
+  if (added < removed * (1 - margin) && std::ranges::none_of(obsolete, is_needed)) return true;
 
   count(released, 1);
-  for (const Value& original : originals) replacements_.erase(original.id());
-  count(replacements, -1);
+  for (const auto& [id, values] : pending) replacements_.erase(id);
+  count(needed, -1);
   return false;
 }
 
@@ -94,13 +124,19 @@ Graph Editor::edited() const {
     return copies.at(root.id());
   };
 
+  Values risks;
   for (const Node* node : graph_.nodes()) {
+    // No other check may fail because of a value that is not to be trusted.
+    if (has_effect(*node)) check_risks(std::exchange(risks, {}));
     if (const auto found = replacements_.find(node->id()); found != replacements_.end()) {
-      copies.insert_or_assign(node->id(), copy_behind(found->second));
+      const Values& values = found->second;
+      if (uses(*node) > 0) std::transform(values.begin() + 1, values.end(), std::back_inserter(risks), copy_behind);
+      copies.insert_or_assign(node->id(), copy_behind(values[0]));
     } else if (!copies.contains(node->id())) {
       copy(*node);
     }
   }
+  check_risks(risks);
   return {graph_.parameters(), copies_of(graph_.results()), scope.take()};
 }
 

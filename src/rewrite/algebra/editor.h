@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "rewrite/shortcuts.h"
 #include "rewrite/simplify/simplifier.h"
 
 namespace plait::rewrite {
@@ -11,6 +12,10 @@ namespace plait::rewrite {
 struct Edit {
   ir::Value original;
   ir::Value replacement;
+  /// Bools. If any element is true when the graph runs, `replacement` is not to be trusted.
+  ir::Values risks = {};
+  /// What nothing may need any more once the edit is taken.
+  ir::Values obsolete = {};
 };
 
 /// Takes the edits that make a graph cheaper. It counts references, so an edit pays nothing for what the graph
@@ -18,11 +23,12 @@ struct Edit {
 class Editor {
  public:
   /// `simplifier` has made `graph`.
-  Editor(ir::Graph graph, Simplifier& simplifier);
+  Editor(ir::Graph graph, Simplifier& simplifier, Shortcuts shortcuts);
 
   /// As it was before the pending edits.
   const ir::Graph& graph() const { return graph_; }
   Simplifier& simplifier() const { return simplifier_; }
+  Shortcuts shortcuts() const { return shortcuts_; }
   /// How often `node` is read, after the pending edits.
   int uses(const ir::Node& node) const;
   /// Whether `node` is still computed, and from its own inputs.
@@ -41,9 +47,11 @@ class Editor {
 
   ir::Graph graph_;
   Simplifier& simplifier_;
+  Shortcuts shortcuts_;
   /// By node id. The parameters count too, so that nothing behind them is visited.
   ir::ValueMap<int> uses_;
-  ir::ValueMap<ir::Value> replacements_;
+  /// Each is followed by its risks.
+  ir::ValueMap<ir::Values> replacements_;
 };
 
 }  // namespace plait::rewrite

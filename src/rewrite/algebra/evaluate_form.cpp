@@ -155,7 +155,7 @@ std::optional<Indexed> evaluate(Term term, const Ints& labels, DType dtype) {
     if (std::ranges::any_of(term.one_hots, depends_on_it)) return std::nullopt;
   }
   resolve_one_hots(term, dtype);
-  for (Indexed& factor : term.factors) factor.value = convert(factor.value, dtype);
+  
   if (term.coefficient != 1 || term.factors.empty()) term.factors.push_back({literal(term.coefficient, dtype)});
   if (term.factors.size() > kMostFactors || term.labels().size() > kMostLabels || term.one_hots.size() > 1) {
     return std::nullopt;
@@ -166,8 +166,7 @@ std::optional<Indexed> evaluate(Term term, const Ints& labels, DType dtype) {
 }  // namespace
 
 Value evaluate(const Form& form, const Ints& labels, const Type& type) {
-  if (form.may_cancel && type.dtype != float32) return {};
-  Value total = zeros({form.may_cancel ? float64 : type.dtype, type.shape});
+  Value total = zeros(type);
   for (Term term : form.terms) {
     const bool subtracts = term.coefficient == -1 && !total.is(kZeros);
     if (subtracts) term.coefficient = 1;
@@ -176,7 +175,7 @@ Value evaluate(const Form& form, const Ints& labels, const Type& type) {
     const Value placed = place(*value, labels, type.shape);
     total = subtracts ? total - placed : total + placed;
   }
-  return convert(total, type.dtype);
+  return total;
 }
 
 }  // namespace plait::rewrite

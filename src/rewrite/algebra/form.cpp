@@ -10,9 +10,6 @@ namespace {
 
 using namespace ir;
 
-/// The square of two units in the last place of a float32.
-constexpr double kSquaredRounding = 0x1p-44;
-
 void rename(Term& term, const Ints& from, const Ints& to) {
   auto rename_one = [&](int64_t& label) {
     if (const int64_t i = position(from, label); i >= 0) label = to[i];
@@ -52,42 +49,6 @@ Term product(Term a, Term b) {
           join(std::move(a.one_hots), b.one_hots)};
 }
 
-bool is_sum(const Form& form) {
-  return form.terms.size() > 1 || (form.terms.size() == 1 && !form.terms[0].inner_labels().empty());
-}
-
-/// `term` with the rows that its one-hot factor sends to one place added into the first of them.
-std::optional<Term> without_collisions(Term term) {
-  const Ints inner = term.inner_labels();
-  if (term.one_hots.size() != 1 || term.one_hots[0].label >= Term::kInner) return std::nullopt;
-  const auto& [index, label, extent] = term.one_hots[0];
-  auto is_summed = [&](const Indexed& factor) { return !both(factor.labels, inner).empty(); };
-  if (std::ranges::count_if(term.factors, is_summed) != 1 || !without(inner, index.labels).empty()) return std::nullopt;
-  Indexed& rows = *std::ranges::find_if(term.factors, is_summed);
-
-  const Ints batch = without(index.labels, inner);
-  const Ints labels = either(join(batch, inner), rows.labels);
-  const Size count = numel(index.extents(inner));
-  const int64_t axis = std::ssize(batch);
-  const Shape flat = join(index.extents(batch), {count});
-  const Shape pairs = join(flat, {count});
-  const Value places = minimum(maximum(reshape(arranged(index, join(batch, inner)), flat), 0), size_value(extent - 1));
-  const Value collides =
-      equal(broadcast(places, pairs, join(range(axis), {axis + 1})), broadcast(places, pairs, range(axis + 1)));
-  const Value first = reduce(select(collides, iota(pairs, axis + 1), size_value(count)), {axis + 1}, Combiner::min);
-
-  const Type type{rows.value.dtype(), join(flat, rows.extents(without(rows.labels, index.labels)))};
-  const Value apart = reshape(place(rows, labels, term.extents(labels)), type.shape);
-  rows = {reshape(scatter(zeros(type), first, apart, axis, Combiner::add), term.extents(labels)), labels};
-  return term;
-}
-
-/// The one term of `form`, arranged so that at most one summand of each element is not zero, if it can be.
-std::optional<Term> as_product(const Form& form) {
-  if (form.terms.size() != 1 || form.may_cancel) return std::nullopt;
-  return is_sum(form) ? without_collisions(form.terms[0]) : form.terms[0];
-}
-
 /// Changes each factor and index of `form`, unless `label` is that of a one-hot factor.
 std::optional<Form> along(Form form, int64_t label, const std::function<void(Indexed&, int64_t axis)>& change) {
   auto visit = [&](Indexed& x) {
@@ -100,18 +61,12 @@ std::optional<Form> along(Form form, int64_t label, const std::function<void(Ind
       visit(one_hot.index);
     }
   }
+  for (Form& sum : form.sums) {
+    std::optional<Form> changed = along(std::move(sum), label, change);
+    if (!changed) return std::nullopt;
+    sum = *std::move(changed);
+  }
   return form;
-}
-
-/// `term * term`, in which the square of each summand counts `1 + extra` times.
-Term weighted_square(const Term& term, double extra) {
-  Term result = product(term, term);
-  const Ints inner = shifted(range(std::ssize(term.inner_labels())), Term::kInner);
-  const Shape shape = term.extents(inner);
-  const Size count = numel(shape);
-  const Value weights = select(equal(iota({count, count}, 0), iota({count, count}, 1)), literal(1 + extra, float64), 1);
-  result.factors.push_back({reshape(weights, join(shape, shape)), join(inner, shifted(inner, std::ssize(inner)))});
-  return result;
 }
 
 }  // namespace
@@ -159,8 +114,17 @@ double Form::storage() const {
   return total;
 }
 
+bool Form::is_sum() const {
+  if (terms.size() != 1) return !terms.empty();
+  const Ints inner = terms[0].inner_labels();
+  const std::vector<OneHot>& one_hots = terms[0].one_hots;
+  if (one_hots.size() != 1 || !one_hots[0].is_distinct) return !inner.empty();
+  return !without(inner, one_hots[0].index.labels).empty();
+}
+
 Form relabelled(Form form, const Ints& from, const Ints& to) {
   for (Term& term : form.terms) rename(term, from, to);
+  for (Form& sum : form.sums) sum = relabelled(std::move(sum), from, to);
   return form;
 }
 
@@ -180,8 +144,9 @@ std::optional<Form> sliced(Form form, int64_t label, Size start, Size size, int6
 }
 
 Form summed(Form form, const Ints& labels, const Shape& extents, DType dtype) {
-  Form result{.may_cancel = form.may_cancel};
+  Form result{.risks = std::move(form.risks)};
   for (Term& term : form.terms) {
+    for (OneHot& one_hot : term.one_hots) one_hot.is_distinct &= labels.empty();
     const Ints repeated = without(labels, term.labels());
     if (!repeated.empty())
       term.factors.push_back({size_value(numel(pick(extents, positions(labels, repeated))), dtype)});
@@ -193,7 +158,8 @@ Form summed(Form form, const Ints& labels, const Shape& extents, DType dtype) {
 
 Form operator+(Form a, const Form& b) {
   for (const Term& term : b.terms) add(a, term);
-  a.may_cancel |= b.may_cancel;
+  a.sums = join(std::move(a.sums), b.sums);
+  a.risks = join(std::move(a.risks), b.risks);
   return a;
 }
 
@@ -203,37 +169,36 @@ Form operator-(Form a) {
 }
 
 Form operator*(const Form& a, const Form& b) {
-  Form result{.may_cancel = a.may_cancel || b.may_cancel || (is_sum(a) && is_sum(b))};
+  Form result{.sums = join(a.sums, b.sums), .risks = join(a.risks, b.risks)};
+  if (a.is_sum() && b.is_sum()) result.sums.insert(result.sums.end(), {a, b});
   for (const Term& left : a.terms) {
     for (const Term& right : b.terms) add(result, product(left, right));
   }
   return result;
 }
 
-std::optional<Form> magnitude(const Form& a) {
-  std::optional<Term> term = as_product(a);
-  if (!term) return std::nullopt;
-  term->coefficient = std::abs(term->coefficient);
-  for (Indexed& factor : term->factors) factor.value = abs(factor.value);
-  return Form{{*std::move(term)}};
+Form square_of_summands(Form a) {
+  for (Term& term : a.terms) {
+    term.coefficient *= term.coefficient;
+    for (Indexed& factor : term.factors) factor.value = factor.value * factor.value;
+  }
+  return a;
 }
 
 Form square(const Form& a) {
-  if (std::optional<Term> term = as_product(a)) {
-    term->coefficient *= term->coefficient;
-    term->factors = join(term->factors, term->factors);
-    return {{*std::move(term)}};
-  }
-  // Each summand is rounded by its own size, and (Σ|x|)² is at most n Σx².
-  double summands = 0;
-  for (const Term& term : a.terms) summands += elements(term.extents(term.inner_labels()));
-  Form result{.may_cancel = true};
-  for (const Term& left : a.terms) {
-    for (const Term& right : a.terms) {
-      add(result, &left == &right ? weighted_square(left, summands * kSquaredRounding) : product(left, right));
-    }
-  }
+  if (!a.is_sum()) return square_of_summands(a);
+  Form result = a * a;
+  result.sums.pop_back();
   return result;
+}
+
+std::optional<Form> magnitude(Form a) {
+  if (a.is_sum() || a.may_cancel()) return std::nullopt;
+  for (Term& term : a.terms) {
+    term.coefficient = std::abs(term.coefficient);
+    for (Indexed& factor : term.factors) factor.value = abs(factor.value);
+  }
+  return a;
 }
 
 }  // namespace plait::rewrite

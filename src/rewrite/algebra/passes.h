@@ -18,7 +18,7 @@ void sum_early(Editor& editor);
 /// tangents alone, and not those of the backward pass.
 void transpose_inner_products(Editor& editor);
 
-/// Sums and contracts a concatenation part by part.
+/// Sums, contracts and slices a concatenation part by part.
 void split_concatenations(Editor& editor);
 
 /// Sums and contracts a product through its factors, in the cheapest order, instead of expanding it first.

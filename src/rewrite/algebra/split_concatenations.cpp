@@ -21,6 +21,37 @@ struct Pieces {
   Values parts;
 };
 
+/// A chain of updates along one axis as its parts, with slices of its base in the gaps.
+std::optional<Pieces> pieces_of_updates(const Node& last, const Editor& editor) {
+  const Ints axes = sliced_axes(last);
+  const std::optional<int64_t> length = axes.size() == 1 ? last.types()[0].shape[axes[0]].known() : std::nullopt;
+  if (!length) return std::nullopt;
+  const int64_t axis = axes[0];
+  std::map<int64_t, Value> by_start;
+  Value base = last.output();
+  for (; base.is(kUpdateSlice) && (base == last.output() || editor.uses(base.node()) == 1);) {
+    const Node& update = base.node();
+    const std::optional<int64_t> start = update[attr::starts][axis].known();
+    const bool is_piece = start && sliced_axes(update) == axes && update[attr::steps][axis] == 1;
+    if (!is_piece || !update.input(1).shape()[axis].known() || !by_start.emplace(*start, update.input(1)).second) break;
+    base = Value(update.input(0));
+  }
+  if (by_start.empty()) return std::nullopt;
+
+  Pieces pieces{last.id(), 0, axis, {}};
+  int64_t end = 0;
+  for (const auto& [start, part] : by_start) {
+    if (start < end) return std::nullopt;
+    if (start > end) pieces.parts.push_back(slice_axis(base, axis, end, start - end));
+    pieces.parts.push_back(part);
+    end = start + part.shape()[axis].value();
+  }
+  if (end < *length) pieces.parts.push_back(slice_axis(base, axis, end, *length - end));
+  return pieces;
+}
+
+bool joins(const Node& node) { return is_any(node, {&kConcat, &kUpdateSlice}); }
+
 class Splitting {
  public:
   explicit Splitting(Editor& editor) : editor_(editor) {}
@@ -31,6 +62,10 @@ class Splitting {
       if (!distances_.contains(node->id())) continue;
       if (node->is(kConcat)) {
         pieces_.emplace(node->id(), Pieces{node->id(), 0, (*node)[attr::axis], node->inputs()});
+        continue;
+      }
+      if (node->is(kUpdateSlice)) {
+        if (std::optional<Pieces> pieces = pieces_of_updates(*node, editor_)) pieces_.emplace(node->id(), *std::move(pieces));
         continue;
       }
       const auto cut = std::ranges::find_if(node->inputs(), [&](const Value& x) { return pieces_.contains(x.id()); });
@@ -46,14 +81,14 @@ class Splitting {
     const Nodes& nodes = editor_.graph().nodes();
     for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
       const Node& node = **each;
-      if (sums(node) && reassociates(node.types()[0].dtype)) distances_[node.id()] = 0;
+      if ((sums(node) || node.is(kSlice)) && reassociates(node.types()[0].dtype)) distances_[node.id()] = 0;
       const auto found = distances_.find(node.id());
-      if (found == distances_.end() || node.is(kConcat)) continue;
+      if (found == distances_.end() || joins(node)) continue;
       const int distance = found->second + 1;
       for (const Value& input : node.inputs()) {
         const bool carries =
             input.node().primitive().elementwise || is_any(input.node(), {&kTranspose, &kBroadcast, &kSlice});
-        if (!input.is(kConcat) && (!carries || distance > kLongestPath)) continue;
+        if (!joins(input.node()) && (!carries || distance > kLongestPath)) continue;
         int& known = distances_.try_emplace(input.id(), distance).first->second;
         known = std::min(known, distance);
       }
@@ -73,9 +108,24 @@ class Splitting {
     return is_cut_alike ? own->second.parts[i] : slice_axis(x, axis, start, like.parts[i].shape()[like.axis]);
   }
 
+  /// Takes the slice `node` from the part of `source` that holds it, if one does.
+  void read_part(const Node& node, const Pieces& source) {
+    const int64_t axis = source.axis;
+    if (node[attr::steps][axis] != 1) return;
+    Shape starts = node[attr::starts];
+    for (const Value& part : source.parts) {
+      if (provably_less(-1, starts[axis]) && provably_less(starts[axis] + node[attr::shape][axis] - 1, part.shape()[axis])) {
+        sums_[source.origin].push_back({node.output(), slice(part, starts, node[attr::shape], node[attr::steps])});
+        return;
+      }
+      starts[axis] = starts[axis] - part.shape()[axis];
+    }
+  }
+
   void follow(const Node& node, int64_t which) {
     const Pieces& source = pieces_.at(node.input(which).id());
     Pieces result{source.origin, source.distance + 1, position(carried_axes(node, which), source.axis), {}};
+    if (result.axis < 0 && node.is(kSlice) && source.distance > 0) read_part(node, source);
     if (result.axis < 0 && !sums(node)) return;
     Size start = 0;
     for (size_t i = 0; i < source.parts.size(); ++i) {
@@ -105,7 +155,7 @@ class Splitting {
   }
 
   Editor& editor_;
-  /// From each node to the nearest sum that it reaches through operations that can be done part by part.
+  /// From each node to the nearest sum or slice that it reaches through operations that can be done part by part.
   ValueMap<int> distances_;
   ValueMap<Pieces> pieces_;
   std::map<int64_t, std::vector<Edit>> sums_;
@@ -114,7 +164,7 @@ class Splitting {
 }  // namespace
 
 void split_concatenations(Editor& editor) {
-  const bool has_any = std::ranges::any_of(editor.graph().nodes(), [](const Node* node) { return node->is(kConcat); });
+  const bool has_any = std::ranges::any_of(editor.graph().nodes(), [](const Node* node) { return joins(*node); });
   if (has_any) Splitting(editor).run();
 }
 

@@ -1,6 +1,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "primitives/rules.h"
 #include "rewrite/algebra/form.h"
 #include "rewrite/algebra/mirrors.h"
 #include "rewrite/algebra/passes.h"
@@ -11,6 +12,9 @@
 //
 // A Hessian's trace is <ẋ, ġ>, with ġ the tangent of the backward pass. Transposing the backward pass gives the
 // forward tangents, which the graph has already. What is left at each nonlinearity is g f''(z) Σ ż².
+//
+// A whole Hessian is <ẋⱼ, ġᵢ>. The adjoint travels in the same way, with its axis j in the place of i, and leaves
+// g f''(z) żᵢ żⱼ.
 
 namespace plait::rewrite {
 namespace {
@@ -34,11 +38,13 @@ struct Share {
 
 class Sweep {
  public:
-  Sweep(Editor& editor, const Mirrors& mirrors, ValueMap<int>& visits)
-      : editor_(editor), mirrors_(mirrors), visits_(visits) {}
+  /// Along the kept axes at the positions `twins`, the adjoint has indices of its own.
+  Sweep(Editor& editor, const Mirrors& mirrors, ValueMap<int>& visits, Ints twins)
+      : editor_(editor), mirrors_(mirrors), visits_(visits), twins_(std::move(twins)) {}
 
-  /// The inner product of `x` and `adjoint` as a value of `type`, or null if no contraction is saved.
-  Value run(const Value& x, const Value& adjoint, const Ints& kept, const Type& type) {
+  /// The inner product of `x` and `adjoint` as a value of `type`, or null if no contraction is saved. `order` names
+  /// its axes by their positions among the `kept` ones and the twins, which follow those.
+  Value run(const Value& x, const Value& adjoint, const Ints& kept, const Ints& order, const Type& type) {
     stops_.emplace(x.id(), Stop{x, {{nullptr, adjoint, kept}}});
     for (auto each = stops_.begin(); each != stops_.end(); ++each) pass(each->second);
 
@@ -54,11 +60,13 @@ class Sweep {
     Form total;
     for (const auto& [id, stop] : stops_) {
       for (const Share& share : stop.shares) {
-        if (!useful_.contains(id) && useful_.contains(share.user->id()))
-          total = total + inner_product(stop.value, share);
+        if (useful_.contains(id) || !useful_.contains(share.user->id())) continue;
+        const std::optional<Form> term = inner_product(stop.value, share);
+        if (!term) return {};
+        total = total + *term;
       }
     }
-    return evaluate(total, range(std::ssize(kept)), type);
+    return evaluate(total, order, type);
   }
 
  private:
@@ -122,6 +130,10 @@ class Sweep {
       flags[i] = true;
       if (std::ranges::any_of(pick(carried_axes(node, i), kept), [](int64_t axis) { return axis < 0; })) return false;
     }
+    for (int64_t i : complement(linear, std::ssize(flags))) {
+      const Ints varying = peel(in_order(node.input(i))).labels;
+      if (!both(pick(carried_axes(node, i), pick(kept, twins_)), varying).empty()) return false;
+    }
     const Value known = node.is(kContract) ? mirrors_.recognize(adjoint, node.input(1 - linear[0])) : adjoint;
     const Tangents adjoints = node.primitive().transpose(node, {{known}}, flags);
     for (int64_t i : linear) {
@@ -153,19 +165,23 @@ class Sweep {
     if (node.is(kNeg)) return -part(0);
     if (!is_dead && (!node.is(kMul) || (is_full(0) && is_full(1)))) return Form::of(core);
     const Form form = node.is(kMul) ? part(0) * part(1) : part(0) + (node.is(kSub) ? -part(1) : part(1));
-    return form.may_cancel || form.terms.size() > kMostTerms ? Form::of(core) : form;
+    return form.may_cancel() || form.terms.size() > kMostTerms ? Form::of(core) : form;
   }
 
-  Form inner_product(const Value& x, const Share& share) const {
+  std::optional<Form> inner_product(const Value& x, const Share& share) const {
     const Ints inner = complement(share.kept, x.rank());
-    const Form product = expand(in_order(share.adjoint)) * expand(in_order(x));
-    const Form form = summed(product, inner, pick(x.shape(), inner), x.dtype());
-    return relabelled(form, share.kept, range(std::ssize(share.kept)));
+    const Ints own = shifted(range(std::ssize(twins_)), x.rank());
+    const Ints labels = placed(range(x.rank()), pick(share.kept, twins_), own);
+    const Form product = expand({share.adjoint, labels}) * expand(in_order(x));
+    if (product.may_cancel()) return std::nullopt;
+    const Ints kept = join(share.kept, own);
+    return relabelled(summed(product, inner, pick(x.shape(), inner), x.dtype()), kept, range(std::ssize(kept)));
   }
 
   Editor& editor_;
   const Mirrors& mirrors_;
   ValueMap<int>& visits_;
+  Ints twins_;
   /// Latest first, so that each has all its shares when its turn comes.
   std::map<int64_t, Stop, std::greater<>> stops_;
   std::unordered_set<int64_t> passed_;
@@ -196,6 +212,20 @@ std::optional<InnerProduct> as_inner_product(const Node& node, const Editor& edi
   return product;
 }
 
+/// For each of the labels `extra` of `other`, one of the same extent that only `x` has. Nothing if there is none.
+std::optional<Ints> twins_of(const Ints& extra, const Indexed& other, const Indexed& x) {
+  Ints twins;
+  for (int64_t label : extra) {
+    const Ints candidates = without(without(x.labels, other.labels), twins);
+    const auto twin = std::find_if(candidates.rbegin(), candidates.rend(), [&](int64_t candidate) {
+      return provably_equal(x.extent(candidate), other.extent(label));
+    });
+    if (twin == candidates.rend()) return std::nullopt;
+    twins.push_back(*twin);
+  }
+  return twins;
+}
+
 }  // namespace
 
 void transpose_inner_products(Editor& editor) {
@@ -209,12 +239,17 @@ void transpose_inner_products(Editor& editor) {
     if (!product || !is_floating(type.dtype) || !reassociates(type.dtype)) continue;
     for (const auto& [x, other] : {std::pair(product->a, product->b), std::pair(product->b, product->a)}) {
       const Shape& shape = x.value.shape();
-      if (!editor.is_intact(node) || editor.uses(x.value.node()) != 1 || !without(other.labels, x.labels).empty())
-        continue;
-      const Ints kept = positions(x.labels, product->result);
-      if (!std::ranges::all_of(omit(shape, kept), is_nonempty)) continue;
-      const Value adjoint = place(other, x.labels, shape);
-      const Edit edit{node.output(), Sweep(editor, mirrors, visits).run(x.value, adjoint, kept, type)};
+      if (!editor.is_intact(node) || editor.uses(x.value.node()) != 1) continue;
+      const Ints extra = without(other.labels, x.labels);
+      const std::optional<Ints> twins = twins_of(extra, other, x);
+      const Ints shared = without(product->result, extra);
+      const Ints kept = positions(x.labels, shared);
+      if (!twins || !std::ranges::all_of(omit(shape, kept), is_nonempty)) continue;
+      const Ints labels = placed(other.labels, positions(other.labels, extra), *twins);
+      const Value adjoint = place({other.value, labels}, x.labels, shape);
+      const Ints order = positions(join(shared, extra), product->result);
+      Sweep sweep(editor, mirrors, visits, positions(shared, *twins));
+      const Edit edit{node.output(), sweep.run(x.value, adjoint, kept, order, type)};
       if (edit.replacement) editor.offer({&edit, 1}, kMargin);
     }
   }

@@ -45,10 +45,10 @@ Value of_literals(const Node& node) {
 Value on_diagonal(const Node& node) {
   std::optional<std::pair<int64_t, int64_t>> pair;
   Flags zero;
-  for (const Value& input : node.inputs()) {
-    const std::optional<Diagonal> own = as_diagonal(in_order(input));
+  for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
+    const std::optional<Diagonal> own = as_diagonal(in_order(node.input(i)));
     if (own && !pair) pair = std::minmax(own->label, own->twin);
-    zero.push_back(input.is(kZeros) ||
+    zero.push_back(counts_as_zero(node, i) ||
                    (own && pair == std::pair<int64_t, int64_t>(std::minmax(own->label, own->twin))));
   }
   if (!pair || !yields_zero(node, zero)) return {};

@@ -1,3 +1,4 @@
+#include "primitives/rules.h"
 #include "rewrite/patterns.h"
 #include "rewrite/simplify/identities.h"
 
@@ -117,6 +118,37 @@ Value of_gather(const Node& node) {
   return reshape(slice_axis(table, axis, row, 1), node.types()[0].shape);
 }
 
+/// A linear `node` that leaves the axes of a diagonal alone runs on the diagonal.
+Value through_diagonal(const Node& node) {
+  const std::vector<Ints> linear = linear_inputs(node);
+  if (linear.empty()) return {};
+  Ints pair;
+  for (int64_t i : linear[0]) {
+    if (node.input(i).is(kZeros)) continue;
+    const std::optional<Diagonal> own = as_diagonal(in_order(node.input(i)));
+    if (!own) return {};
+    Ints axes = positions(carried_axes(node, i), {own->label, own->twin});
+    std::ranges::sort(axes);
+    if (axes[0] < 0 || (!pair.empty() && pair != axes)) return {};
+    pair = axes;
+  }
+  if (pair.empty()) return {};
+
+  // With the second axis kept at size 1, the node's attributes still hold.
+  Values inputs = node.inputs();
+  for (int64_t i = 0; i < std::ssize(inputs); ++i) {
+    const Ints axes = pick(carried_axes(node, i), pair);
+    if (axes == Ints{kAbsent, kAbsent}) continue;
+    if (axes[0] < 0 || axes[1] < 0) return {};
+    inputs[i] = reshape(diagonal(inputs[i], axes[0], axes[1]), placed(inputs[i].shape(), {axes[1]}, {1}));
+  }
+  const Shape& shape = node.types()[0].shape;
+  Attributes attributes = node.attributes();
+  if (is_any(node, {&kSlice, &kFold})) attributes = attributes.with(attr::shape(placed(shape, {pair[1]}, {1})));
+  const Value values = apply(node.primitive(), std::move(inputs), std::move(attributes));
+  return embed_diagonal(reshape(values, omit(shape, {pair[1]})), pair[0], pair[1]);
+}
+
 }  // namespace
 
 Value linear_identities(const Node& node) {
@@ -134,6 +166,9 @@ Value linear_identities(const Node& node) {
   }
   const bool is_linear = is_any(node, {&kEmbedDiagonal, &kWindows, &kFold, &kGather, &kCumulate});
   if (is_linear && node.input(0).is(kZeros)) return zeros(type);
+  if (is_any(node, {&kWindows, &kFold, &kGather, &kScatter, &kCumulate, &kSlice, &kUpdateSlice, &kConcat})) {
+    if (Value narrower = through_diagonal(node)) return narrower;
+  }
   if (node.is(kGather)) return of_gather(node);
   if (node.is(kScatter)) {
     const bool adds_zeros = node[attr::combiner] == Combiner::add && node.input(2).is(kZeros);

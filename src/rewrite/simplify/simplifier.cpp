@@ -58,6 +58,25 @@ std::vector<T> moved(const std::vector<T>& items, const Ints& from, const Ints& 
   return fallback;
 }
 
+/// The identity matrix `source` as a product of smaller ones, one for each of the axes into which the reshape `split`
+/// cuts its rows or its columns. Its zeros then stay structural. Null if the two are cut in different ways.
+Value factored_identity(const Value& source, const Value& split) {
+  Shape rows;
+  Shape columns = split.shape();
+  while (!columns.empty() && !provably_equal(numel(rows), source.shape()[0])) {
+    rows.push_back(columns[0]);
+    columns.erase(columns.begin());
+  }
+  if (rows.size() < columns.size()) std::swap(rows, columns);
+  if (rows.size() < 2 || (columns.size() != 1 && !provably_equal(rows, columns))) return {};
+  const Shape shape = join(rows, rows);
+  Value product = full(shape, 1, source.dtype());
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    product = product * broadcast(delta(rows[i], source.dtype()), shape, {i, i + std::ssize(rows)});
+  }
+  return reshape(product, source.shape());
+}
+
 }  // namespace
 
 void Simplifier::add(const Node& root) {
@@ -128,7 +147,7 @@ Alignment Simplifier::align(const Node& node, const std::vector<Ints>& labels, c
   inputs.reserve(labels.size());
   for (const Value& input : node.inputs()) inputs.push_back(views_.at(input.id()));
   Alignment aligned(std::move(inputs), labels, whole);
-  for (Indexed& operand : aligned.operands) operand.value = intern(operand.value);
+  for (Indexed& operand : aligned.operands) operand.value = intern(with_zeros_outermost(operand.value));
   return aligned;
 }
 
@@ -160,7 +179,7 @@ View Simplifier::visit(const Node& node) {
   if (node.is(kContract)) return visit_contract(node);
   if (node.is(kSlice) || node.is(kUpdateSlice)) return visit_along_axes(node, sliced_axes(node));
   if (node.is(kConcat) || node.is(kCumulate)) return visit_along_axes(node, {node[attr::axis]});
-  if (node.is(kDiagonal)) return visit_along_axes(node, node[attr::axes]);
+  if (node.is(kDiagonal)) return visit_diagonal(node);
   if (node.is(kEmbedDiagonal)) return visit_embed_diagonal(node);
   if (node.is(kWindows) || node.is(kFold)) return visit_windows(node);
   if (node.is(kGather) || node.is(kScatter)) return visit_indexing(node);
@@ -189,7 +208,12 @@ View Simplifier::visit_reshape(const Node& node) {
   if (input.core.is(kReshape) && input.is_plain()) {
     input = view(input.core.node().input(0));
   }
-  return input.reshaped(node.types()[0].shape);
+  View result = input.reshaped(node.types()[0].shape);
+  const bool splits_identity = input.core.is(kDelta) && result.core.is(kReshape) && result.core.node().input(0) == input.core;
+  if (const Value factored = splits_identity ? factored_identity(input.core, result.core) : Value()) {
+    return view(reshape(View{factored, input.axes}.value(), node.types()[0].shape));
+  }
+  return result;
 }
 
 View Simplifier::visit_elementwise(const Node& node) {
@@ -256,6 +280,19 @@ View Simplifier::visit_along_axes(const Node& node, const Ints& active) {
     result = apply(node.primitive(), std::move(inputs), node.attributes().with(attr::axis(axes[0])));
   }
   return aligned.assemble(settle(result), order, all);
+}
+
+/// Axes that have been merged from the same parts are tied part by part, so that the merge does not hide the diagonal.
+View Simplifier::visit_diagonal(const Node& node) {
+  const Ints& pair = node[attr::axes];
+  const View& input = views_.at(node.input(0).id());
+  const Shape parts = View::extents_of(input.axes[pair[0]]);
+  if (parts.size() < 2 || !provably_equal(parts, View::extents_of(input.axes[pair[1]]))) return visit_along_axes(node, pair);
+  Shape shape = node.input(0).shape();
+  for (const int64_t axis : {pair[1], pair[0]}) shape.insert(shape.erase(shape.begin() + axis), parts.begin(), parts.end());
+  Value x = reshape(node.input(0), shape);
+  for (int64_t i = 0; i < std::ssize(parts); ++i) x = diagonal(x, pair[0] + i, pair[1] + std::ssize(parts) - 1);
+  return view(reshape(x, node.types()[0].shape));
 }
 
 View Simplifier::visit_embed_diagonal(const Node& node) {

@@ -44,6 +44,7 @@ class Simplifier {
   View visit_reduce(const ir::Node& node);
   View visit_contract(const ir::Node& node);
   View visit_along_axes(const ir::Node& node, const Ints& active);
+  View visit_diagonal(const ir::Node& node);
   View visit_embed_diagonal(const ir::Node& node);
   View visit_windows(const ir::Node& node);
   View visit_indexing(const ir::Node& node);

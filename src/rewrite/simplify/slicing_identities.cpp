@@ -24,6 +24,7 @@ struct Region {
   Size last(size_t axis) const { return starts[axis] + (shape[axis] - 1) * steps[axis]; }
   Size low(size_t axis) const { return steps[axis] > 0 ? starts[axis] : last(axis); }
   Size high(size_t axis) const { return steps[axis] > 0 ? last(axis) : starts[axis]; }
+  Region along(size_t axis) const { return {{starts[axis]}, {shape[axis]}, {steps[axis]}}; }
   Value read(const Value& x) const { return slice(x, starts, shape, steps); }
 
   /// `x` within this region along `labels`, which are axes of the region.
@@ -221,15 +222,32 @@ Value add_update(const Node& node, int term) {
   return transpose(update_slice(total, changed, region.starts, region.steps), inverse_permutation(padded.labels));
 }
 
+/// Whether `x` is structural zeros outside the slices that `padded`, an update of zeros, takes of its axes.
+bool is_zero_outside(const Value& x, const Indexed& padded) {
+  const Indexed own = peel(in_order(x));
+  if (!is_mostly_zeros(own.value)) return false;
+  const Region inner = Region::of(own.value.node());
+  const Region outer = Region::of(padded.value.node());
+  return std::ranges::all_of(sliced_axes(padded.value.node()), [&](int64_t axis) {
+    const int64_t same = position(own.labels, padded.labels[axis]);
+    return same >= 0 && inner.along(same).equals(outer.along(axis));
+  });
+}
+
 /// An operation that keeps zeros runs only where its input `which` has been written into structural zeros.
 Value on_update(const Node& node, int64_t which) {
   const Indexed padded = peel(in_order(node.input(which)));
   const Node& update = padded.value.node();
-  if (!update.is(kUpdateSlice) || !update.input(0).is(kZeros)) return {};
-  if (!provably_less(2 * numel(update.input(1).shape()) - 1, numel(padded.value.shape()))) return {};
-  Flags zero;
-  for (const Value& input : node.inputs()) zero.push_back(input.is(kZeros) || input == node.input(which));
-  if (node.primitive().elementwise ? !yields_zero(node, zero) : !node.is(kContract) && !is_sum(node)) return {};
+  if (!is_mostly_zeros(padded.value)) return {};
+  if (node.primitive().elementwise) {
+    Flags zero;
+    for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
+      zero.push_back(counts_as_zero(node, i) || is_zero_outside(node.input(i), padded));
+    }
+    if (!yields_zero(node, zero)) return {};
+  } else if (!node.is(kContract) && !is_sum(node)) {
+    return {};
+  }
 
   // The axes of the update are the first labels.
   const Ints all = range(node.input(which).rank());
@@ -255,11 +273,10 @@ Value slicing_identities(const Node& node) {
   if (node.is(kSlice)) return of_slice(node);
   if (node.is(kUpdateSlice)) return of_update(node);
   if (node.is(kConcat)) return of_concat(node);
-  if (!is_any(node, {&kAdd, &kOr, &kSub})) {
-    Value narrower;
-    for (int64_t i = 0; i < std::ssize(node.inputs()) && !narrower; ++i) narrower = on_update(node, i);
-    return narrower;
+  for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
+    if (Value narrower = on_update(node, i)) return narrower;
   }
+  if (!is_any(node, {&kAdd, &kOr, &kSub})) return {};
   const Value chained = add_update(node, 1);
   return chained || node.is(kSub) ? chained : add_update(node, 0);
 }

@@ -20,13 +20,6 @@ Value reshape_once(const Value& x, const Shape& shape) {
   return reshape(x.is(kReshape) ? x.node().input(0) : x, shape);
 }
 
-Shape extents_of(const Axis& axis) {
-  Shape extents;
-  extents.reserve(axis.size());
-  for (const View::Part& part : axis) extents.push_back(part.extent);
-  return extents;
-}
-
 Axis repeated(Size extent) { return provably_equal(extent, 1) ? Axis{} : Axis{{extent, kRepeated}}; }
 
 /// Adjacent repeats become one, which can be split in any way.
@@ -102,13 +95,13 @@ Value spread(const Value& core, const Axis& parts) {
   for (int64_t i = 0; i < std::ssize(parts); ++i) {
     if (parts[i].source != kRepeated) x.labels[parts[i].source] = i;
   }
-  return place(x, range(std::ssize(parts)), extents_of(parts));
+  return place(x, range(std::ssize(parts)), View::extents_of(parts));
 }
 
 /// `view` with one part at most along axis `which`.
 View merged(View view, int64_t which) {
   if (view.axes[which].size() <= 1) return view;
-  const Size extent = numel(extents_of(view.axes[which]));
+  const Size extent = numel(View::extents_of(view.axes[which]));
   Axis parts;
   Shape core_shape;
   for (int64_t i = 0; i < std::ssize(view.axes); ++i) {
@@ -135,7 +128,7 @@ std::optional<Shape> shared_parts(const std::vector<View>& views, const std::vec
   for (size_t i = 0; i < views.size(); ++i) {
     const int64_t axis = position(labels[i], label);
     if (axis < 0) continue;
-    Shape own = extents_of(views[i].axes[axis]);
+    Shape own = View::extents_of(views[i].axes[axis]);
     if (common && provably_equal(*common, own)) continue;
     common = common ? common_refinement(*common, own) : own;
     if (!common) break;
@@ -144,6 +137,13 @@ std::optional<Shape> shared_parts(const std::vector<View>& views, const std::vec
 }
 
 }  // namespace
+
+Shape View::extents_of(const Axis& axis) {
+  Shape extents;
+  extents.reserve(axis.size());
+  for (const View::Part& part : axis) extents.push_back(part.extent);
+  return extents;
+}
 
 View View::of(const Value& x) {
   View view{reshape_once(x, squeezed(x.shape())), {}};

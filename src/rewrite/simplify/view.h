@@ -20,6 +20,7 @@ struct View {
   ir::Value core;
   std::vector<Axis> axes;
 
+  static Shape extents_of(const Axis& axis);
   static View of(const ir::Value& x);
   /// The 0-d `x` at every index of `shape`.
   static View filled(const ir::Value& x, const Shape& shape);

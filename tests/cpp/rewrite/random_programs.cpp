@@ -51,8 +51,21 @@ class Generator {
       y = total(y);
       const Value hessian = columns(chance(3) ? columns(y, x) : gradients(y, {x})[0], x);
       if (chance(5)) return {slice(hessian, {0, 0}, {1, 1}, {1, 1}) + slice(hessian, {1, 1}, {1, 1}, {1, 1})};
+      if (chance(3)) return {chance(2) ? hessian : total(hessian * input(hessian.shape()))};
       return {chance(3) ? diagonal(hessian, 0, 1) : total(diagonal(hessian, 0, 1))};
     });
+  }
+
+  /// A Jacobian by a weight that examples share, or by a matrix of which each row goes its own way: mostly zeros.
+  Values sparse_jacobians() {
+    const Value weight = variable(input({24, 6}));
+    const Value flat = variable(input({pick_int(2, 6) * 6}));
+    Value y = sin(apply_matrix(weight, reshape(flat, {flat.shape()[0] / 6, 6})));
+    y = grow(select(y > 0, y, 0), pick_int(0, 3));
+    y = reshape(y, {numel(y.shape())});
+    if (chance(2)) return ends({columns(y, flat)});
+    y = slice_axis(y, 0, 0, min(y.shape()[0], 12));
+    return ends(mapped(delta(y.shape()[0], dtype_), [&](const Value& unit) { return vjp({weight}, {y}, {unit}); }));
   }
 
   Values recurrent_gradients() {
@@ -288,19 +301,27 @@ constexpr std::array kPasses = {
 /// `expected` has to change some of the programs.
 void fuzz(Values (Generator::*build)(), uint64_t seeds, std::initializer_list<Pass> expected) {
   std::map<Pass, int> changes;
-  for (uint64_t seed = 0; seed < seeds; ++seed) {
+  // `--gtest_random_seed=n` moves on to the n-th block of seeds.
+  const uint64_t first = seeds * GTEST_FLAG_GET(random_seed);
+  for (uint64_t seed = first; seed < first + seeds; ++seed) {
     SCOPED_TRACE(seed);
     Generator generator(seed, seed % 2 == 0 ? float32 : float64, static_cast<Data>(seed % 3));
     const Values results = (generator.*build)();
     const Graph graph(generator.parameters, results);
     const std::vector<Array> reference = interpret(graph, generator.arguments);
+    int refusals = 0;
     auto matches = [&](const Graph& rewritten) {
       verify(rewritten);
-      return agree(interpret(rewritten, generator.arguments), reference, has_structural_zeros(graph));
+      try {
+        return agree(interpret(rewritten, generator.arguments), reference, has_structural_zeros(graph));
+      } catch (const rewrite::ShortcutFailed&) {
+        ++refusals;
+        return ::testing::AssertionSuccess();
+      }
     };
 
     rewrite::Simplifier simplify;
-    rewrite::Editor editor(simplify(graph), simplify);
+    rewrite::Editor editor(simplify(graph), simplify, rewrite::Shortcuts::sums);
     ASSERT_TRUE(matches(editor.graph())) << to_string(graph) << to_string(editor.graph());
     const double plain_cost = rewrite::cost(editor.graph());
     for (const Pass pass : kPasses) {
@@ -310,9 +331,15 @@ void fuzz(Values (Generator::*build)(), uint64_t seeds, std::initializer_list<Pa
       ++changes[pass];
       ASSERT_TRUE(matches(editor.graph())) << to_string(before) << to_string(editor.graph());
     }
-    const Graph best = optimized(graph);
-    ASSERT_TRUE(matches(best)) << to_string(editor.graph()) << to_string(best);
-    EXPECT_LE(rewrite::cost(best), plain_cost) << to_string(graph) << to_string(best);
+    // As a back end would, it goes down the levels until no shortcut fails.
+    for (const auto shortcuts : {rewrite::Shortcuts::sums, rewrite::Shortcuts::products, rewrite::Shortcuts::none}) {
+      refusals = 0;
+      const Graph best = optimized(graph, shortcuts);
+      ASSERT_TRUE(matches(best)) << to_string(editor.graph()) << to_string(best);
+      EXPECT_LE(rewrite::cost(best), plain_cost) << to_string(graph) << to_string(best);
+      if (refusals == 0) break;
+    }
+    EXPECT_EQ(refusals, 0);
   }
   for (const Pass pass : expected) EXPECT_GE(changes[pass], 3) << std::ranges::find(kPasses, pass) - kPasses.begin();
 }
@@ -323,6 +350,8 @@ TEST(RandomPrograms, OfAnyPrimitives) {
 }
 
 TEST(RandomPrograms, OfPerExampleGradients) { fuzz(&Generator::per_example_gradients, 150, {rewrite::keep_factored}); }
+
+TEST(RandomPrograms, OfSparseJacobians) { fuzz(&Generator::sparse_jacobians, 40, {}); }
 
 TEST(RandomPrograms, OfRecurrentGradients) { fuzz(&Generator::recurrent_gradients, 30, {rewrite::merge_products}); }
 

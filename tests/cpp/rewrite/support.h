@@ -15,9 +15,9 @@ inline std::vector<Array> interpret(const ir::Graph& graph, const std::vector<Ar
   return cpu::Program(graph.parameters(), graph.results(), graph.effects(), cpu::Fusion::never).run(arguments);
 }
 
-inline ir::Graph optimized(const ir::Graph& graph) {
+inline ir::Graph optimized(const ir::Graph& graph, rewrite::Shortcuts shortcuts = rewrite::Shortcuts::sums) {
   const auto fold = [](const ir::Values& values) { return cpu::evaluate(values, {}, cpu::Fusion::never); };
-  ir::Graph result = rewrite::optimize(graph, fold);
+  ir::Graph result = rewrite::optimize(graph, fold, shortcuts);
   ir::verify(result);
   return result;
 }
