@@ -2,7 +2,7 @@
 """Time the sum of clipped per-example gradients of whole `nn.Module`s: plait beside torch.func and Opacus.
 
 Each (model, library) pair runs in a process of its own, and has to agree with a loop of backward passes.
-As in run.py, a peer runs twice and is given its better time.
+A peer's malloc is told to keep its pages, which spares it the faults on a gigabyte of temporaries in each step.
 """
 
 import argparse
@@ -217,7 +217,7 @@ def measure(args, name, library):
     if (error := relative_error(result, expected)) > 2e-3:
         return {"failed": f"differs from a loop of backward passes by {error:.2g}"}
     times = []
-    while len(times) < 5 or sum(times) < args.seconds:
+    while len(times) < 3 or sum(times) < args.seconds:
         times.append(timed()[0])
     return {"first": first, "steady": statistics.median(times)}
 
@@ -243,7 +243,7 @@ def main():
     parser.add_argument("--ours", default=OURS, choices=[OURS, "plait.torch"], help="with or without a compile call")
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--shrink", type=int, default=1, help="divides the widths and the lengths")
-    parser.add_argument("--seconds", type=float, default=2.0, help="timing budget per library")
+    parser.add_argument("--seconds", type=float, default=1.0, help="timing budget per library")
     parser.add_argument("--worst", type=float, default=0.0, help="fail if any model is below this speed-up")
     parser.add_argument("--only", help="time one model on this library in this process, and print JSON")
     args = parser.parse_args()
@@ -253,9 +253,7 @@ def main():
 
     speedups = []
     for name in args.models:
-        row = {
-            peer: min((measure_apart(args, name, peer, env) for env in ({}, KEEP_PAGES)), key=steady) for peer in PEERS
-        }
+        row = {peer: measure_apart(args, name, peer, KEEP_PAGES) for peer in PEERS}
         fastest_peer = min(map(steady, row.values()))
         row[args.ours] = measure_apart(args, name, args.ours, {})
         print(name, *(describe(*item) for item in row.items()), sep="\n")

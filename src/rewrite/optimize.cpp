@@ -42,8 +42,8 @@ bool may_hold_hessian(const Nodes& nodes) {
 }  // namespace
 
 Graph optimize(const Graph& graph, const Folder& fold, Shortcuts shortcuts, int64_t steps) {
- Simplifier simplify;
- Editor editor(simplify(graph), simplify, shortcuts);
+  Simplifier simplify;
+  Editor editor(simplify(graph), simplify, shortcuts);
   // A trace collapses only while the forward and the backward pass still mirror each other.
   run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products});
   run(editor, {merge_products, split_concatenations, keep_factored, sum_early, narrow_to_diagonals, narrow_to_slices,

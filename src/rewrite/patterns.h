@@ -20,8 +20,8 @@ bool is_uniform(const ir::Value& x, Scalar number);
 /// Whether the elementwise `node` gives a structural zero where the flagged inputs are structural zeros.
 bool yields_zero(const ir::Node& node, const ir::Flags& zero);
 
-/// Whether input `which` of the elementwise `node` can stand beside a structural zero as one. A choice computes nothing,
-/// so there a plain zero can.
+/// Whether input `which` of the elementwise `node` can stand beside a structural zero as one. A choice computes
+/// nothing, so there a plain zero can.
 bool counts_as_zero(const ir::Node& node, int64_t which);
 
 /// The axes that a `slice` or an `update_slice` does not take whole.

@@ -116,6 +116,11 @@ def assert_factored(build):
     train_against_test=lambda gs: flat(gs)[:30] @ flat(gs)[30:].T,
     cosines=lambda gs: F.normalize(flat(gs)) @ F.normalize(flat(gs)).T,
     cosine_to_mean=lambda gs: F.cosine_similarity(flat(gs), flat(gs).mean(0, keepdim=True)),
+    widened=lambda gs: sum(g.double().square().flatten(1).sum(1) for g in gs),
+    fourth_moment=lambda gs: [(g**4).mean(0) for g in gs],
+    preconditioned=lambda gs: (gs[0].square() / (gs[0].square().mean(0) + 1e-3)).sum((1, 2)),
+    microbatches=lambda gs: norms([g.unflatten(0, (-1, 2)).mean(1) for g in gs]),
+    split_again=lambda gs: [part.sum(0) for part in F.normalize(flat(gs)).split([g[0].numel() for g in gs], 1)],
     fisher_product=lambda gs: flat(gs).T @ (flat(gs) @ flat(gs).sum(0)),
 )
 def test_statistics_of_gradients_stay_factored(spelling):
@@ -155,6 +160,45 @@ def test_clipping_inside_the_vmap_stays_factored():
     assert_factored(build)
 
 
+def from_vector(vector, like):
+    leaves, structure = pytree.tree_flatten(like)
+    parts = vector.split([leaf.numel() for leaf in leaves])
+    return pytree.tree_unflatten([part.view_as(leaf) for part, leaf in zip(parts, leaves, strict=True)], structure)
+
+
+def to_vector(params):
+    return torch.cat([leaf.ravel() for leaf in pytree.tree_leaves(params)])
+
+
+@spellings(
+    losses=lambda t, params, xs: pytree.tree_leaves(
+        t.jacrev(lambda p: F.cross_entropy(mlp(p, xs, F.relu), xs[:, :5].argmax(1), reduction="none"))(params)
+    ),
+    one_vector=lambda t, params, xs: [t.jacrev(lambda v: mlp(from_vector(v, params), xs)[:, 0])(to_vector(params))],
+)
+def test_a_jacobian_over_a_batch_is_taken_example_by_example(spelling):
+    assert_factored(lambda transforms: lambda params, xs: norms(spelling(transforms, params, xs)))
+
+
+def test_a_jacobian_over_a_batch_of_images_is_taken_image_by_image():
+    def scores(params, images):
+        for weight in params:
+            images = F.max_pool2d(F.conv2d(images, weight, padding=1).relu(), 2)
+        return images.flatten(1) @ torch.linspace(0, 1, 32, dtype=images.dtype)
+
+    args = [normal(8, 3, 3, 3), normal(8, 8, 3, 3)], normal(20, 3, 8, 8)
+    done = check(lambda transforms: transforms.jacrev(scores), *args)
+    assert done.multiply_adds <= 3 * work(scores, *args).multiply_adds
+
+
+def test_only_the_token_that_is_read_goes_through_the_last_layer():
+    def classified(params, x):
+        return mlp(params, F.layer_norm(x, x.shape[1:]), lambda z: F.layer_norm(z.relu(), z.shape[1:]))[0]
+
+    done = check(lambda transforms: clipped_sum(transforms, classified), layers(*WIDTHS), normal(8, 12, WIDTHS[0]))
+    assert done.multiply_adds <= 3 * 8 * sum(p * q for p, q in pairwise(WIDTHS))
+
+
 def test_a_gradient_of_gradient_norms_stays_factored():
     def build(transforms):
         return transforms.grad(lambda params, xs: norms(per_example(transforms, params, xs)).mean())
@@ -177,9 +221,26 @@ def clipped_sum(transforms, model):
     recurrent=lambda params, x: mlp(params[:1] * 12, x[0]),
     convolution=lambda params, x: F.conv1d(x.T.reshape(1, 64, -1)[..., :6], params[0][0].reshape(256, 64, 4)).tanh(),
 )
-def test_short_sums_of_outer_products_take_the_gram_form(spelling):
-    done = check(lambda transforms: clipped_sum(transforms, spelling), layers(256, 256, 8), normal(16, 4, 256))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_short_sums_of_outer_products_take_the_gram_form(spelling, dtype):
+    args = pytree.tree_map(lambda x: x.to(dtype), (layers(256, 256, 8), normal(16, 4, 256)))
+    done = check(lambda transforms: clipped_sum(transforms, spelling), *args)
     assert done.largest <= 256 * 256
+
+
+@pytest.mark.parametrize("steps", [2, 5, 7, 10, 16])
+def test_an_lstm_takes_the_gram_form(steps):
+    def recurrence(weight, xs):
+        state = cell = xs[0]
+        for x in xs:
+            keep, write, value, read = F.linear(state + x, weight).chunk(4)
+            cell = keep.sigmoid() * cell + write.sigmoid() * value.tanh()
+            state = read.sigmoid() * cell.tanh()
+        return state
+
+    weight = normal(512, 128) / 11
+    done = check(lambda transforms: clipped_sum(transforms, recurrence), weight, normal(16, steps, 128))
+    assert done.largest <= 2 * weight.numel()
 
 
 def test_long_sequences_are_expanded():
@@ -197,23 +258,111 @@ def test_an_embedding_gradient_stays_sparse(spelling, dtype):
     assert done.largest <= 500 * 24
 
 
-@pytest.mark.parametrize("gap", [1e-1, 1e-3, 1e-5, 1e-7, 0])
-def test_cancelling_rows_do_not_break_the_clipping_bound(gap):
-    def clipped(weight, xs, ys):
-        gradients = func.vmap(func.grad(lambda w, x, y: (F.linear(x, w) * y).sum()), (None, 0, 0))(weight, xs, ys)
-        norm = norms([gradients])
-        return norm, torch.einsum("b,bij->ij", (1 / norm).clamp(max=1) * (torch.arange(len(xs)) == 0), gradients)
+def clipping(transforms, layer):
+    """Each example's norm, and the clipped sum, for a loss that is linear in the outputs of `layer`."""
 
-    xs = normal(8, 1, 256) + gap * normal(8, 4, 256)
-    ys = 1e7 * normal(8, 1, 200) * torch.tensor([1.0, -1.0, 0.5, -0.5])[:, None]
-    args = torch.zeros(200, 256), xs, ys
-    assert work(clipped, *args).largest <= 200 * 256
-    norm, first = func.compile(clipped)(*args)
-    exact = torch.einsum("btp,btd->bpd", ys.double(), xs.double()).flatten(1).norm(dim=1)
-    rounding = 2**-22 * 4 * ys.norm(dim=2).amax(1) * xs.norm(dim=2).amax(1)
-    assert (norm >= exact * (1 - 1e-6)).all()
-    assert (norm <= exact * (1 + 1e-6) + rounding).all()
-    assert first.double().norm() <= 1 + 1e-4
+    def step(weight, xs, ys):
+        gradients = transforms.vmap(transforms.grad(lambda w, x, y: (layer(w, x) * y).sum()), (None, 0, 0))(weight, xs, ys)
+        norm = norms([gradients])
+        return norm, torch.einsum("b,b...->...", (1 / norm).clamp(max=1), gradients)
+
+    return step
+
+
+def dense(weight, x):
+    return F.linear(x, weight)
+
+
+def tied(weight, x):
+    return torch.stack([F.linear(row, weight) for row in x])
+
+
+def convolved(weight, x):
+    return F.conv1d(x.reshape(1, -1), weight[:, None], stride=x.shape[1]).T
+
+
+SIGNS = torch.tensor([1.0, -1.0, 0.5, -0.5])[:, None]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@spellings(dense=dense, tied=tied, convolved=convolved)
+def test_cancelling_rows_do_not_break_the_clipping_bound(spelling, dtype):
+    weight, eps = torch.zeros(200, 256, dtype=dtype), torch.finfo(dtype).eps
+    compiled = func.compile(clipping(func, spelling))
+    # Only the first example has a gradient, so the sum is its clipped gradient.
+    ys = 1e3 / eps * normal(8, 1, 200).to(dtype) * SIGNS * (torch.arange(8) == 0)[:, None, None]
+    for gap in 1, 0.3, 0.1, 1e-2, 1e-3, eps**0.5, 100 * eps, eps, 0:
+        xs = normal(8, 1, 256).to(dtype) + gap * normal(8, 4, 256).to(dtype)
+        norm, total = compiled(weight, xs, ys)
+        assert total.double().norm() <= 1 + 200 * eps
+        # Rows that are nearly equal subtract without rounding.
+        differences = (xs[0, 0::2] - xs[0, 1::2]).double()
+        exact = (ys[0, 0::2].double().T @ differences).norm()
+        assert abs(norm[0] - exact) <= 200 * eps * exact + 4 * eps * ys[0].norm() * xs[0, 0].norm()
+    assert work(clipping(func, spelling), weight, xs, ys).largest <= weight.numel()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@spellings(
+    dense=(dense, normal(8, 4, 256)),
+    once=(lambda table, tokens: table[tokens], torch.arange(32).reshape(8, 4)),
+    twice=(lambda table, tokens: torch.cat([table[tokens[::2]], table[tokens[1::2]]])[[0, 2, 1, 3]], torch.arange(32).reshape(8, 4)),
+)
+def test_an_example_that_cancels_leaves_the_others_alone(spelling, dtype):
+    layer, xs = spelling
+    xs = xs.to(dtype, copy=True) if xs.is_floating_point() else xs.clone()
+    weight = torch.zeros(256, 256, dtype=dtype)
+    ys = normal(8, 4, 256).to(dtype)
+    # With powers of two the direct sum is exactly zero.
+    xs[3], ys[3] = 1, 2.0**50 * SIGNS
+    torch.testing.assert_close(
+        func.compile(clipping(func, layer))(weight, xs, ys), clipping(torch.func, layer)(weight, xs, ys)
+    )
+    assert work(clipping(func, layer), weight, xs, ys).largest <= weight.numel()
+
+
+def test_a_sum_is_weighted_as_it_was_rounded_for_its_weight():
+    def step(weight, xs, ys):
+        gradients = func.vmap(func.grad(lambda w, x, y: (dense(w, x) * y).sum()), (None, 0, 0))(weight, xs, ys)
+        return torch.einsum("b,bij->ij", 1 / gradients.abs().amax((1, 2)).clamp(min=1), gradients)
+
+    xs = normal(8, 1, 256) + 1e-7 * normal(8, 2, 256)
+    ys = 1e9 * normal(8, 1, 200) * SIGNS[:2] * (torch.arange(8) == 0)[:, None, None]
+    assert func.compile(step)(torch.zeros(200, 256), xs, ys).abs().max() <= 1 + 1e-6
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+@pytest.mark.parametrize(("dtype", "scale"), [(torch.float32, 1e24), (torch.float64, 1e170)])
+def test_factors_that_overflow_apart_are_multiplied_first(dtype, scale, rows):
+    weight, xs, ys = (x.to(dtype) for x in (torch.zeros(200, 256), normal(8, rows, 256), normal(8, rows, 200)))
+    compiled = func.compile(clipping(func, dense))
+    for factor in scale, 1 / scale, 1:
+        args = weight, xs * factor, ys / factor
+        torch.testing.assert_close(compiled(*args), clipping(torch.func, dense)(*args))
+
+
+def test_a_shortcut_in_a_loop_is_checked():
+    def step(weight, xs, ys):
+        def add(total, batch):
+            norm, clipped = clipping(func, dense)(weight, *batch)
+            return total + clipped, norm
+
+        return func.scan(add, torch.zeros_like(weight), (xs, ys))
+
+    weight, xs, ys = torch.zeros(200, 256), normal(3, 8, 4, 256), normal(3, 8, 4, 200)
+    xs[1, 3], ys[1, 3] = 1, 2.0**50 * SIGNS
+    norm, total = clipping(torch.func, dense)(weight, xs.flatten(0, 1), ys.flatten(0, 1))
+    torch.testing.assert_close(func.compile(step)(weight, xs, ys), (total, norm.reshape(3, 8)))
+    assert "sums cancel" in func.explain(step, weight, xs, ys)
+
+
+def test_a_variance_far_below_the_mean_is_accurate():
+    def variances(transforms):
+        return lambda params, xs: [g.var(0) for g in per_example(transforms, params, xs)]
+
+    params, xs = layers(*WIDTHS), normal(1, WIDTHS[0]) + 1e-3 * normal(EXAMPLES, WIDTHS[0])
+    for ours, theirs in zip(func.compile(variances(func))(params, xs), variances(torch.func)(params, xs), strict=True):
+        assert (ours - theirs).norm() <= 1e-3 * theirs.norm()
 
 
 @spellings(
@@ -303,6 +452,36 @@ def test_a_laplacian_collapses_before_an_outer_gradient(spelling):
         return transforms.grad(lambda params, xs: field(transforms, spelling)(params, xs).square().mean())
 
     assert check(build, *network()).multiply_adds <= 3.3 * FORWARD_LAPLACIAN
+
+
+@spellings(
+    whole=lambda t, f, x: t.hessian(f)(x),
+    reverse=lambda t, f, x: t.jacrev(t.jacrev(f))(x),
+    weighted=lambda t, f, x: torch.trace(torch.outer(x, x).cos() @ t.hessian(f)(x)),
+)
+def test_a_hessian_needs_only_the_forward_tangents(spelling):
+    assert check(lambda transforms: field(transforms, spelling), *network()).multiply_adds <= 1.15 * FORWARD_LAPLACIAN
+
+
+def test_a_biharmonic_needs_no_fourth_derivative_whole():
+    def nested(t, f, x):
+        return t.hessian(lambda x: t.hessian(f)(x).trace())(x).trace()
+
+    def whole(t, f, x):
+        return torch.einsum("iijj", t.hessian(t.hessian(f))(x))
+
+    least = check(lambda transforms: field(transforms, nested), *network()).multiply_adds
+    assert least <= 1.1 * (INPUTS + 2) * FORWARD_LAPLACIAN
+    assert check(lambda transforms: field(transforms, whole), *network()).multiply_adds <= 2 * least
+
+
+def test_the_tangents_of_one_particle_stay_out_of_the_others():
+    def energy(params, x):
+        return mlp(params, x.reshape(-1, INPUTS)).sum(0).sin()
+
+    params, xs = network()
+    done = check(lambda t: field(t, lambda t, f, x: t.hessian(f)(x).trace(), energy), params, xs.reshape(-1, 8 * INPUTS))
+    assert done.multiply_adds <= 1.5 * FORWARD_LAPLACIAN
 
 
 def residual(params, x):

@@ -58,11 +58,14 @@ Blueprint Blueprint::generic(const ir::Graph& structure, const Inputs& inputs) {
   return {structure, inputs, ir::Flags(inputs.leaves.size(), false), std::nullopt};
 }
 
-Blueprint Blueprint::optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, rewrite::Shortcuts shortcuts) {
- return {structure, inputs, folded, shortcuts};
+Blueprint Blueprint::optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded,
+                               rewrite::Shortcuts shortcuts) {
+  return {structure, inputs, folded, shortcuts};
 }
 
-Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, std::optional<rewrite::Shortcuts> shortcuts) : narrowed_(shortcuts ? narrowed(inputs.bindings) : Bindings{}),
+Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded,
+                     std::optional<rewrite::Shortcuts> shortcuts)
+    : narrowed_(shortcuts ? narrowed(inputs.bindings) : Bindings{}),
       graph_(inputs.bindings.empty() ? structure
                                      : ir::substitute(structure, is_symbolic() ? narrowed_ : inputs.bindings)),
       optimized_(shortcuts.has_value()) {

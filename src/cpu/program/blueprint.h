@@ -34,7 +34,8 @@ class Blueprint {
   /// Node by node, on kernels that serve all shapes.
   static Blueprint generic(const ir::Graph& structure, const Inputs& inputs);
   /// Rewritten and fused. The leaves that are `folded` become constants.
-  static Blueprint optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, rewrite::Shortcuts shortcuts);
+  static Blueprint optimized(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded,
+                             rewrite::Shortcuts shortcuts);
 
   bool is_optimized() const { return optimized_; }
   bool is_symbolic() const { return !narrowed_.empty(); }
@@ -58,7 +59,8 @@ class Blueprint {
   };
 
   /// It is optimized if it has `shortcuts`.
-  Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded, std::optional<rewrite::Shortcuts> shortcuts);
+  Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded,
+            std::optional<rewrite::Shortcuts> shortcuts);
   Shape strides_of(size_t argument, const Inputs& inputs);
   /// Those of the sizes, of their narrowed symbols and of the free strides.
   Bindings bindings_for(const Inputs& inputs) const;

@@ -31,7 +31,8 @@ int64_t break_even(const ir::Graph& graph) {
 
 bool calls_host(const ir::Graph& graph) {
   return std::ranges::any_of(graph.effects(), [](const ir::Value& effect) {
-    return effect.is(ir::kHostCall) || (ir::is_control_flow(effect.node()) && calls_host(*effect.node()[ir::attr::body]));
+    return effect.is(ir::kHostCall) ||
+           (ir::is_control_flow(effect.node()) && calls_host(*effect.node()[ir::attr::body]));
   });
 }
 
@@ -48,7 +49,9 @@ std::shared_ptr<Family> Family::of(const Trace& trace) {
 }
 
 // Starting again would repeat a host call.
-Family::Family(const Trace& trace) : structure_(trace.structure()), shortcuts_(calls_host(structure_) ? Shortcuts::unchecked_products : Shortcuts::sums) {
+Family::Family(const Trace& trace)
+    : structure_(trace.structure()),
+      shortcuts_(calls_host(structure_) ? Shortcuts::unchecked_products : Shortcuts::sums) {
   for (const Leaf& leaf : trace.leaves()) {
     const std::string_view contents = leaf.foldable();
     steady_leaves_.push_back(contents.empty() ? std::nullopt : std::optional<std::string>(contents));

@@ -155,7 +155,7 @@ std::optional<Indexed> evaluate(Term term, const Ints& labels, DType dtype) {
     if (std::ranges::any_of(term.one_hots, depends_on_it)) return std::nullopt;
   }
   resolve_one_hots(term, dtype);
-  
+
   if (term.coefficient != 1 || term.factors.empty()) term.factors.push_back({literal(term.coefficient, dtype)});
   if (term.factors.size() > kMostFactors || term.labels().size() > kMostLabels || term.one_hots.size() > 1) {
     return std::nullopt;

@@ -227,7 +227,8 @@ class Factoring {
       edit.risks.push_back(cancels(sum, inner, type.dtype));
       if (!edit.risks.back()) return false;
     }
-    // Weights that come from an example's expanded sum, as a clipping factor may, hold only for the way that was rounded.
+    // Weights that come from an example's expanded sum, as a clipping factor may, hold only for the way that was
+    // rounded.
     if (has_examples_along(form, inner)) edit.obsolete = first_sums_behind(node);
     sinks_.emplace_back(std::max(source_of(node.input(0)), source_of(node.inputs().back())), std::move(edit));
     return true;
@@ -261,7 +262,10 @@ class Factoring {
     for (const Value& input : node.inputs()) sources.push_back(source_of(input));
     std::erase(sources, 0);
     if (sources.empty()) return {};
-    Form form = node.is(kReshape) ? of_reshape(node) : node.is(kSlice) ? of_slice(node) : node.is(kReduce) ? of_sum(node) : of_elementwise(node);
+    Form form = node.is(kReshape)  ? of_reshape(node)
+                : node.is(kSlice)  ? of_slice(node)
+                : node.is(kReduce) ? of_sum(node)
+                                   : of_elementwise(node);
     if (form.terms.empty()) return {};
     for (int64_t source : sources) relate(source, node.id());
     return form;
@@ -279,7 +283,7 @@ class Factoring {
     Form form = Form::of({is_merged ? merged_rows(node) : node.input(2), join(leading, range(axis + 1, table.rank()))});
     form.terms[0].one_hots.push_back({peel({node.input(1), leading}), axis, table.shape()[axis]});
     form = summed(std::move(form), entries, extents, table.dtype());
- form.terms[0].one_hots[0].is_distinct = is_merged;
+    form.terms[0].one_hots[0].is_distinct = is_merged;
     if (const int64_t source = source_of(table); source != 0) relate(source, node.id());
     return table.is(kZeros) ? form : form + open(in_order(table));
   }
@@ -325,8 +329,8 @@ class Factoring {
     if (node.is(kNeg)) return -open(input(0));
     if (node.is(kAbs) && is_floating(node.input(0).dtype())) return magnitude(open(input(0))).value_or(Form{});
     if (node.is(kConvert) && node.input(0).dtype() == float32 && node.types()[0].dtype == float64) {
-return converted(open(input(0)), float64);
-}
+      return converted(open(input(0)), float64);
+    }
     if (node.is(kAdd)) return open(input(0)) + open(input(1));
     if (node.is(kSub)) return open(input(0)) + -open(input(1));
     if (node.is(kDiv)) return is_smaller(1) ? divided(open(input(0)), peel(input(1))) : Form{};

@@ -65,7 +65,8 @@ class Splitting {
         continue;
       }
       if (node->is(kUpdateSlice)) {
-        if (std::optional<Pieces> pieces = pieces_of_updates(*node, editor_)) pieces_.emplace(node->id(), *std::move(pieces));
+        if (std::optional<Pieces> pieces = pieces_of_updates(*node, editor_))
+          pieces_.emplace(node->id(), *std::move(pieces));
         continue;
       }
       const auto cut = std::ranges::find_if(node->inputs(), [&](const Value& x) { return pieces_.contains(x.id()); });
@@ -114,7 +115,8 @@ class Splitting {
     if (node[attr::steps][axis] != 1) return;
     Shape starts = node[attr::starts];
     for (const Value& part : source.parts) {
-      if (provably_less(-1, starts[axis]) && provably_less(starts[axis] + node[attr::shape][axis] - 1, part.shape()[axis])) {
+      if (provably_less(-1, starts[axis]) &&
+          provably_less(starts[axis] + node[attr::shape][axis] - 1, part.shape()[axis])) {
         sums_[source.origin].push_back({node.output(), slice(part, starts, node[attr::shape], node[attr::steps])});
         return;
       }

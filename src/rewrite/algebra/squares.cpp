@@ -38,7 +38,8 @@ bool add_overflow_risks(Form& product, const Form& operand) {
   for (const Term& term : operand.terms) {
     if (term.coefficient != 0 && !(std::abs(std::log2(std::abs(term.coefficient))) <= kWidestCoefficient)) return false;
     for (size_t i = 0; i < term.factors.size(); ++i) {
-      const Value magnitude = is_complex(term.factors[i].value.dtype()) ? abs(term.factors[i].value) : term.factors[i].value;
+      const Value magnitude =
+          is_complex(term.factors[i].value.dtype()) ? abs(term.factors[i].value) : term.factors[i].value;
       const Indexed squares = sum_except({magnitude * magnitude, term.factors[i].labels}, shared_labels(term, i));
       product.risks.push_back(is_too_large(squares.value, std::ssize(term.factors)));
     }
@@ -72,7 +73,8 @@ std::unordered_set<int64_t> squared_values(const Graph& graph) {
   auto core = [](const Value& x) { return peel(in_order(x)).value.id(); };
   for (auto each = graph.nodes().rbegin(); each != graph.nodes().rend(); ++each) {
     const Node& node = **each;
-    const bool squares = node.is(kAbs) || (is_any(node, {&kMul, &kContract}) && core(node.input(0)) == core(node.input(1)));
+    const bool squares =
+        node.is(kAbs) || (is_any(node, {&kMul, &kContract}) && core(node.input(0)) == core(node.input(1)));
     const bool scales = is_any(node, {&kMul, &kDiv, &kNeg, &kConvert, &kWhere, &kSelect, &kReshape, &kSlice});
     if (!squares && !(scales && squared.contains(node.id()))) continue;
     for (const Value& input : node.inputs()) squared.insert(core(input));

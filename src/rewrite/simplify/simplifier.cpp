@@ -209,7 +209,8 @@ View Simplifier::visit_reshape(const Node& node) {
     input = view(input.core.node().input(0));
   }
   View result = input.reshaped(node.types()[0].shape);
-  const bool splits_identity = input.core.is(kDelta) && result.core.is(kReshape) && result.core.node().input(0) == input.core;
+  const bool splits_identity =
+      input.core.is(kDelta) && result.core.is(kReshape) && result.core.node().input(0) == input.core;
   if (const Value factored = splits_identity ? factored_identity(input.core, result.core) : Value()) {
     return view(reshape(View{factored, input.axes}.value(), node.types()[0].shape));
   }
@@ -287,9 +288,11 @@ View Simplifier::visit_diagonal(const Node& node) {
   const Ints& pair = node[attr::axes];
   const View& input = views_.at(node.input(0).id());
   const Shape parts = View::extents_of(input.axes[pair[0]]);
-  if (parts.size() < 2 || !provably_equal(parts, View::extents_of(input.axes[pair[1]]))) return visit_along_axes(node, pair);
+  if (parts.size() < 2 || !provably_equal(parts, View::extents_of(input.axes[pair[1]])))
+    return visit_along_axes(node, pair);
   Shape shape = node.input(0).shape();
-  for (const int64_t axis : {pair[1], pair[0]}) shape.insert(shape.erase(shape.begin() + axis), parts.begin(), parts.end());
+  for (const int64_t axis : {pair[1], pair[0]})
+    shape.insert(shape.erase(shape.begin() + axis), parts.begin(), parts.end());
   Value x = reshape(node.input(0), shape);
   for (int64_t i = 0; i < std::ssize(parts); ++i) x = diagonal(x, pair[0] + i, pair[1] + std::ssize(parts) - 1);
   return view(reshape(x, node.types()[0].shape));
