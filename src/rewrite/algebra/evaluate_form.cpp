@@ -163,17 +163,26 @@ std::optional<Indexed> evaluate(Term term, const Ints& labels, DType dtype) {
   return term.one_hots.empty() ? Ordering(term, labels, dtype).compute() : scatter_rows(term, labels, dtype);
 }
 
+/// Removes the numbers that scale `term`, and gives their product.
+Value take_scale(Term& term, DType dtype) {
+  Value scale = literal(std::exchange(term.coefficient, 1), dtype);
+  std::erase_if(term.factors, [&](const Indexed& factor) {
+    if (factor.labels.empty()) scale = scale * factor.value;
+    return factor.labels.empty();
+  });
+  return scale;
+}
+
 }  // namespace
 
 Value evaluate(const Form& form, const Ints& labels, const Type& type) {
   Value total = zeros(type);
   for (Term term : form.terms) {
-    const bool subtracts = term.coefficient == -1 && !total.is(kZeros);
-    if (subtracts) term.coefficient = 1;
-    const std::optional<Indexed> value = evaluate(std::move(term), labels, total.dtype());
+    // Several terms often differ by little more than their scales, and then share their contractions.
+    const Value scale = form.terms.size() > 1 ? take_scale(term, type.dtype) : literal(1, type.dtype);
+    const std::optional<Indexed> value = evaluate(std::move(term), labels, type.dtype);
     if (!value) return {};
-    const Value placed = place(*value, labels, type.shape);
-    total = subtracts ? total - placed : total + placed;
+    total = total + place({value->value * scale, value->labels}, labels, type.shape);
   }
   return total;
 }

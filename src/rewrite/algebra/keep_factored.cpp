@@ -1,3 +1,4 @@
+#include <cmath>
 #include <map>
 
 #include "rewrite/algebra/form.h"
@@ -97,6 +98,14 @@ bool has_examples_along(const Form& form, const Ints& labels) {
   });
 }
 
+/// Whether nothing that may be infinite can be taken out of a sum of `form` over `label`.
+bool stays_inside_sum(const Form& form, int64_t label) {
+  return std::ranges::all_of(form.terms, [&](const Term& term) {
+    return std::isfinite(term.coefficient) &&
+           std::ranges::all_of(term.factors, [&](const Indexed& factor) { return factor.has(label); });
+  });
+}
+
 class Factoring {
  public:
   explicit Factoring(Editor& editor) : editor_(editor), squared_(squared_values(editor.graph())) {}
@@ -127,10 +136,13 @@ class Factoring {
     forms_.emplace(node.id(), std::move(form));
   }
 
+  /// Those of the largest inputs of `node`. The others are weights.
   Values first_sums_behind(const Node& node) const {
+    double largest = 0;
+    for (const Value& input : node.inputs()) largest = std::max(largest, core_elements(input));
     Values found;
     for (const Value& input : node.inputs()) {
-      if (!is_compact(input)) continue;
+      if (core_elements(input) < largest || !is_compact(input)) continue;
       for (const Value& sum : first_sums_.at(source_of(input))) {
         if (found.size() < kMostTerms && std::ranges::find(found, sum) == found.end()) found.push_back(sum);
       }
@@ -181,7 +193,9 @@ class Factoring {
   static Form sum_into(const Node& node, Form form, const Indexed& x, const Ints& result) {
     const Ints inner = without(x.labels, result);
     const Shape extents = x.extents(inner);
-    if (!std::ranges::all_of(extents, is_nonempty)) return {};
+    for (int64_t label : inner) {
+      if (!is_nonempty(x.extent(label)) && !stays_inside_sum(form, label)) return {};
+    }
     return relabelled(summed(std::move(form), inner, extents, node.types()[0].dtype), result,
                       range(std::ssize(result)));
   }
@@ -279,8 +293,11 @@ class Factoring {
     if (node[attr::combiner] != Combiner::add || !is_nonempty(table.shape()[axis] * numel(extents))) return {};
     const Ints entries = shifted(range(std::ssize(extents)), table.rank());
     const Ints leading = join(range(axis), entries);
-    const bool is_merged = table.is(kZeros) && squared_.contains(node.id());
-    Form form = Form::of({is_merged ? merged_rows(node) : node.input(2), join(leading, range(axis + 1, table.rank()))});
+    const Ints labels = join(leading, range(axis + 1, table.rank()));
+    // Rows that only repeat cannot cancel, and are cheaper as they are.
+    const bool rows_differ = entries.empty() || !both(entries, peel({node.input(2), labels}).labels).empty();
+    const bool is_merged = table.is(kZeros) && rows_differ && squared_.contains(node.id());
+    Form form = Form::of({is_merged ? merged_rows(node) : node.input(2), labels});
     form.terms[0].one_hots.push_back({peel({node.input(1), leading}), axis, table.shape()[axis]});
     form = summed(std::move(form), entries, extents, table.dtype());
     form.terms[0].one_hots[0].is_distinct = is_merged;

@@ -98,13 +98,19 @@ Value of_contract(const Node& node) {
 Value of_diagonal(const Node& node) {
   const int64_t first = node[attr::axes][0];
   const int64_t second = node[attr::axes][1];
-  Indexed x = peel(in_order(node.input(0)));
-  if (x.has(first) && x.has(second)) {
-    const std::optional<Diagonal> diagonal = as_diagonal(x);
-    if (!diagonal || !both({diagonal->label, diagonal->twin}, without(x.labels, {first, second})).empty()) return {};
-    x = diagonal->values;
-  }
-  return place(identify(x, second, first), without(range(node.input(0).rank()), {second}), node.types()[0].shape);
+  const Indexed x = peel(in_order(node.input(0)));
+  const Ints labels = without(range(node.input(0).rank()), {second});
+  const Shape& shape = node.types()[0].shape;
+  if (!x.has(first) || !x.has(second)) return place(identify(x, second, first), labels, shape);
+  const std::optional<Diagonal> diagonal = as_diagonal(x);
+  if (!diagonal) return {};
+  const Indexed values = identify(diagonal->values, second, first);
+  auto tied = [&](int64_t label) { return label == second ? first : label; };
+  const auto [label, twin] = std::minmax({tied(diagonal->label), tied(diagonal->twin)});
+  if (label == twin) return place(values, labels, shape);
+  const Ints axes = positions(labels, {label, twin});
+  const Value line = place(identify(values, twin, label), without(labels, {twin}), omit(shape, {axes[1]}));
+  return embed_diagonal(line, axes[0], axes[1]);
 }
 
 Value of_gather(const Node& node) {

@@ -41,19 +41,15 @@ class Generator {
   }
 
   Values second_derivatives() {
-    return mapped(input({pick_int(2, 12), pick_int(2, 6)}), [&](const Value& example) -> Values {
-      const Value x = variable(example);
-      Value y = x;
-      for (int64_t layer = pick_int(1, 3); layer > 0; --layer) {
-        y = reshape(y, {numel(y.shape())});
-        y = grow(sin(apply_matrix(input({24, y.shape()[0]}), y)), pick_int(0, 2));
-      }
-      y = total(y);
-      const Value hessian = columns(chance(3) ? columns(y, x) : gradients(y, {x})[0], x);
-      if (chance(5)) return {slice(hessian, {0, 0}, {1, 1}, {1, 1}) + slice(hessian, {1, 1}, {1, 1}, {1, 1})};
-      if (chance(3)) return {chance(2) ? hessian : total(hessian * input(hessian.shape()))};
-      return {chance(3) ? diagonal(hessian, 0, 1) : total(diagonal(hessian, 0, 1))};
+    return of_hessians([&](const Value& hessian) {
+      if (chance(5)) return slice(hessian, {0, 0}, {1, 1}, {1, 1}) + slice(hessian, {1, 1}, {1, 1}, {1, 1});
+      return chance(3) ? diagonal(hessian, 0, 1) : total(diagonal(hessian, 0, 1));
     });
+  }
+
+  Values whole_hessians() {
+    return of_hessians(
+        [&](const Value& hessian) { return chance(2) ? hessian : total(hessian * input(hessian.shape())); });
   }
 
   /// A Jacobian by a weight that examples share, or by a matrix of which each row goes its own way: mostly zeros.
@@ -123,6 +119,19 @@ class Generator {
   }
 
   Value finite_input(const Shape& extents) { return argument(random_array(random_, {dtype_, extents})); }
+
+  Values of_hessians(const std::function<Value(const Value&)>& use) {
+    return mapped(input({pick_int(2, 12), pick_int(2, 6)}), [&](const Value& example) -> Values {
+      const Value x = variable(example);
+      Value y = x;
+      for (int64_t layer = pick_int(1, 3); layer > 0; --layer) {
+        y = reshape(y, {numel(y.shape())});
+        y = grow(sin(apply_matrix(input({24, y.shape()[0]}), y)), pick_int(0, 2));
+      }
+      y = total(y);
+      return {use(columns(chance(3) ? columns(y, x) : gradients(y, {x})[0], x))};
+    });
+  }
 
   /// Some of its entries repeat, and some are out of range.
   Value index(const Shape& extents, Size rows) {
@@ -350,6 +359,8 @@ TEST(RandomPrograms, OfAnyPrimitives) {
 }
 
 TEST(RandomPrograms, OfPerExampleGradients) { fuzz(&Generator::per_example_gradients, 150, {rewrite::keep_factored}); }
+
+TEST(RandomPrograms, OfWholeHessians) { fuzz(&Generator::whole_hessians, 40, {rewrite::transpose_inner_products}); }
 
 TEST(RandomPrograms, OfSparseJacobians) { fuzz(&Generator::sparse_jacobians, 40, {}); }
 
