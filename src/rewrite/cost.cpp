@@ -14,6 +14,8 @@ constexpr double kKernel = 2000;
 constexpr double kStep = 50;
 /// The float32 elements in a vector.
 constexpr double kLanes = 16;
+/// The products of a batch whose results share the cache.
+constexpr double kTile = 16;
 
 double width(DType dtype) { return static_cast<double>(std::max<int64_t>(itemsize(dtype), 4)) / 4; }
 
@@ -56,8 +58,10 @@ double contraction_cost(const Product& product, double left, double right, DType
   if (std::min({rows, columns, depth}) <= 1) return in_loops;
   auto in_vectors = [&](double count) { return std::ceil(count * width(dtype) / kLanes) * kLanes; };
   const double results = batch * std::min(rows * in_vectors(columns), columns * in_vectors(rows));
-  // The result is written, and read again by whatever follows.
-  const double moved = traffic(left, dtype) + traffic(right, dtype) + 2 * traffic(batch * rows * columns, dtype);
+  // The result is written, and read again by whatever follows, for a tile of the batch at a time.
+  const double tile = std::min(batch, kTile);
+  const double moved =
+      traffic(left, dtype) + traffic(right, dtype) + 2 * batch / tile * traffic(tile * rows * columns, dtype);
   return std::min(in_loops, kKernel + results * (depth + 4) * (is_complex(dtype) ? 2 : 1) + moved);
 }
 

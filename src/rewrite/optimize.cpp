@@ -43,16 +43,20 @@ bool may_hold_hessian(const Nodes& nodes) {
 
 Graph optimize(const Graph& graph, const Folder& fold, Shortcuts shortcuts, int64_t steps) {
   Simplifier simplify;
-  Editor editor(simplify(graph), simplify, shortcuts);
+  Graph current = simplify(graph);
+  auto adopt = [&](const std::optional<Graph>& changed) {
+    if (changed) current = simplify(*changed);
+  };
+  // The algebra knows products, but not powers.
+  adopt(expand_powers(current));
+
+  Editor editor(current, simplify, shortcuts);
   // A trace collapses only while the forward and the backward pass still mirror each other.
   run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products});
   run(editor, {merge_products, split_concatenations, keep_factored, sum_early, narrow_to_diagonals, narrow_to_slices,
                collect_factors});
 
-  Graph current = editor.graph();
-  auto adopt = [&](const std::optional<Graph>& changed) {
-    if (changed) current = simplify(*changed);
-  };
+  current = editor.graph();
   adopt(share_spectra(current));
   adopt(unroll_factorizations(current, steps));
   adopt(fold_constants(current, fold));

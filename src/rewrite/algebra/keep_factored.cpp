@@ -259,7 +259,7 @@ class Factoring {
     const Ints axes = range(node.output().rank());
     if (node.is(kContract)) {
       const auto [a, b] = factors_of(node);
-      return sum_into(node, Form::of(a) * Form::of(b), a, axes);
+      return sum_into(node, plain_factors(a, b), a, axes);
     }
     if (node.is(kScatter)) return of_scatter(node);
     if (node.is(kEmbedDiagonal)) {
@@ -283,6 +283,17 @@ class Factoring {
     if (form.terms.empty()) return {};
     for (int64_t source : sources) relate(source, node.id());
     return form;
+  }
+
+  /// `a * b`, through the two factors of an operand that is an outer product, so that a sink can order all three.
+  Form plain_factors(const Indexed& a, const Indexed& b) const {
+    for (const auto& [x, other] : {std::pair(a, b), std::pair(b, a)}) {
+      if (!is_compact(x.value)) continue;
+      const Form form = open(x);
+      const bool is_outer = !form.is_sum() && form.terms[0].factors.size() == 2 && form.terms[0].one_hots.empty();
+      if (is_outer && form.risks.empty()) return form * Form::of(other);
+    }
+    return Form::of(a) * Form::of(b);
   }
 
   Form of_scatter(const Node& node) {

@@ -113,10 +113,6 @@ Value of_binary(const Node& node) {
   }
   if (is_any(node, {&kDiv, &kPow}) && is_uniform(b, 1)) return a;
   if (node.is(kPow) && is_uniform(b, 2)) return a * a;
-  if (node.is(kPow) && is_floating(a.dtype()) && reassociates(a.dtype())) {
-    if (is_uniform(b, 3)) return a * a * a;
-    if (is_uniform(b, 4)) return (a * a) * (a * a);
-  }
   if (node.is(kSub)) {
     if (adds_nothing(b, /*negated=*/true)) return a;
     if (a.is(kZeros)) return -b;

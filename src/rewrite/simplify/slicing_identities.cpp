@@ -177,7 +177,8 @@ Value as_concat(const Node& node) {
 
 /// Whether `part` is what `base` holds in `region`.
 bool is_part_of(const Value& part, const Value& base, const Region& region) {
-  return same_fill(base, part) || (part.is(kSlice) && part.node().input(0) == base && region.equals(Region::of(part.node())));
+  return same_fill(base, part) ||
+         (part.is(kSlice) && part.node().input(0) == base && region.equals(Region::of(part.node())));
 }
 
 Value of_update(const Node& node) {
