@@ -394,6 +394,16 @@ def test_a_chain_of_products_is_reordered():
     assert done.multiply_adds == 90 * 100 + 100 * 110 + 110 * 120
 
 
+@pytest.mark.parametrize(("inputs", "outputs"), [(4, 32), (32, 4)])
+@pytest.mark.parametrize("mode", ["jacrev", "jacfwd"])
+def test_a_jacobian_is_multiplied_out_from_its_narrow_end(mode, inputs, outputs):
+    def build(transforms):
+        return transforms.vmap(getattr(transforms, mode)(mlp, 1), (None, 0))
+
+    done = check(build, layers(inputs, 64, 64, 64, outputs), normal(256, inputs))
+    assert done.multiply_adds <= 1.3 * 256 * 5 * (2 * 64 + 32) * 64
+
+
 @spellings(
     trace=lambda a, b: torch.trace(a @ b),
     diagonal=lambda a, b: torch.tanh(a @ b).diagonal(),

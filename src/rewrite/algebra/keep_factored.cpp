@@ -19,6 +19,7 @@ constexpr size_t kMostTerms = 6;
 constexpr size_t kMostFactors = 6;
 /// The estimates are rough, so a near tie leaves the graph as it was written.
 constexpr double kMargin = 0.1;
+constexpr double kWideMargin = 0.3;
 
 double core_elements(const Value& x) { return elements(peel(in_order(x)).value.shape()); }
 
@@ -117,20 +118,30 @@ class Factoring {
       if (Form form = form_of(*node); !form.terms.empty() && is_simple(form)) record(*node, std::move(form));
     }
 
-    // A sink may pay only once all the others that need the same product have let go of it too.
-    std::map<int64_t, std::vector<Edit>> declined;
-    for (const auto& [source, edit] : sinks_) {
-      if (!editor_.offer({&edit, 1}, kMargin)) declined[family(source)].push_back(edit);
-    }
-    for (const auto& [source, edits] : declined) {
-      if (edits.size() > 1) editor_.offer(edits, kMargin);
-    }
+    // A small gain may stand in the way of a large one that the next round would find.
+    if (!offer_sinks(kWideMargin)) offer_sinks(kMargin);
   }
 
  private:
+  /// Says whether any was taken.
+  bool offer_sinks(double margin) {
+    bool is_taken = false;
+    // A sink may pay only once all the others that need the same product have let go of it too.
+    std::map<int64_t, std::vector<Edit>> declined;
+    for (const auto& [source, edit] : sinks_) {
+      if (editor_.offer({&edit, 1}, margin)) {
+        is_taken = true;
+      } else {
+        declined[family(source)].push_back(edit);
+      }
+    }
+    for (const auto& [source, edits] : declined) is_taken |= edits.size() > 1 && editor_.offer(edits, margin);
+    return is_taken;
+  }
+
   void record(const Node& node, Form form) {
     Values sums;
-    if (!node.is(kContract)) sums = first_sums_behind(node);
+    if (form.is_sum() && !is_any(node, {&kContract, &kScatter})) sums = first_sums_behind(node);
     if (sums.empty() && form.is_sum()) sums = {node.output()};
     first_sums_.emplace(node.id(), std::move(sums));
     forms_.emplace(node.id(), std::move(form));
@@ -259,7 +270,7 @@ class Factoring {
     const Ints axes = range(node.output().rank());
     if (node.is(kContract)) {
       const auto [a, b] = factors_of(node);
-      return sum_into(node, plain_factors(a, b), a, axes);
+      return sum_into(node, Form::of(a) * Form::of(b), a, axes);
     }
     if (node.is(kScatter)) return of_scatter(node);
     if (node.is(kEmbedDiagonal)) {
@@ -283,17 +294,6 @@ class Factoring {
     if (form.terms.empty()) return {};
     for (int64_t source : sources) relate(source, node.id());
     return form;
-  }
-
-  /// `a * b`, through the two factors of an operand that is an outer product, so that a sink can order all three.
-  Form plain_factors(const Indexed& a, const Indexed& b) const {
-    for (const auto& [x, other] : {std::pair(a, b), std::pair(b, a)}) {
-      if (!is_compact(x.value)) continue;
-      const Form form = open(x);
-      const bool is_outer = !form.is_sum() && form.terms[0].factors.size() == 2 && form.terms[0].one_hots.empty();
-      if (is_outer && form.risks.empty()) return form * Form::of(other);
-    }
-    return Form::of(a) * Form::of(b);
   }
 
   Form of_scatter(const Node& node) {
@@ -359,8 +359,9 @@ class Factoring {
     if (node.is(kConvert) && node.input(0).dtype() == float32 && node.types()[0].dtype == float64) {
       return converted(open(input(0)), float64);
     }
-    if (node.is(kAdd)) return open(input(0)) + open(input(1));
-    if (node.is(kSub)) return open(input(0)) + -open(input(1));
+    auto summand = [&](int64_t i) { return is_smaller(i) ? Form::of(input(i)) : open(input(i)); };
+    if (node.is(kAdd)) return summand(0) + summand(1);
+    if (node.is(kSub)) return summand(0) + -summand(1);
     if (node.is(kDiv)) return is_smaller(1) ? divided(open(input(0)), peel(input(1))) : Form{};
     if (node.is(kMul)) {
       for (const int i : {0, 1}) {
