@@ -17,7 +17,7 @@ promotion and subgradients are those of PyTorch 2.14.
 |---|---|
 | Python | `plait.sum(x, 0)`, `x.sum(0)`, `plait.linalg.solve(a, b)` |
 | `plait.torch` | PyTorch's own function or method |
-| C++ | `plait::sum(x, 0)`; the headers in `include/plait/ops/` say what each computes |
+| C++ | `plait::sum(x, 0)`; [the reference](api/cpp_operators.md) says what each computes |
 
 - A number can stand for a tensor. A list written `*size` may be given as one list or spread out.
 - `out=` takes a tensor of the result's shape or an empty one, or a tuple of those.
@@ -36,7 +36,7 @@ promotion and subgradients are those of PyTorch 2.14.
 | `out=` | resizes no tensor from outside a running transform, and in `plait` only an empty one |
 | `conj` and `mH` of a complex tensor | are views inside a transform, and copies outside |
 | `narrow` at a 0-d tensor, inside a transform | gives a copy |
-| the strides of a computed result | are row-major; inside a transform `view` takes it in any order of axes |
+| the strides of a computed result | are row-major, but [`plait.torch`](pytorch.md#strides-and-aliases) has its own |
 | `where`, `masked_fill`, `tril`, `triu`, indexing | an element that is left out puts no NaN into a derivative |
 | the 2-norm, `std` and their kin, where the result is 0 | the gradient is 0, and the second derivative NaN |
 | `logsumexp` | a row that is all `-inf` has gradient 0 |
