@@ -12,6 +12,7 @@ __all__ = [
     "LinAlgError",
     "MemoryError",
     "NotImplementedError",
+    "OverflowError",
     "ShapeError",
     "TraceError",
     "TypeError",

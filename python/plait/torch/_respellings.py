@@ -43,7 +43,7 @@ def _assert_async(condition: torch.Tensor, message: str = "an assertion failed")
     _core.check(to_native(condition.bool()), message.replace("{}", "{ }"))  # The engine fills in empty braces.
 
 
-def _storage_size(size: Sequence[int], stride: Sequence[int], offset: int) -> int:
+def _storage_size(size: Sequence[int], stride: Sequence[int], offset: Any) -> Any:
     return 1 + offset + sum(max(extent - 1, 0) * step for extent, step in zip(size, stride, strict=True))
 
 

@@ -51,7 +51,7 @@ class Traced(torch.Tensor):
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _core.in_transform():
             if cls is not Traced:
-                return super().__torch_function__(func, types, args, kwargs)
+                return super().__torch_function__(func, types, args, kwargs)  # type: ignore[no-untyped-call]
             with torch._C.DisableTorchFunctionSubclass():
                 return func(*args, **(kwargs or {}))
         if any(isinstance(leaf, Traced) and leaf._value.is_meta for leaf in _pytree.tree_leaves((args, kwargs))):
