@@ -24,7 +24,7 @@ class StandIns {
   Tensors operator()(Tensors tensors) const;
   registry::Argument operator()(registry::Argument argument) const;
   template <typename T>
-  const T& operator()(const T& other) const {
+  T operator()(const T& other) const {
     return other;
   }
 
