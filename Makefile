@@ -8,7 +8,7 @@ BIN := .venv/bin
 PYTHON := PYTHONPATH=$(CURDIR)/$(BUILD)/python $(BIN)/python
 CXX_FILES = $(shell find bench examples include python src tests -name '*.cpp' -o -name '*.h')
 
-.PHONY: demo test wheel check-packages fuzz-files lint format bench conformance build configure system clean
+.PHONY: demo test sanitize fuzz wheel check-packages fuzz-files lint format bench conformance build configure system clean
 MAKEFLAGS += --no-print-directory
 
 # Builds while the Python packages of the given groups are downloaded.
@@ -22,6 +22,16 @@ test:
 	$(call build_with,test)
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error --parallel $$(getconf _NPROCESSORS_ONLN)
 	OMP_NUM_THREADS=1 $(PYTHON) -m pytest --numprocesses auto
+
+sanitize: sanitize-asan sanitize-tsan
+
+sanitize-%:
+	+@$(MAKE) build PRESET=$*
+	ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel $$(getconf _NPROCESSORS_ONLN)
+
+# The tests run the same fuzzer for a few seconds, with a fixed seed.
+fuzz: build fuzz-files
+	PLAIT_FUZZ_CALLS=5000 PLAIT_FUZZ_SEED=$$(date +%s) $(BUILD)/tests/cpp/fuzz_tests
 
 lint: configure .venv/has-lint
 	clang-format-19 --dry-run --Werror $(CXX_FILES)

@@ -8,7 +8,7 @@
 
 #include <malloc.h>
 #include <sys/mman.h>
-#include <unistd.h>
+#include <sys/sysinfo.h>
 
 #include "core/fork_safe_mutex.h"
 #include "core/require.h"
@@ -20,9 +20,23 @@ namespace {
 /// Up to this size, `malloc`'s per-thread caches beat a shared pool.
 constexpr int64_t kTinyBytes = 2048;
 constexpr int64_t kHugePageBytes = int64_t{2} << 20;
+#ifdef __SANITIZE_ADDRESS__
+constexpr int64_t kMaxIdleBytes = 0;  // Reuse would hide a use after free.
+#else
 constexpr int64_t kMaxIdleBytes = int64_t{2} << 30;
-/// More than any address space holds.
-constexpr int64_t kImpossibleBytes = int64_t{1} << 57;
+#endif
+/// A block that lies idle while this many others are released is returned to the system.
+constexpr int64_t kPatience = 1 << 16;
+
+/// With swap. A system may promise more, and then kill the process that uses it.
+int64_t installed_bytes() {
+  static const int64_t bytes = [] {
+    struct sysinfo system{};
+    sysinfo(&system);
+    return static_cast<int64_t>((system.totalram + system.totalswap) * system.mem_unit);
+  }();
+  return bytes;
+}
 
 std::byte* align_up(std::byte* address, int64_t alignment) {
   return address + (-reinterpret_cast<uintptr_t>(address) & (alignment - 1));
@@ -81,6 +95,8 @@ class Pool {
     shrink_to(limit_ - bytes);
     idle_[bytes].push_back({block, ++clock_});
     idle_bytes_ += bytes;
+    if (clock_ % (kPatience / 16) == 0)
+      evict_while([&](int64_t released_at) { return released_at < clock_ - kPatience; });
   }
 
   void clear() {
@@ -105,11 +121,18 @@ class Pool {
   }
 
   void shrink_to(int64_t target) {
+    if (idle_bytes_ > target) evict_while([&](int64_t /*released_at*/) { return idle_bytes_ > target; });
+  }
+
+  /// Returns the oldest block for as long as `should_go` says so of it.
+  template <typename Condition>
+  void evict_while(const Condition& should_go) {
     auto oldest_release = [&](const auto& entry) {
       return entry.second.empty() ? clock_ + 1 : entry.second.front().released_at;
     };
-    while (idle_bytes_ > target) {
+    while (idle_bytes_ > 0) {
       auto& [bytes, blocks] = *std::ranges::min_element(idle_, {}, oldest_release);
+      if (!should_go(blocks.front().released_at)) return;
       return_to_system(blocks.front().address, bytes);
       blocks.pop_front();
       idle_bytes_ -= bytes;
@@ -117,7 +140,7 @@ class Pool {
   }
 
   std::mutex& mutex_ = fork_safe_mutex<Pool>();
-  const int64_t limit_ = std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 4, kMaxIdleBytes);
+  const int64_t limit_ = std::min(installed_bytes() / 4, kMaxIdleBytes);
   std::map<int64_t, std::deque<IdleBlock>> idle_;
   int64_t idle_bytes_ = 0;
   int64_t clock_ = 0;
@@ -133,7 +156,8 @@ std::shared_ptr<std::byte> allocate_tiny(int64_t bytes) {
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_buffer(int64_t bytes) {
-  require<MemoryError>(bytes >= 0 && bytes < kImpossibleBytes, "cannot allocate {} bytes", bytes);
+  require<MemoryError>(bytes >= 0 && bytes <= installed_bytes(),
+                       "out of memory: cannot allocate {} bytes on a machine that has {}", bytes, installed_bytes());
   if (bytes <= kTinyBytes) return allocate_tiny(bytes);
   int64_t capacity = size_class(bytes);
   std::byte* block = Pool::instance().acquire(capacity);

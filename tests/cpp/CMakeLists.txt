@@ -13,6 +13,9 @@ foreach(folder IN LISTS folders)
   endif()
 endforeach()
 
+# Errors name the caller's line only if it has a line table.
+target_compile_options(reliability_tests PRIVATE -g1)
+
 # The generated code for narrower vectors, on a host that has wider ones.
 foreach(folder compiler cpu)
   add_test(NAME ${folder}_avx2 COMMAND ${folder}_tests)

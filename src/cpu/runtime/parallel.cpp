@@ -2,10 +2,14 @@
 
 #include <atomic>
 #include <exception>
+#include <mutex>
 #include <utility>
 
 #include <omp.h>
 #include <pthread.h>
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include "core/interrupt.h"
 #include "core/require.h"
@@ -26,6 +30,30 @@ thread_local bool pool_lost = false;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool_lost = true; });
 
 thread_local int thread_number = 0;
+
+// ThreadSanitizer cannot see into OpenMP's library, so it is told what a fork and a join order.
+#ifdef __SANITIZE_THREAD__
+void publish(void* event) { __tsan_release(event); }
+void observe(void* event) { __tsan_acquire(event); }
+#else
+void publish(void* /*event*/) {}
+void observe(void* /*event*/) {}
+#endif
+
+/// Calls `task` once on each of `threads` threads. OpenMP passes this function's own variables before `observe`.
+template <typename Task>
+[[gnu::no_sanitize("thread")]] void fork_and_join(int threads, const Task& task) {
+  char fork = 0;
+  char join = 0;
+  publish(&fork);
+#pragma omp parallel num_threads(threads)
+  {
+    observe(&fork);
+    task();
+    publish(&join);
+  }
+  observe(&join);
+}
 
 }  // namespace
 
@@ -54,6 +82,7 @@ int current_thread() { return thread_number; }
 void parallel_for(int64_t count, const std::function<void(int64_t)>& task, int threads) {
   threads = static_cast<int>(std::min<int64_t>(threads, count));
   const int outer_number = std::exchange(thread_number, 0);
+  std::mutex failure_mutex;
   std::exception_ptr failure;
   std::atomic<int64_t> first_failed = count;
   auto work = [&](int64_t index) {
@@ -62,7 +91,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task, int t
       poll_interrupt();
       task(index);
     } catch (...) {
-#pragma omp critical(plait_failure)
+      const std::scoped_lock lock(failure_mutex);
       if (index < first_failed) first_failed = index, failure = std::current_exception();
     }
   };
@@ -75,8 +104,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task, int t
       std::atomic<int64_t> taken = 0;
     };
     std::vector<Share> shares(threads);
-#pragma omp parallel num_threads(threads)
-    {
+    fork_and_join(threads, [&] {
       thread_number = omp_get_thread_num();
       for (int turn = 0; turn < threads; ++turn) {
         const int share = (thread_number + turn) % threads;
@@ -84,7 +112,7 @@ void parallel_for(int64_t count, const std::function<void(int64_t)>& task, int t
         const int64_t end = count * (share + 1) / threads;
         for (int64_t index = 0; (index = begin + shares[share].taken++) < end;) work(index);
       }
-    }
+    });
   }
   thread_number = outer_number;
   if (failure) std::rethrow_exception(failure);

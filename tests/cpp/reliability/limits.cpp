@@ -1,0 +1,113 @@
+#include "core/limits.h"
+
+#include <pthread.h>
+
+#include "primitives/builder.h"
+#include "tensor_matchers.h"
+#include "transforms/derivatives.h"
+
+namespace plait::test {
+namespace {
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr int kSlowdown = 50;
+#else
+constexpr int kSlowdown = 1;
+#endif
+
+/// Runs `task` on a stack of 512 KB, a sixteenth of the usual, where a chain is that much quicker to overflow it.
+void on_small_stack(std::function<void()> task) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, (kSlowdown > 1 ? 4096 : 512) << 10);
+  const auto run = [](void* held) -> void* {
+    EXPECT_NO_THROW((*static_cast<std::function<void()>*>(held))());
+    return nullptr;
+  };
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, run, &task), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+}
+
+TEST(Chains, AMillionPrimitivesAreDifferentiatedPrintedHashedAndFreed) {
+  on_small_stack([] {
+    constexpr int kLength = 1'000'000 / kSlowdown;
+    const ir::Value x = ir::parameter({float64, {}});
+    ir::Value y = x;
+    for (int i = 0; i < kLength; ++i) y = -y;
+    const ir::Graph gradient({x}, {y * ir::vjp({x}, {y}, {x})[0]});
+    EXPECT_GT(std::ssize(gradient.nodes()), kLength);
+    const ir::Graph chain({x}, {y});
+    EXPECT_GT(std::ranges::count(to_string(chain), '\n'), kLength);
+    EXPECT_NE(chain.hash(), gradient.hash());
+  });
+}
+
+TEST(Chains, OfOperatorsRunAndCompile) {
+  on_small_stack([] {
+    constexpr int kLength = 20'000 / kSlowdown;
+    const auto chain = [](const Tensor& x) {
+      Tensor y = x;
+      for (int i = 0; i < kLength; ++i) y = abs(y) + x;
+      return sum(y);
+    };
+    EXPECT_THAT(vmap(grad(chain))(doubles({1, 2})), Holds({kLength + 1, kLength + 1}));
+    EXPECT_THAT(compile(chain)(doubles({1, 2})), Holds({3 * (kLength + 1)}));
+  });
+}
+
+TEST(Chains, OfViewsAndWritesAreReadAndFreed) {
+  on_small_stack([] {
+    constexpr int kLength = 20'000 / kSlowdown;
+    const auto chain = [](const Tensor& x) {
+      const Tensor base = clone(x);
+      Tensor view = base;
+      for (int i = 0; i < kLength; ++i) view = transpose(view, 0, 1);
+      copy_(view, view * 3);
+      return sum(base);
+    };
+    EXPECT_THAT(grad(chain)(doubles({{1, 2}})), Holds({3, 3}));
+  });
+}
+
+Tensor ladder(const Tensor& x, int rungs) {
+  return rungs == 0 ? x : cond(x > 0, [&] { return ladder(x + 1, rungs - 1); }, [&] { return x; });
+}
+
+TEST(Limits, NestingUpToTheLimitWorksAndBeyondItIsRefused) {
+  const Tensor one = doubles(1);
+  EXPECT_THAT(ladder(one, kMaxNesting), Holds({1 + kMaxNesting}));
+  EXPECT_THAT([&] { ladder(one, 1'000'000); }, Fails<LimitError>("at most 200 deep"));
+  EXPECT_EQ(Nesting::depth(), 0);
+}
+
+TEST(Limits, RankIsAtMost64) {
+  EXPECT_THAT(sum(ones(Shape(64, 1)) * 2), Holds({2}));
+  EXPECT_THAT([] { ones(Shape(65, 1)); }, Fails<ShapeError>("at most 64"));
+  EXPECT_THAT([] { unsqueeze(ones(Shape(64, 1)), 0); }, Fails<ShapeError>("at most 64"));
+  const auto grows = vmap([](const Tensor& x) { return x * ones(Shape(64, 1)); });
+  EXPECT_THAT([&] { grows(ones({2})); }, Fails<ShapeError>("vmaps"));
+  EXPECT_THAT([] { Tensor(Array::allocate(float32, Ints(65, 1))).dim(); }, Fails<ShapeError>("at most 64"));
+}
+
+TEST(Limits, ARunawayTraceIsRefused) {
+  if (kSlowdown > 1) GTEST_SKIP() << "five million operators take minutes under a sanitizer";
+  const auto runaway = [](const Tensor& x) -> Tensor {
+    while (true) detach(x);
+  };
+  EXPECT_THAT([&] { grad(runaway)(doubles(1)); }, Fails<LimitError>("scan"));
+}
+
+TEST(Limits, ImpossibleSizesAreRefused) {
+  constexpr int64_t kHuge = int64_t{1} << 50;
+  const Tensor repeated = expand(ones({1}), {kHuge});
+  EXPECT_THAT([&] { zeros({kHuge}); }, Fails<MemoryError>("zeros: "));
+  EXPECT_THAT([&] { repeated + 1; }, Fails<MemoryError>("add: "));
+  EXPECT_THROW(compile([](const Tensor& x) { return cumsum(x, 0); })(repeated), MemoryError);
+  EXPECT_THAT([&] { zeros({kHuge, kHuge}); }, Fails<ShapeError>("overflow"));
+  EXPECT_THAT([&] { unbind(repeated); }, Fails<LimitError>("unbind: "));
+}
+
+}  // namespace
+}  // namespace plait::test

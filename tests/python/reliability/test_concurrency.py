@@ -1,0 +1,169 @@
+"""Threads, forks and interrupts."""
+
+import signal
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+import plait
+import plait.torch
+
+from .support import run_python
+
+THREADS = 8
+
+
+def on_many_threads(task):
+    start = threading.Barrier(THREADS)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)  # So that they change places in the middle of a trace.
+    try:
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(lambda thread: (start.wait(), task(thread)), range(THREADS)))
+    finally:
+        sys.setswitchinterval(interval)
+
+
+def test_many_threads_call_one_compiled_function(lib, func):
+    weights = lib.tensor([1.0, 2.0])
+    slopes = func.compile(func.vmap(func.grad(lambda x: (weights * x * x).sum())))
+
+    def call(thread):
+        for turn in range(50):
+            rows, value = 1 + (thread + turn) % 3, float(thread + turn)
+            assert slopes(lib.full((rows, 2), value)).tolist() == [[2 * value, 4 * value]] * rows
+
+    on_many_threads(call)
+
+
+def test_many_threads_trace_different_functions(lib, func):
+    shared = lib.tensor([1.0, 2.0])
+
+    def trace(thread):
+        def power(x):
+            product = x
+            for _ in range(thread):
+                product = product * x * shared[0]
+            return product.sum()
+
+        for transform in [func.grad] * 10 + [lambda f: func.compile(func.grad(f))]:
+            assert transform(power)(shared).tolist() == [thread + 1, (thread + 1) * 2**thread]
+            assert (shared + thread).tolist() == [thread + 1, thread + 2]
+
+    on_many_threads(trace)
+
+
+def test_a_traced_tensor_is_refused_on_another_thread(lib, func):
+    def in_a_worker(x):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: x * x).result().sum()
+
+    with pytest.raises(plait.TraceError, match="another thread"):
+        func.grad(in_a_worker)(lib.tensor([3.0]))
+
+
+@pytest.fixture
+def interrupt_soon():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGALRM, interrupt)
+    yield lambda: signal.setitimer(signal.ITIMER_REAL, 0.1)
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    signal.signal(signal.SIGALRM, before)
+
+
+@pytest.mark.parametrize("how", ["eager", "compile", "vmap", "debug_nans"])
+def test_a_signal_stops_a_runaway_loop(lib, func, how, interrupt_soon):
+    loop = lambda x: func.while_loop(lambda x: x > 0, lambda x: (x + 1,), (x,))[0]
+    wrap = {"eager": lambda f: f, "compile": func.compile, "vmap": func.vmap, "debug_nans": func.debug_nans()}[how]
+    forever = wrap(loop)
+    assert forever(lib.tensor([-1.0])).item() == -1
+    interrupt_soon()
+    with pytest.raises(KeyboardInterrupt):
+        forever(lib.tensor([1.0]))
+    assert forever(lib.tensor([-2.0])).item() == -2
+
+
+@pytest.mark.parametrize(
+    "endless",
+    [
+        lambda: plait.ones(1).expand(2**22, 2**22).sin().sum(),
+        lambda: plait.ones(1).expand(4096, 2**28) @ plait.ones(1).expand(2**28, 64),
+        lambda: plait.scan(lambda x, _: (x.sin(), None), plait.ones(()), None, length=2**45)[0],
+    ],
+    ids=["sum", "matmul", "scan"],
+)
+def test_a_signal_stops_one_long_step(endless, interrupt_soon):
+    interrupt_soon()
+    with pytest.raises(KeyboardInterrupt):
+        plait.compile(endless)()
+
+
+def test_a_forked_child_computes_and_compiles():
+    source = """
+import os, plait
+plait.set_num_threads(2)
+x = plait.ones(1000, 1000)
+assert (x @ x)[0, 0].item() == 1000
+if (child := os.fork()) == 0:
+    os._exit(int(plait.compile(lambda x: (x @ x + 1).mean())(x).item() != 1001))
+print(os.waitpid(child, 0)[1])
+"""
+    assert run_python(source) == "0"
+
+
+def test_a_fork_is_safe_while_other_threads_compile(tmp_path):
+    source = """
+import itertools, os, signal, threading, plait
+
+def square(n):
+    return plait.compile(lambda x: (x * x + n).sum())(plait.ones(n)).item() == n * (n + 1)
+
+def keep_compiling():
+    for n in itertools.takewhile(lambda _: not done.is_set(), itertools.count(1)):
+        square(n)
+
+done = threading.Event()
+busy = threading.Thread(target=keep_compiling)
+busy.start()
+failures = 0
+for n in range(1000, 1012):
+    if (child := os.fork()) == 0:
+        signal.alarm(100)
+        os._exit(int(not square(n)))
+    failures += os.waitpid(child, 0)[1] != 0
+done.set()
+print(failures)
+"""
+    assert run_python(source, PLAIT_CACHE_DIR=str(tmp_path)) == "0"
+
+
+class Slopes(torch.utils.data.Dataset):
+    slope = plait.torch.compile(plait.torch.grad(lambda x: (x @ x).sum()))
+
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, i):
+        x = torch.full((200, 200), float(i))
+        return Slopes.slope(x)[0, 0], plait.rand((), dtype=plait.float64).item()
+
+
+@pytest.mark.filterwarnings("ignore:.*(fork|worker processes)")
+def test_data_loader_workers_compute_and_draw_their_own_numbers():
+    def epoch():
+        loader = torch.utils.data.DataLoader(Slopes(), batch_size=None, num_workers=2, multiprocessing_context="fork")
+        slopes, draws = zip(*loader, strict=True)
+        assert [slope.item() for slope in slopes] == [400 * i for i in range(4)]
+        return draws
+
+    assert Slopes()[1][0] == 400  # The parent has used its threads and its caches.
+    plait.manual_seed(0)
+    first, second = epoch(), epoch()
+    assert len({*first, *second}) == 8
+    plait.manual_seed(0)
+    assert epoch() == first
