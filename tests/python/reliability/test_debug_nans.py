@@ -38,7 +38,7 @@ def test_an_eager_operator_is_watched():
 @pytest.mark.parametrize("derivative", ["grad", "jacfwd", "hessian"])
 def test_a_derivative_is_traced_to_its_operation(lib, func, derivative):
     function = func.compile(func.vmap(getattr(func, derivative)(singular_slope)))
-    with func.debug_nans(), pytest.raises(FloatingPointError, match="^the derivative of (sqrt|mul) ") as caught:
+    with func.debug_nans(), pytest.raises(FloatingPointError, match=r"^the derivative of (sqrt|mul) ") as caught:
         function(lib.tensor([[1.0, 0.0]]))
     assert caught.match(at(singular_slope, "sqrt" if "of sqrt" in str(caught.value) else "root * root"))
 
@@ -94,7 +94,7 @@ def test_a_scope_inside_a_function_watches_or_exempts_a_part(lib, func):
 
     exempt = func.debug_nans(False)(two_faults)
     assert math.isnan(func.compile(watched_part)(lib.tensor(-1.0))[0].item())
-    with pytest.raises(FloatingPointError, match="^sqrt "):
+    with pytest.raises(FloatingPointError, match=r"^sqrt "):
         func.compile(watched_part)(lib.tensor(-3.0))
     with func.debug_nans():
         assert math.isnan(func.compile(exempt)(lib.tensor([0.0])).item())
@@ -119,7 +119,7 @@ def test_loops_and_branches_are_followed(lib, func):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float64", "complex64"])
 def test_a_product_is_named_in_every_kind_of_dtype(lib, func, dtype):
     a, b = (lib.tensor(each, dtype=getattr(lib, dtype)) for each in ([[math.inf, 1]], [[0.0], [1]]))
-    with func.debug_nans(), pytest.raises(FloatingPointError, match="^matmul made a NaN"):
+    with func.debug_nans(), pytest.raises(FloatingPointError, match=r"^matmul made a NaN"):
         func.compile(lambda a, b: (a @ b).T[0] + 1)(a, b)
 
 

@@ -116,12 +116,10 @@ def growth(task, warm_up, count):
 """
 
 
-@pytest.mark.parametrize(
-    "front_end", ["import plait as lib, plait as func", "import torch as lib, plait.torch as func"]
-)
-def test_memory_is_flat_over_many_calls(front_end):
+@pytest.mark.parametrize("imports", ["plait as lib, plait as func", "torch as lib, plait.torch as func"])
+def test_memory_is_flat_over_many_calls(imports):
     source = f"""{MEMORY}
-{front_end}
+import {imports}
 x, beyond = lib.ones(8, 200), lib.tensor([9])
 slopes = func.vmap(func.grad(lambda x: (x * x).sum()))
 compiled, pick = func.compile(slopes), func.compile(lambda x, rows: x[rows])
@@ -132,7 +130,8 @@ def fail(_):
     except IndexError:
         pass
 
-print(growth(lambda i: compiled(x * i), 20_000, 100_000), growth(lambda _: slopes(x), 3000, 5000), growth(fail, 100, 5000))
+print(growth(lambda i: compiled(x * i), 20_000, 100_000))
+print(growth(lambda _: slopes(x), 3000, 5000), growth(fail, 100, 5000))
 """
     assert max(map(float, run_python(source).split())) < 1
 
