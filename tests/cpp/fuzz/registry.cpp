@@ -28,7 +28,7 @@ using registry::Argument;
 using registry::Operator;
 using registry::Overload;
 
-constexpr int kProcessorSecondsPerCall = 10;
+constexpr int kProcessorSecondsPerCall = 5;
 /// A valid call on more elements than this is recorded, but not run.
 constexpr double kMostElements = 1 << 16;
 

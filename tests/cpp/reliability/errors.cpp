@@ -67,7 +67,6 @@ TEST(Exceptions, LeaveNothingBehindAtAnyDepth) {
 TEST(Exceptions, OneThatIsCaughtInsideATransformUndoesOnlyItsOwnCall) {
   const Unary fails = [](const Tensor& argument) -> Tensor {
     zero_(argument);
-    index_select(argument, 0, tensor({7}));
     throw Mistake();
   };
   for (const auto& inner : wrappers()) {

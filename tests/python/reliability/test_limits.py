@@ -27,7 +27,7 @@ for attempt in (
     lambda: line[:, None] @ line[None],
     lambda: line.repeat(2**20),
     lambda: plait.jacrev(plait.sin)(line),
-    lambda: plait.compile(lambda x: (x[:, None] * x).sort().values[:, 0])(line),
+    lambda: plait.compile(lambda x: (x[:, None] * x).flatten().sort().values[0])(line),
     lambda: plait.scan(lambda x, _: (x, x), line, None, length=2**20),
     lambda: plait.ones(1).expand({HUGE}).tolist(),
     lambda: plait.ones(1).expand({HUGE}).nonzero(),
