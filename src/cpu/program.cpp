@@ -31,7 +31,7 @@ void copy_elements(const Array& target, std::byte* to, const Array& source, cons
 struct Program::State {
   Trace trace;
   Fusion fusion;
-  std::shared_ptr<Family> family = Family::of(trace);
+  std::shared_ptr<Family> family = Family::of(trace, fusion);
 };
 
 Program::Program(const ir::Values& parameters, const ir::Values& results, const ir::Values& effects, Fusion fusion)
@@ -54,7 +54,7 @@ std::vector<Array> evaluate(const ir::Values& values, const ir::Values& effects,
   const Trace trace({}, values, effects);
   const Bindings none;
   const Inputs inputs{{}, trace.leaves(), none};
-  return Family::of(trace)->run(inputs, fusion);
+  return Family::of(trace, fusion)->run(inputs, fusion);
 }
 
 void copy(const Array& target, const Array& source) {

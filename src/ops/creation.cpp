@@ -151,20 +151,31 @@ Tensor filled(std::string_view name, const Shape& size, const Tensor& fill_value
   return operation(name, [&] { return ir::broadcast(fill_value_as(fill_value, dtype), checked_shape(size), {}); });
 }
 
+/// How many elements of a matrix lie at most `highest` above the diagonal.
+int64_t count_up_to(int64_t rows, int64_t columns, int64_t highest) {
+  // The lengths of the first `n` rows of a triangle, cut off at `columns`.
+  auto staircase = [&](__int128 n) {
+    const __int128 rising = std::clamp<__int128>(n, 0, columns);
+    return rising * (rising + 1) / 2 + std::max<__int128>(n - rising, 0) * columns;
+  };
+  return static_cast<int64_t>(staircase(__int128{rows} + highest) - staircase(highest));
+}
+
 /// The coordinates of the elements that lie from `lowest` to `highest` above the diagonal.
 Tensor band_indices(int64_t rows, int64_t columns, int64_t lowest, int64_t highest, DType dtype) {
-  checked_shape({rows, columns});
+  numel(checked_shape({rows, columns}));  // Throws if it overflows.
   require<TypeError>(dtype == int32 || dtype == int64, "expected int32 or int64, but got {}", dtype);
+  lowest = std::clamp(lowest, -rows, columns);
+  highest = std::clamp(highest, -rows, columns);
   auto first = [&](int64_t row) { return std::clamp(lowest, -row, columns - row) + row; };
   auto end = [&](int64_t row) { return std::clamp(highest, -row - 1, columns - row - 1) + row + 1; };
-  Size count = 0;
-  for (int64_t row = 0; row < rows; ++row) count += end(row) - first(row);
-  const Array coordinates = Array::allocate(int64, {2, count.value()});
+  const int64_t count = count_up_to(rows, columns, highest) - count_up_to(rows, columns, lowest - 1);
+  const Array coordinates = Array::allocate(int64, {2, count});
   auto* next = coordinates.as<int64_t>();
-  for (int64_t row = 0; row < rows; ++row) {
+  for (int64_t row = std::max<int64_t>(-highest, 0); next != coordinates.as<int64_t>() + count; ++row) {
     for (int64_t column = first(row); column < end(row); ++column, ++next) {
       next[0] = row;
-      next[count.value()] = column;
+      next[count] = column;
     }
   }
   return to(Tensor(coordinates), dtype, /*copy=*/true);

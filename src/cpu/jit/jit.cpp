@@ -26,6 +26,8 @@ namespace plait::cpu {
 namespace {
 
 constexpr int64_t kMostCachedKernels = 4096;
+/// A fused kernel is larger than a generic one, and is seldom wanted by another plan.
+constexpr int64_t kFusedKernelWeight = 4;
 
 std::atomic<int64_t> compiled_kernels = 0;
 
@@ -116,7 +118,7 @@ void KernelBatch::compile(bool reusable) {
     for (size_t i = 0; i < kernels.size(); ++i) {
       const std::shared_ptr<Kernel>& kernel = pending_.at(sources[i].key);
       *kernel = std::move(kernels[i]);
-      kernel_cache().insert(sources[i].key, kernel, 1);
+      kernel_cache().insert(sources[i].key, kernel, reusable ? 1 : kFusedKernelWeight);
     }
   });
 }

@@ -12,8 +12,9 @@ namespace {
 using rewrite::Shortcuts;
 
 constexpr int64_t kMostCachedNodes = 200'000;
-/// What a family weighs beyond its nodes.
+/// What a family weighs beyond its nodes. One that is optimized at once has machine code of its own.
 constexpr int64_t kFamilyWeight = 40;
+constexpr int64_t kCompiledFamilyWeight = 200;
 /// Enough for all the batch sizes that sampling gives.
 constexpr size_t kMostVariants = 512;
 constexpr size_t kMostBlueprints = 32;
@@ -38,12 +39,13 @@ bool calls_host(const ir::Graph& graph) {
 
 }  // namespace
 
-std::shared_ptr<Family> Family::of(const Trace& trace) {
+std::shared_ptr<Family> Family::of(const Trace& trace, Fusion fusion) {
   static auto* const cache = new LruCache<Family>(kMostCachedNodes);  // Threads may outlive static objects.
   std::shared_ptr<Family> family = cache->find(trace.key());
   if (!family) {
     family = std::make_shared<Family>(trace);
-    cache->insert(trace.key(), family, kFamilyWeight + std::ssize(family->structure_.nodes()));
+    const int64_t weight = fusion == Fusion::always ? kCompiledFamilyWeight : kFamilyWeight;
+    cache->insert(trace.key(), family, weight + std::ssize(family->structure_.nodes()));
   }
   return family;
 }

@@ -13,7 +13,7 @@ namespace plait::cpu {
 class Family {
  public:
   /// The family of all traces with this one's key.
-  static std::shared_ptr<Family> of(const Trace& trace);
+  static std::shared_ptr<Family> of(const Trace& trace, Fusion fusion);
   explicit Family(const Trace& trace);
 
   /// Runs a variant, and starts again on a safer one if a shortcut fails on these inputs.

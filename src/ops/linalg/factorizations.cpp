@@ -136,8 +136,9 @@ TensorTriple lu_unpack(const Tensor& LU_data, const Tensor& LU_pivots, bool unpa
   return operation("lu_unpack", [&] {
     ir::Value packed = linalg::matrices(LU_data, "LU_data");
     auto omitted = [&] { return linalg::omitted(packed.dtype()); };
-    Tensor p =
-        unpack_pivots ? linalg::permutation_matrix({packed, linalg::checked_pivots(LU_pivots, packed)}) : omitted();
+    // Apart from the braces, whose members g++ 12 destroys wrongly if one throws inside a conditional.
+    const ir::Value pivots = unpack_pivots ? linalg::checked_pivots(LU_pivots, packed) : ir::Value();
+    Tensor p = unpack_pivots ? linalg::permutation_matrix({packed, pivots}) : omitted();
     return unpack_data ? linalg::unpacked(p, packed) : TensorTriple{p, omitted(), omitted()};
   });
 }

@@ -167,7 +167,7 @@ Tensor one_hot(const Tensor& input, Size num_classes) {
   require_dtype(input, "input", int64);
   if (provably_equal(num_classes, -1)) {
     require<ValueError>(input.numel() > 0, "an empty input does not say how many classes there are: pass num_classes");
-    num_classes = std::max<int64_t>(amax(input).item<int64_t>(), 0) + 1;
+    num_classes = max(Size(amax(input).item<int64_t>()), Size(0)) + 1;
   }
   return operation("one_hot", [&] {
     require<ValueError>(num_classes > 0, "expected num_classes to be positive or -1, but got {}", num_classes);

@@ -81,6 +81,9 @@ TEST(Program, ManyThreadsShareOne) {
 }
 
 TEST(Program, ASteadyLoopTakesNoPageFaults) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer keeps freed memory from being reused";
+#endif
   const Value x = parameter({float64, {1 << 20}});
   const cpu::Program program({x}, {x + 1}, {}, Fusion::always);
   const std::vector arguments = {filled({1 << 20}, 0)};

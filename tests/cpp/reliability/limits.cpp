@@ -99,6 +99,12 @@ TEST(Limits, ARunawayTraceIsRefused) {
   EXPECT_THAT([&] { grad(runaway)(doubles(1)); }, Fails<LimitError>("scan"));
 }
 
+TEST(Limits, WhatTheFuzzerFoundIsRefused) {
+  EXPECT_THROW(tril_indices(int64_t{1} << 32, int64_t{1} << 62), ShapeError);
+  EXPECT_THROW(one_hot(tensor({std::numeric_limits<int64_t>::max()})), ShapeError);
+  EXPECT_THROW(lu_unpack(ones({2, 2}), ones({2, 2})), Error);
+}
+
 TEST(Limits, ImpossibleSizesAreRefused) {
   constexpr int64_t kHuge = int64_t{1} << 50;
   const Tensor repeated = expand(ones({1}), {kHuge});

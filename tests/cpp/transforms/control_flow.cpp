@@ -138,7 +138,8 @@ TEST(Cond, HoldsUnderEveryTransform) {
 TEST(Cond, WithASharedPredicateStaysABranch) {
   const Map f = [](const Value& x) { return choose(number(1) > 0, [&] { return sin(x); }, [&] { return exp(x); }); };
   expect_transforms_hold(f, {2});
-  const Nodes nodes = nodes_behind({mapped(f)(random_data({3, 2}))});
+  const Value result = mapped(f)(random_data({3, 2}));
+  const Nodes nodes = nodes_behind({result});
   EXPECT_EQ(std::ranges::count_if(nodes, [](const Node* node) { return node->is(kWhen); }), 2);
 }
 

@@ -71,7 +71,7 @@ def interrupt_soon():
         raise KeyboardInterrupt
 
     before = signal.signal(signal.SIGALRM, interrupt)
-    yield lambda: signal.setitimer(signal.ITIMER_REAL, 0.1)
+    yield lambda seconds=0.1: signal.setitimer(signal.ITIMER_REAL, seconds)
     signal.setitimer(signal.ITIMER_REAL, 0)
     signal.signal(signal.SIGALRM, before)
 
@@ -91,16 +91,17 @@ def test_a_signal_stops_a_runaway_loop(lib, func, how, interrupt_soon):
 @pytest.mark.parametrize(
     "endless",
     [
-        lambda: plait.ones(1).expand(2**22, 2**22).sin().sum(),
-        lambda: plait.ones(1).expand(4096, 2**28) @ plait.ones(1).expand(2**28, 64),
-        lambda: plait.scan(lambda x, _: (x.sin(), None), plait.ones(()), None, length=2**45)[0],
+        lambda x: (x[:, None] * x).sin().sum(),
+        lambda x: (x[:, None] * x).sin().sum(1),
+        lambda x: plait.scan(lambda x, _: (x.sin(), None), x[0], None, length=2**45)[0],
     ],
-    ids=["sum", "matmul", "scan"],
+    ids=["sum", "rows", "scan"],
 )
 def test_a_signal_stops_one_long_step(endless, interrupt_soon):
-    interrupt_soon()
+    function, x = plait.compile(endless), plait.ones(2**21)
+    interrupt_soon(seconds=0.5)
     with pytest.raises(KeyboardInterrupt):
-        plait.compile(endless)()
+        function(x)
 
 
 def test_a_forked_child_computes_and_compiles():

@@ -28,6 +28,11 @@ def test_the_first_operation_that_makes_a_nan_is_named(lib, func, transform):
     function(lib.tensor([4.0, 1.0]))
 
 
+def test_the_decorator_needs_its_parentheses():
+    with pytest.raises(TypeError, match=r"@debug_nans\(\)"):
+        plait.debug_nans(two_faults)
+
+
 def test_an_eager_operator_is_watched():
     x = plait.tensor([0.0])
     assert math.isnan((x / x).item())

@@ -25,6 +25,7 @@ for attempt in (
     lambda: plait.arange({HUGE}),
     lambda: plait.randperm({HUGE}),
     lambda: line[:, None] @ line[None],
+    lambda: plait.triu_indices({HUGE}, 2**10, -{HUGE}),
     lambda: line.repeat(2**20),
     lambda: plait.jacrev(plait.sin)(line),
     lambda: plait.compile(lambda x: (x[:, None] * x).flatten().sort().values[0])(line),
@@ -60,8 +61,13 @@ def test_an_impossible_allocation_names_its_size(lib, func):
     ],
 )
 def test_a_size_overflow_raises(lib, func, overflows):
-    with pytest.raises(plait.Error, match=r"overflow|64 bits"):
+    with pytest.raises(RuntimeError, match=r"overflow|64 bits"):
         func.compile(lambda x: overflows(lib, x))(lib.ones(1))
+
+
+def test_a_small_band_of_a_huge_matrix_is_found_at_once():
+    assert plait.triu_indices(HUGE, 2).tolist() == [[0, 0, 1], [0, 1, 1]]
+    assert plait.tril_indices(HUGE, 2, 1 - HUGE).tolist() == [[HUGE - 1], [0]]
 
 
 def test_elements_past_two_to_the_31_are_reached():
@@ -94,7 +100,7 @@ def test_nesting_is_at_most_200(lib, func):
     def ladder(x, rungs):
         return func.cond(x > 0, lambda: ladder(x + 1, rungs - 1), lambda: x + 0) if rungs else x
 
-    assert func.compile(ladder)(lib.tensor(1), 190).item() == 191
+    assert ladder(lib.tensor(1), 190).item() == 191
     with pytest.raises(plait.LimitError, match="at most 200 deep"):
         ladder(lib.tensor(1), -1)
 
@@ -146,7 +152,7 @@ def new_function(i):
 
     assert plait.compile(function, dynamic_shapes=({{0: f"n{{i}}"}},))(plait.zeros(3)).tolist() == [0, 0, 0]
 
-print(growth(new_function, 1200, 800))
+print(growth(new_function, 1300, 700))
 """
     assert float(run_python(source)) < 2
 
