@@ -64,7 +64,7 @@ TEST(Scalar, IdentityComparesKindAndBits) {
 TEST(Array, RejectsImpossibleShapes) {
   EXPECT_THROW(Array::allocate(float32, {2, -1}), ShapeError);
   EXPECT_THROW(Array::allocate(float64, {int64_t{1} << 61}), ShapeError);
-  EXPECT_THROW(Array::allocate(uint8, {int64_t{1} << 60}), ValueError);
+  EXPECT_THROW(Array::allocate(uint8, {int64_t{1} << 60}), MemoryError);
   EXPECT_TRUE(Array::allocate(float32, {3, 0}).is_contiguous());
 }
 

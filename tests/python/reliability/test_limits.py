@@ -61,7 +61,7 @@ def test_an_impossible_allocation_names_its_size(lib, func):
     ],
 )
 def test_a_size_overflow_raises(lib, func, overflows):
-    with pytest.raises(RuntimeError, match=r"overflow|64 bits"):
+    with pytest.raises(RuntimeError, match=r"overflow|int64 can hold"):
         func.compile(lambda x: overflows(lib, x))(lib.ones(1))
 
 
