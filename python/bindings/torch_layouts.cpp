@@ -103,10 +103,10 @@ void set_order(const Tensor& result, const Ints& order) {
   result.impl().strides = std::move(strides);
 }
 
-bool is_fresh(const Tensor& result, const Tensors& inputs) {
-  const Tensor::Impl& self = result.impl();
-  if (self.view || self.memory || self.link || !self.strides.empty()) return false;
-  return std::ranges::none_of(inputs, [&](const Tensor& input) { return &input.impl() == &self; });
+bool is_computed(const Tensor& result, const Tensors& inputs) {
+  const Tensor::Impl& base = result.impl().base();
+  return !base.memory && !base.link &&
+         std::ranges::none_of(inputs, [&](const Tensor& input) { return &input.impl().base() == &base; });
 }
 
 /// The arguments that `layout` looks at.
@@ -122,13 +122,10 @@ std::span<const Tensor> deciding(Layout layout, const Tensors& inputs) {
 void lay_out(const Tensor& result, Layout layout, const Tensors& inputs, Aliases& aliases) {
   using enum Layout;
   if (layout == row_major || layout == reshaped || layout == packed || result.dim() < 2) return;
-  if (layout == unknown) {
-    // It may be a view of what the operator computed.
-    const auto shares_base = [&](const Tensor& input) { return &input.impl().base() == &result.impl().base(); };
-    if (std::ranges::none_of(inputs, shares_base)) aliases.add_unsure(result);
-    return;
-  }
-  if (!is_fresh(result, inputs) || estimate(result.numel()) == 0) return;
+  if (!is_computed(result, inputs) || estimate(result.numel()) == 0) return;
+  if (layout == unknown) return aliases.add_unsure(result);
+  // A view of what the operator computed has to keep its strides.
+  if (result.impl().view) layout = plain;
   if (layout == channels_last) {
     require<ShapeError>(result.dim() == 4 || result.dim() == 5,
                         "a channels-last format needs 4 or 5 dimensions, but got shape {}", result.shape());

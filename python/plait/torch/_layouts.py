@@ -13,9 +13,11 @@ _BY_NAME = {
     r"(add|badd)?b?mm|linear|(log_)?softmax|softmin|layer_norm|embedding(_bag)?|one_hot|masked_fill": Layout.row_major,
     r"new_.*|zeros|ones|empty|full|tensor|repeat|tile|tri[lu]|gather|index_select|cum(sum|prod)": Layout.row_major,
     r"einsum|tensordot|kron|nonzero|argwhere|(nan)?quantile|.*scaled_dot_product_.*": Layout.unknown,
+    r"geqrf|ormqr|triangular_solve|i?stft|rot90": Layout.unknown,
+    r"conv(_transpose)?3d|.*pool3d.*|fractional_max_pool2d": Layout.plain,
     r".*_like|flip|(alpha_)?dropout|sort|argsort": Layout.preserved,
-    r"conv(_transpose)?[123]d|convolution": Layout.convolution,
-    r".*pool[23]d.*|(native_)?(batch|group)_norm|_?upsample_.*|interpolate": Layout.image,
+    r"conv(_transpose)?[12]d|convolution": Layout.convolution,
+    r".*pool2d.*|(native_)?(batch|group)_norm|_?upsample_.*|interpolate": Layout.image,
     r"glu|rrelu|logsigmoid|(special\.)?logsumexp|isclose": Layout.plain,
 }
 _BY_FAMILY = {

@@ -18,7 +18,7 @@ from plait.torch._functions import fall_through, handles
 from plait.torch._modes import intercepting, plain_pytorch
 from plait.torch._random import are_draws_shared
 from plait.torch._session import Session
-from plait.torch._traced import PLAIN, Traced, to_native
+from plait.torch._traced import PLAIN, Traced, to_native, to_traced
 
 
 def _instead_of(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
@@ -107,6 +107,13 @@ def _recurrent(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 for _function in torch.gru, torch.lstm, torch.rnn_relu, torch.rnn_tanh:
     handles(_function)(functools.partial(_recurrent, _function))
+
+
+@handles(torch._C._nn.multilabel_margin_loss)  # type: ignore[attr-defined]
+def _multilabel_margin_loss(input: Tensor, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's decomposition leaves the loss of one unbatched example a dimension that its kernel does not."""
+    loss = fall_through(torch._C._nn.multilabel_margin_loss, (input, *args), kwargs)  # type: ignore[attr-defined]
+    return to_traced(to_native(loss).squeeze()) if input.ndim < 2 else loss
 
 
 def _grow(tensor: Tensor, shape: torch.Size, fill: float) -> None:
