@@ -4,12 +4,18 @@ The search follows closure variables, the globals that the code loads, the conte
 of objects, classes and modules whose names occur in the code or in the strings that it has met.
 """
 
+import argparse
 import contextlib
+import contextvars
 import dis
 import functools
+import gc
+import string
 import sys
+import threading
 import types
-from collections import deque
+import weakref
+from collections import ChainMap, UserDict, UserList, deque
 from collections.abc import Iterable, Set
 from typing import Any
 
@@ -34,12 +40,23 @@ _READ_WHOLE = ("torch.ao.", "torch.amp.", "torch.distributions.", "torch.nn.util
 _IMPLICIT_NAMES = (
     *("__call__", "__wrapped__", "__getattr__", "__getattribute__", "__getitem__", "__iter__", "__len__", "__enter__"),
     *("__init__", "__post_init__", "forward", "setup_context", "backward", "jvp", "vjp", "vmap"),
-    *("__add__", "__sub__", "__mul__", "__rmul__", "__truediv__", "__matmul__", "__neg__", "__float__", "__bool__"),
+    *("__neg__", "__float__", "__int__", "__index__", "__bool__", "__contains__", "__get__", "__torch_function__"),
+    *(f"__{side}{name}__" for side in ("", "r", "i") for name in ("add", "sub", "mul", "truediv", "matmul", "pow")),
+    "",  # The stem of a name that is a number.
 )
 # Values that lead nowhere.
 _LEAF_TYPES = (type(None), int, float, complex, bytes)
 
-_CODE = vars(types.FunctionType)["__code__"]
+# Descriptors, by which a watch reads what is no item of a dict.
+_CODE, _DEFAULTS, _KEYWORD_DEFAULTS = (
+    vars(types.FunctionType)[f"__{name}__"] for name in ("code", "defaults", "kwdefaults")
+)
+_CLASS = vars(object)["__class__"]
+_CONTEXT_VALUE = property(contextvars.ContextVar.get)
+_ATTRIBUTES = property(vars)
+
+_IMPORT = dis.opmap["IMPORT_NAME"]
+_VIEWS: tuple[type, ...] = (types.MappingProxyType, type({}.keys()), type({}.values()), type({}.items()))
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__self__", "__func__"),
     types.BuiltinMethodType: ("__self__",),
@@ -58,7 +75,8 @@ def _is_library(module: object) -> bool:
 
 
 def _is_read_whole(kind: type) -> bool:
-    return any(str(base.__module__).startswith(_READ_WHOLE) for base in kind.__mro__)
+    is_wrapper = issubclass(kind, ChainMap | UserDict | UserList)
+    return is_wrapper or any(str(base.__module__).startswith(_READ_WHOLE) for base in kind.__mro__)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -72,6 +90,14 @@ def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str]]:
             loaded |= inner_loaded
             names |= inner_names
     return frozenset(loaded), frozenset(names)
+
+
+@functools.lru_cache(maxsize=4096)
+def _imports_in(code: types.CodeType) -> list[str]:
+    """Installed packages import inside functions to put off loading large ones, which would be slow to search."""
+    if _IMPORT not in code.co_code[::2] or "site-packages" in code.co_filename:
+        return []
+    return [step.argval for step in dis.get_instructions(code) if step.opcode == _IMPORT]
 
 
 def _new_phase(place: Place, owner: Any, key: Any, former: Any) -> list[Any]:
@@ -105,7 +131,10 @@ class Search:
     def run(self) -> None:
         while self.pending:
             node = self.pending.pop()
-            if isinstance(node, str):
+            if type(node) in weakref.ProxyTypes:
+                with contextlib.suppress(ReferenceError):
+                    self.pending.append(node.__reduce_ex__.__self__)
+            elif isinstance(node, str):
                 self.learn({node})
             elif not isinstance(node, _LEAF_TYPES) and id(node) not in self.visited:
                 self.visited[id(node)] = node
@@ -159,6 +188,12 @@ class Search:
         elif isinstance(node, types.ModuleType):
             if not _is_library(node.__name__):
                 self.visit_attributes(vars(node))
+        elif isinstance(node, _VIEWS):
+            self.pending += gc.get_referents(node)
+        elif isinstance(node, weakref.ref):
+            self.pending.append(node())
+        elif isinstance(node, contextvars.ContextVar):
+            self.follow(Place.slot, node, _CONTEXT_VALUE)
         elif isinstance(node, np.ndarray):
             if node.nbytes <= _LARGEST_ARRAY_BYTES:
                 self.watch.add(Place.bytes, node)
@@ -177,10 +212,14 @@ class Search:
             self.follow(Place.cell, cell)
         if not str(function.__module__).startswith(_SEARCHED_ANYWAY):
             self.watch.add(Place.slot, function, _CODE)  # A notebook's autoreload replaces it.
+            for defaults in _DEFAULTS, _KEYWORD_DEFAULTS:
+                if defaults.__get__(function):
+                    self.follow(Place.slot, function, defaults)
         loaded, names = _names_in(function.__code__)
         for name in loaded & function.__globals__.keys():
             self.follow(Place.item, function.__globals__, name)
         self.learn(names)
+        self.pending += map(sys.modules.get, _imports_in(function.__code__))
         self.visit_attributes(vars(function))
 
     def visit_class(self, kind: type) -> None:
@@ -204,10 +243,16 @@ class Search:
     def visit_instance(self, node: Any) -> None:
         kind = type(node)
         self.pending.append(kind)
+        if not _is_library(kind.__module__):
+            self.watch.add(Place.slot, node, _CLASS)
+        if isinstance(node, threading.local):
+            self.visit_attributes(self.watch.add(Place.slot, node, _ATTRIBUTES), may_hide=True)
         if kind.__dictoffset__ and _is_read_whole(kind):
             self.visit_contents(vars(node))
         elif kind.__dictoffset__:
             self.visit_attributes(vars(node), may_hide=not _is_library(kind.__module__))
+            if isinstance(node, argparse.Namespace | types.SimpleNamespace):
+                self.follow_if_named("vars", Place.slot, node, _ATTRIBUTES)
         for base in kind.__mro__:
             if "__slots__" in vars(base):
                 for name, member in vars(base).items():
@@ -219,4 +264,6 @@ class Search:
         if may_hide:
             self.watch.add(Place.length, attributes)
         for name in list(attributes):
-            self.follow_if_named(name, Place.item, attributes, name)
+            # Code spells the names of numbered attributes as f"layer{i}".
+            for spelling in {name, str(name).rstrip(string.digits)}:
+                self.follow_if_named(spelling, Place.item, attributes, name)

@@ -109,10 +109,10 @@ for _function in torch.gru, torch.lstm, torch.rnn_relu, torch.rnn_tanh:
     handles(_function)(functools.partial(_recurrent, _function))
 
 
-@handles(torch._C._nn.multilabel_margin_loss)  # type: ignore[attr-defined]
+@handles(torch._C._nn.multilabel_margin_loss)
 def _multilabel_margin_loss(input: Tensor, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's decomposition leaves the loss of one unbatched example a dimension that its kernel does not."""
-    loss = fall_through(torch._C._nn.multilabel_margin_loss, (input, *args), kwargs)  # type: ignore[attr-defined]
+    loss = fall_through(torch._C._nn.multilabel_margin_loss, (input, *args), kwargs)
     return to_traced(to_native(loss).squeeze()) if input.ndim < 2 else loss
 
 

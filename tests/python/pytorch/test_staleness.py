@@ -1,8 +1,13 @@
 """`compile` after each kind of change to what its function reads."""
 
+import collections
+import contextvars
 import copy
 import dataclasses
+import sys
+import threading
 import types
+import weakref
 
 import pytest
 import torch
@@ -182,3 +187,78 @@ def test_a_first_call_that_initialises_is_not_repeated():
 
     compiled = func.compile(centred)
     close([compiled(torch.full((), value)).item() for value in (1.0, 3.0, 4.0)], [0.0, 2.0, 3.0])
+
+
+class Holder:
+    def __pow__(self, x):
+        return x * self.gain
+
+
+def by_a_weak_reference(holder):
+    reference = weakref.ref(holder)
+    return lambda x: x * reference().gain
+
+
+def by_a_proxy(holder):
+    proxy = weakref.proxy(holder)
+    return lambda x: x * proxy.gain
+
+
+def by_a_wrapper_of_its_dict(holder):
+    wrapper = collections.ChainMap(types.MappingProxyType(vars(holder)))
+    return lambda x: x * wrapper["gain"]
+
+
+def by_a_numbered_name(holder):
+    return lambda x: x * getattr(holder, f"step{len(x)}")
+
+
+def by_all_attributes(holder):
+    return lambda x: x * max(vars(holder).values())
+
+
+def by_an_import(holder):
+    def function(x):
+        import settings_of_a_test
+
+        return x * settings_of_a_test.gain
+
+    return function
+
+
+@pytest.mark.parametrize(
+    ("make", "reader"),
+    [
+        (Holder, lambda holder: lambda x: holder**x),
+        (Holder, by_a_weak_reference),
+        (Holder, by_a_proxy),
+        (Holder, by_a_wrapper_of_its_dict),
+        (Holder, by_a_numbered_name),
+        (types.SimpleNamespace, by_all_attributes),
+        (threading.local, lambda holder: lambda x: x * holder.gain),
+        (lambda: types.ModuleType("settings_of_a_test"), by_an_import),
+    ],
+)
+def test_compile_follows_an_indirect_path(make, reader, monkeypatch):
+    holder, x = make(), torch.ones(2)
+    monkeypatch.setitem(sys.modules, "settings_of_a_test", holder)
+    holder.gain = holder.step2 = 2
+    compiled = func.compile(reader(holder))
+    close([compiled(x), compiled(x)], [2 * x, 2 * x])
+    assert compiled.cache_size == 1
+    holder.gain = holder.step2 = 3
+    close(compiled(x), 3 * x)
+
+
+def test_compile_sees_a_context_variable_a_default_and_a_class():
+    gain, layer, x = contextvars.ContextVar("gain", default=1), nn.ReLU(), torch.randn(3)
+    f = lambda x, shift=0: layer(x) * gain.get() + shift
+    compiled = func.compile(f)
+    for edit in (
+        lambda: None,
+        lambda: gain.set(2),
+        lambda: setattr(f, "__defaults__", (1,)),
+        lambda: setattr(layer, "__class__", nn.Tanh),
+    ):
+        edit()
+        close(compiled(x), f(x))
