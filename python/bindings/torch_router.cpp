@@ -186,6 +186,7 @@ void bind_torch(nb::module_& module) {
       .def("open", &Captures::open)
       .def("close", &Captures::close)
       .def("replace", &Captures::replace)
+      .def("add_unsure", [](Captures& self, const Tensor& tensor) { self.aliases().add_unsure(tensor); })
       .def("add_leaf", [](Captures& self, const Tensor& tensor) { self.aliases().add_leaf(tensor); })
       .def_prop_ro("objects", &Captures::objects)
       .def_prop_ro("tensors", [](const Captures& self) { return self.tensors(); });

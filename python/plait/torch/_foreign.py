@@ -18,6 +18,7 @@ from plait._custom import Rules
 from plait._host import is_sampling
 from plait.torch._custom import apply_rules
 from plait.torch._modes import plain_pytorch
+from plait.torch._session import Session
 from plait.torch._traced import PLAIN, TRACED, to_native, to_traced
 
 Tensors = tuple[torch.Tensor, ...]
@@ -180,6 +181,9 @@ def call_foreign(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     if torch.Tag.nondeterministic_seeded in operator.tags:
         tensors.append(_seed(generator))
     results = list(_call_kernel(str(operator), kernel, tensors))
+    for result in results:
+        if result.ndim > 1:  # The strides that PyTorch gave it are lost.
+            Session.current().captures.add_unsure(to_native(result))
     for target in reversed(targets):
         target.copy_(results.pop())
     is_present, form = forms[0]

@@ -129,3 +129,13 @@ def test_a_leaf_takes_writes_that_autograd_does_not_see(finish):
 
     w = nn.Parameter(torch.zeros(2))
     close(finish(func.grad(f))(torch.ones(2)), torch.tensor([4.0, 2.0]))
+
+
+@pytest.mark.filterwarnings("ignore:plait.torch runs")
+def test_the_strides_of_a_foreign_result_are_not_guessed():
+    @torch.library.custom_op("plait_tests::column_major", mutates_args=())
+    def column_major(x: torch.Tensor) -> torch.Tensor:
+        return x.T.contiguous().T
+
+    with pytest.raises(plait.TraceError, match="may or may not"):
+        func.functionalize(with_writes(column_major))(torch.ones(2, 3))
