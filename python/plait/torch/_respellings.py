@@ -52,8 +52,8 @@ def _as_strided_scatter(
 ) -> torch.Tensor:
     """The write goes to a copy of the storage, of which the result shows what `x` does."""
     x = x.contiguous() if 0 in x.stride() else x
-    own = x.shape, x.stride(), x.storage_offset()
-    written = size, stride, x.storage_offset() if offset is None else offset
+    own = x.shape, x.stride(), int(x.storage_offset())
+    written = size, stride, int(x.storage_offset()) if offset is None else offset
     storage = x.new_zeros(max(_storage_size(*own), _storage_size(*written)))
     storage.as_strided(*own).copy_(x)
     storage.as_strided(*written).copy_(source)
