@@ -16,6 +16,8 @@ constexpr double kStep = 50;
 constexpr double kLanes = 16;
 /// The products of a batch whose results share the cache.
 constexpr double kTile = 16;
+/// Copying one element into the layout that a matrix kernel reads.
+constexpr double kPacking = 10;
 
 double width(DType dtype) { return static_cast<double>(std::max<int64_t>(itemsize(dtype), 4)) / 4; }
 
@@ -62,7 +64,9 @@ double contraction_cost(const Product& product, double left, double right, DType
   const double tile = std::min(batch, kTile);
   const double moved =
       traffic(left, dtype) + traffic(right, dtype) + 2 * batch / tile * traffic(tile * rows * columns, dtype);
-  return std::min(in_loops, kKernel + results * (depth + 4) * (is_complex(dtype) ? 2 : 1) + moved);
+  // Each product of a batch rearranges an operand that few rows then read.
+  const double packed = batch > 1 ? kPacking * std::min(left, right) * width(dtype) : 0;
+  return std::min(in_loops, kKernel + results * (depth + 4) * (is_complex(dtype) ? 2 : 1) + moved + packed);
 }
 
 /// How many plain operations an elementwise one is worth.
