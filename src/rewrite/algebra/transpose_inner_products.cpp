@@ -244,7 +244,8 @@ void transpose_inner_products(Editor& editor) {
       const std::optional<Ints> twins = twins_of(extra, other, x);
       const Ints shared = without(product->result, extra);
       const Ints kept = positions(x.labels, shared);
-      if (!twins || !std::ranges::all_of(omit(shape, kept), is_nonempty)) continue;
+      if (!twins || !without(join(extra, *twins), product->result).empty()) continue;
+      if (!std::ranges::all_of(omit(shape, kept), is_nonempty)) continue;
       const Ints labels = placed(other.labels, positions(other.labels, extra), *twins);
       const Value adjoint = place({other.value, labels}, x.labels, shape);
       const Ints order = positions(join(shared, extra), product->result);
