@@ -292,6 +292,9 @@ std::optional<std::vector<View>> lower_small_loop(const ir::Node& node, const st
   if (ir::has_effect(node) || std::ranges::any_of(join(node.inputs(), node.outputs()), is_empty, &ir::Value::shape))
     return std::nullopt;
   if (node.is(ir::kScan) && node[attr::size] == 0) return std::nullopt;
+  // One kernel runs all the steps of a scan, and cannot be interrupted.
+  constexpr int64_t kMostSteps = int64_t{1} << 28;
+  if (node.is(ir::kScan) && provably_less(kMostSteps, node[attr::size])) return std::nullopt;
 
   // The kernel depends on every size in the body. They are pinned only once it is chosen.
   const Bindings sizes = is_static(*node[attr::body]) ? Bindings{} : GuardScope::current()->bindings();
