@@ -67,6 +67,14 @@ def _linear_cross_entropy(*args: Any, options: Any = None, **kwargs: Any) -> Any
     return fall_through(torch.nn.functional.linear_cross_entropy, args, kwargs)
 
 
+@handles(torch.stft)
+def _stft(signal: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
+    """It cuts its frames with `as_strided`, for which an example's elements have to be dense."""
+    with intercepting():
+        signal = signal.contiguous()
+    return fall_through(torch.stft, (signal, *args), kwargs)
+
+
 def install() -> None:
     """Connects the function mode and the methods of `Traced` to the engine, once all handlers are known."""
     router = _core.Router(_resolve, fall_through)

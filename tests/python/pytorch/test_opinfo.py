@@ -19,7 +19,9 @@ ROOT = Path(__file__).parents[3]
 UNSUPPORTED = r"chalf|hash_tensor|to_sparse|sparse\..*|jiterator_.*"
 # The first draws under vmap's default randomness, which is an error. The second has samples of millions of elements.
 NOT_IN_THE_SLICE = r"nn\.functional\.rrelu|grid_sampler_3d"
-ALWAYS_IN_THE_SLICE = ["msort", "cov", "linalg.norm.subgradients_at_zero", "_segment_reduce.lengths", "stft", "geqrf"]
+ALWAYS_IN_THE_SLICE = ["msort", "cov", "_segment_reduce.lengths", "stft", "geqrf"]
+# PyTorch gives the 2-norm a second derivative at 0, where test_registry.py shows that differences diverge.
+PYTORCH_IS_WRONG = {"linalg.norm.subgradients_at_zero"}
 # The first reads the memory around its argument.
 NOT_SURVEYED = "as_strided.partial_views", "grid_sampler_3d"
 
@@ -33,7 +35,7 @@ def test_a_slice_passes(dtype, seed, count):
         for op in OPS
         if op.supports_dtype(getattr(torch, dtype), "cpu") and not re.fullmatch(NOT_IN_THE_SLICE, op.name)
     ]
-    chosen = ",".join(random.Random(seed).sample(names, count) + ALWAYS_IN_THE_SLICE)
+    chosen = ",".join({*random.Random(seed).sample(names, count), *ALWAYS_IN_THE_SLICE} - PYTORCH_IS_WRONG)
     options = ["--impl", "plait.torch", "--ops", chosen, "--dtype", dtype, "--seed", str(seed), "--at-least", "100"]
     run = subprocess.run([sys.executable, ROOT / "conformance/opinfo.py", *options], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr[-2000:]
