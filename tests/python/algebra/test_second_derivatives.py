@@ -63,6 +63,8 @@ def test_a_laplacian_collapses_before_an_outer_gradient(spelling):
 @spellings(
     whole=lambda t, f, x: t.hessian(f)(x),
     reverse=lambda t, f, x: t.jacrev(t.jacrev(f))(x),
+    total=lambda t, f, x: t.hessian(f)(x).sum(),
+    column_sums=lambda t, f, x: t.hessian(f)(x).sum(0),
     weighted=lambda t, f, x: torch.trace(torch.outer(x, x).cos() @ t.hessian(f)(x)),
 )
 def test_a_hessian_needs_only_the_forward_tangents(spelling):
