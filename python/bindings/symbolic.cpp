@@ -212,7 +212,7 @@ void bind_symbolic(nb::module_& module) {
       .def("__trunc__", &from_size)
       .def("__bool__", [](Size self) { return self != 0; })
       .def("__neg__", [](Size self) { return from_size(-self); })
-      .def("__format__", [](Size self, std::string_view) { return to_string(self); })
+      .def("__format__", [](Size self, const nb::str& /*specification*/) { return to_string(self); })
       .def("__repr__", [](Size self) { return to_string(self); });
   bind_number<SymbolicFloat>(module, "SymbolicFloat", "A float that is computed from symbolic sizes.",
                              {"__abs__", "__format__"})

@@ -345,3 +345,10 @@ def test_all_lengths_need_one_symbolic_trace(name, longest, declared):
     report = func.explain(compiled, *inputs)
     assert "symbol: " in report
     assert report.count("guard: ") <= 1
+
+
+def test_formatting_a_size_names_it_and_pins_nothing():
+    seen = []
+    report = plait.explain(lambda x: seen.append(f"{x.shape[0]}") or x, plait.ones(3), dynamic_shapes=({0: "n"},))
+    assert seen == ["n"]
+    assert "guard" not in report
