@@ -150,8 +150,14 @@ Values as_lstm(const Node& scan, int64_t h) {
        nonempty(single(scan.input(h))), nonempty(single(scan.input(1 - h)))},
       {attr::reverse(scan[attr::reverse])});
   Values outputs = placed(Values(out.size(), results[0]), {h, 1 - h}, part(results, 1));
+  // It also loses a NaN in its input, which has to spoil that step and all that follow. These are NaN there, or else 0.
+  const Value spoilt = sum(minimum(maximum(drive->rows, 0), 0), {2});
+  const auto in_order = [&](const Value& x) { return scan[attr::reverse] ? flip(x, {0}) : x; };
+  const Value at_each_step = in_order(cumulate(in_order(spoilt), 0, Combiner::add)), at_last = sum(spoilt, {0});
   for (size_t i = 0; i < outputs.size(); ++i) {
     outputs[i] = reshape(slice_axis(outputs[i], outputs[i].rank() - 2, 0, batch), scan.types()[i].shape);
+    outputs[i] =
+        outputs[i] + broadcast(i < 2 ? at_last : at_each_step, outputs[i].shape(), range(outputs[i].rank() - 1));
   }
   return outputs;
 }
