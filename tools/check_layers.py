@@ -8,6 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 # Each may include itself and those before it.
 LAYERS = ("core", "ir", "primitives", "rewrite", "transforms", "compiler", "cpu", "onnx", "tensor", "io", "ops", "func")
+# Errors find the line of a C++ caller with these.
+DEBUG_INFORMATION = ("llvm/DebugInfo/", "llvm/Object/")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
@@ -26,8 +28,8 @@ def violations(name: str, text: str) -> Iterator[str]:
         layer = layer_of(header)
         if ".." in header:
             yield f"includes {header} by a relative path"
-        elif header.startswith("llvm/") and own != "cpu":
-            yield f"includes {header}, but only cpu may know LLVM"
+        elif header.startswith("llvm/") and own != "cpu" and not header.startswith(DEBUG_INFORMATION):
+            yield f"includes {header}, but only cpu may know LLVM's compiler"
         elif layer in LAYERS and LAYERS.index(layer) > LAYERS.index(own):
             yield f"includes {header}, but {own} may not depend on {layer}"
         elif layer in LAYERS and name.startswith("plait/") and not header.startswith("plait/"):

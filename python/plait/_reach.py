@@ -196,7 +196,7 @@ class Search:
             self.follow(Place.slot, node, _CONTEXT_VALUE)
         elif isinstance(node, np.ndarray):
             if node.nbytes <= _LARGEST_ARRAY_BYTES:
-                self.watch.add(Place.bytes, node)
+                self.watch.add(Place.bytes, np.asarray(node))  # A subclass may have a `tobytes` that fails.
         elif not isinstance(node, Tensor):
             self.visit_contents(node)
             self.visit_instance(node)

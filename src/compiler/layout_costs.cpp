@@ -92,7 +92,8 @@ class Reader {
       const bool is_batch = !link.combiner && link.inputs[input] == axis && link.inputs[1 - input] != kWhole;
       if (is_batch) return kNever;
     }
-    for (const Link& link : links_) { if (link.combiner || (link.inputs[0] != kWhole && link.inputs[1] != kWhole)) continue;
+    for (const Link& link : links_) {
+      if (link.combiner || (link.inputs[0] != kWhole && link.inputs[1] != kWhole)) continue;
       const double packing = link.inputs[input] == kWhole ? other / 4 : link.inputs[input] == axis ? 0 : own;
       const double idle =
           std::max(1.0 / amount(link.extent) - 1.0 / static_cast<double>(machine_.lanes(node_.types()[0].dtype)), 0.0);

@@ -229,7 +229,8 @@ class Lowering {
     Ints batch = range(std::ssize(labels));
     std::erase_if(batch, [&](int64_t axis) {
       auto has_label = [&](const ir::Key<Ints>& side) { return contains(node[side], labels[axis]); };
-      return is_one(factor.shape[axis]) || !has_label(attr::left) || !has_label(attr::right) || !has_label(attr::result);
+      return is_one(factor.shape[axis]) || !has_label(attr::left) || !has_label(attr::right) ||
+             !has_label(attr::result);
     });
     const bool is_interleaved = std::ranges::any_of(pick(factor.strides, batch), is_one);
     const int64_t lines = estimate(numel(omit(factor.shape, batch)));
@@ -244,15 +245,17 @@ class Lowering {
   View contract(const Node& node, const std::vector<View>& inputs) {
     const Value result = node.output();
 
-    auto factor = [&](const View& given, const Ints& labels) { const View view = with_batch_outermost(node, labels, builder_.in_memory(given)); Factor factor{view};
+    auto factor = [&](const View& given, const Ints& labels) {
+      const View view = with_batch_outermost(node, labels, builder_.in_memory(given));
+      Factor factor{view};
       if (hoister_ && hoister_->is_shared(factor.view)) {
         factor.relayout = [this, view](const Ints& order) { return hoister_->relayout(view, order); };
         factor.tiles = hoister_->tiles;
       }
       return factor;
     };
-    return schedule_matmul(node, factor(inputs[0], node[attr::left]), factor(inputs[1], node[attr::right]), targets_.of(result), layouts_.of(result),
-                           builder_);
+    return schedule_matmul(node, factor(inputs[0], node[attr::left]), factor(inputs[1], node[attr::right]),
+                           targets_.of(result), layouts_.of(result), builder_);
   }
 
   View concat(const Node& node, const std::vector<View>& parts) {
@@ -294,7 +297,7 @@ class Lowering {
     const Ints& steps = node[attr::steps];
     // Padding writes the border alone, where that saves more than the further steps cost.
     const std::optional<ir::Combiner> accumulation = accumulation_of(node);
-const bool pads = !accumulation && inputs[0].source == View::Source::constant && steps == Ints(steps.size(), 1) &&
+    const bool pads = !accumulation && inputs[0].source == View::Source::constant && steps == Ints(steps.size(), 1) &&
                       amount(numel(update.shape)) > 64 * cost::kStep;
     const View whole = pads
                            ? place_like(node.output(), update)
@@ -320,7 +323,9 @@ const bool pads = !accumulation && inputs[0].source == View::Source::constant &&
   std::optional<int64_t> vector_axis(const Node& node, const View& table, const View& index) const {
     const int64_t indexed = node[attr::axis];
     std::optional<int64_t> best;
-    auto worth = [&](int64_t axis) { return std::min(estimate(table.shape[axis]), builder_.machine().lanes(table.dtype)); };
+    auto worth = [&](int64_t axis) {
+      return std::min(estimate(table.shape[axis]), builder_.machine().lanes(table.dtype));
+    };
     for (int64_t axis = 0; axis < std::ssize(table.shape); ++axis) {
       if (axis == indexed || (axis < indexed && !is_zero(index.strides[axis])) || worth(axis) < 4) continue;
       if (is_one(table.strides[axis])) return axis;
@@ -334,7 +339,8 @@ const bool pads = !accumulation && inputs[0].source == View::Source::constant &&
     const std::optional<Target> target = targets_.of(node.output());
     if (target && target->accumulation) return target->view;
     const View& base = inputs[0];
-    const View& present = target ? target->view : base; const std::optional<int64_t> axis = vector_axis(node, present, inputs[1]);
+    const View& present = target ? target->view : base;
+    const std::optional<int64_t> axis = vector_axis(node, present, inputs[1]);
     // Two transpositions of the table cost less than writing half as many elements one by one.
     const bool is_worth_moving = 2 * cost::elements(node.input(2).type()) >= cost::elements(node.input(0).type());
     if (!axis || (present.source == View::Source::memory && (!is_worth_moving || is_one(present.strides[*axis])))) {
@@ -351,7 +357,7 @@ const bool pads = !accumulation && inputs[0].source == View::Source::constant &&
     const int64_t index_rank = node.input(1).rank();
     const Indexing indexing(table, index_rank, node[attr::axis], rows.shape);
     if (indexing.lookup.rows == 0) return table;
-    
+
     LoopNest nest(rows.shape);
     nest.set_role(indexing.index_axes, Role::serial);
     const Target target{indexing.table, accumulation_of(node)};

@@ -361,7 +361,7 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
   };
   const Ints inner = {contiguous_run(source), contiguous_run(target.view)};
   if (inner[0] == inner[1] || contains(inner, std::ssize(runs))) return false;
-if (is_zero(stride_along(source, runs[inner[1]].axes))) return false;
+  if (is_zero(stride_along(source, runs[inner[1]].axes))) return false;
 
   Loop loop = nested(runs, join(complement(inner, std::ssize(runs)), inner));
   const int64_t lanes = builder.machine().lanes(source.dtype);

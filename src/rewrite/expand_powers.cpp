@@ -10,7 +10,7 @@ namespace {
 
 using namespace ir;
 
-/// The products' rounding errors add up to no more than rounding the base once would cause.
+/// The rounding errors add up to about what rounding the base twice would cause.
 constexpr double kLargestExponent = 32;
 
 /// By squaring, so that several powers of one base share their steps.
@@ -21,12 +21,14 @@ Value whole_power(const Value& x, int64_t exponent) {
 }
 
 Value power(const Value& x, double exponent) {
-  if (exponent < 0) return 1 / power(x, -exponent);
-  const auto whole = static_cast<int64_t>(exponent);
-  if (exponent == std::floor(exponent)) return whole_power(x, whole);
+  const auto whole = static_cast<int64_t>(std::abs(exponent));
+  // The reciprocal comes first: a power that overflows would turn a subnormal result into 0.
+  auto product = [&](const Value& base) { return whole_power(exponent < 0 ? 1 / base : base, whole); };
+  if (exponent == std::floor(exponent)) return product(x);
   // Unlike a square root, a fractional power of -0 or -inf is positive.
   const Value base = select(equal(x, 0) | equal(x, -std::numeric_limits<double>::infinity()), abs(x), x);
-  return whole == 0 ? sqrt(base) : whole_power(base, whole) * sqrt(base);
+  const Value root = exponent < 0 ? 1 / sqrt(base) : sqrt(base);
+  return whole == 0 ? root : product(base) * root;
 }
 
 std::optional<double> expandable_exponent(const Node& node) {

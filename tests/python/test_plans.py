@@ -34,6 +34,31 @@ def test_small_powers_become_products(exponent, dtype):
     assert "pow(" not in func.explain(power, x)
 
 
+def test_a_negative_power_keeps_a_subnormal_result():
+    x = torch.tensor([1e20, -3e19])
+    torch.testing.assert_close(func.compile(lambda x: x**-2)(x), (x.double() ** -2).float(), rtol=1e-4, atol=0)
+
+
+WEIGHTS = normal(40, 6)
+EQUAL_SIZES = {
+    "a captured tensor": lambda x, y: x.cos() * WEIGHTS + y.sum(),
+    "a product": lambda x, y: WEIGHTS.T @ x + y.sum(),
+    "a pinned size": lambda x, y: x.reshape(int(x.shape[0]) * 2, 3).sin() * y.mean(),
+    "two symbols": lambda x, y: (x * y).tanh() + x.T.mm(y).sum(),
+    "a quotient": lambda x, y: (x.reshape(x.shape[0] // 2, 12).exp().reshape(-1, 6) * x).sum(0) + y.sum(),
+}
+
+
+@pytest.mark.parametrize("name", EQUAL_SIZES)
+def test_a_plan_allows_for_sizes_that_its_trace_found_equal(name):
+    function = EQUAL_SIZES[name]
+    step = lambda lib: lambda x, y: (function(x, y), lib.grad(lambda x: function(x, y).sin().sum())(x))
+    compiled = func.compile(step(func), dynamic_shapes=({0: "n"}, {0: "m"}))
+    for n in (40, 46, 12):
+        x, y = normal(40 if name in ("a captured tensor", "a product") else n, 6), normal(n, 6).cos()
+        torch.testing.assert_close(compiled(x, y), step(torch.func)(x, y))
+
+
 def test_the_gradient_of_a_stencil_adds_each_term_in_place():
     def energy(u):
         return (u[1:-1, 2:] + u[1:-1, :-2] + u[2:, 1:-1] + u[:-2, 1:-1] - 4 * u[1:-1, 1:-1]).square().sum()

@@ -1,6 +1,7 @@
 #include "cpu/jit/jit.h"
 
 #include <atomic>
+#include <shared_mutex>
 #include <span>
 
 #include <llvm/Analysis/TargetTransformInfo.h>
@@ -14,6 +15,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
+#include <pthread.h>
 
 #include "core/require.h"
 #include "cpu/jit/disk_cache.h"
@@ -30,6 +32,11 @@ constexpr int64_t kMostCachedKernels = 4096;
 constexpr int64_t kFusedKernelWeight = 4;
 
 std::atomic<int64_t> compiled_kernels = 0;
+
+/// LLVM takes locks of its own, which a child must not inherit, so a fork waits for the compilations under way.
+std::shared_mutex compiling;
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { compiling.lock(); }, [] { compiling.unlock(); }, [] { std::construct_at(&compiling); });
 
 LruCache<const Kernel>& kernel_cache() {
   static auto* const cache = new LruCache<const Kernel>(kMostCachedKernels);  // Threads may outlive static objects.
@@ -74,16 +81,16 @@ std::string object_code(llvm::Module& module) {
   return std::string(object);
 }
 
-std::vector<Kernel> compile_module(std::span<const KernelSource> sources) {
+std::string object_file(std::span<const KernelSource> sources, const std::vector<std::string>& names) {
+  const std::shared_lock lock(compiling);
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("plait", context);
   module.setTargetTriple(target().triple);
   module.setDataLayout(target_machine().createDataLayout());
-  std::vector<std::string> names;
-  for (const KernelSource& source : sources) {
-    Emitter emitter(module, names.emplace_back(text("kernel{}", names.size())));
-    source.emit(emitter);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    Emitter emitter(module, names[i]);
+    sources[i].emit(emitter);
   }
 
   const Hash key = disk_key(module);
@@ -93,7 +100,13 @@ std::vector<Kernel> compile_module(std::span<const KernelSource> sources) {
     compiled_kernels += std::ssize(sources);
     write_cached(key, *object);
   }
-  return load_kernels(*object, names);
+  return std::move(*object);
+}
+
+std::vector<Kernel> compile_module(std::span<const KernelSource> sources) {
+  std::vector<std::string> names;
+  for (size_t i = 0; i < sources.size(); ++i) names.push_back(text("kernel{}", i));
+  return load_kernels(object_file(sources, names), names);
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "core/size_expression.h"
 #include "cpu/jit/target.h"
 #include "cpu/program.h"
+#include "cpu/program/settle_sizes.h"
 #include "primitives/constants.h"
 #include "rewrite/optimize.h"
 #include "transforms/control_flow.h"
@@ -66,9 +67,15 @@ Blueprint Blueprint::optimized(const ir::Graph& structure, const Inputs& inputs,
 Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir::Flags& folded,
                      std::optional<rewrite::Shortcuts> shortcuts)
     : narrowed_(shortcuts ? narrowed(inputs.bindings) : Bindings{}),
-      graph_(inputs.bindings.empty() ? structure
-                                     : ir::substitute(structure, is_symbolic() ? narrowed_ : inputs.bindings)),
+      graph_(structure),
       optimized_(shortcuts.has_value()) {
+  if (is_symbolic()) {
+    SettledGraph settled = settle_sizes(structure, inputs.bindings);
+    graph_ = ir::substitute(settled.graph, narrowed_);
+    guards_ = std::move(settled.equalities);
+  } else if (!inputs.bindings.empty()) {
+    graph_ = ir::substitute(structure, inputs.bindings);
+  }
   for (size_t i = 0; i < inputs.arguments.size(); ++i) strides_.push_back(strides_of(i, inputs));
 
   GuardScope scope(bindings_for(inputs));
@@ -79,7 +86,7 @@ Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir:
   fold_leaves(inputs, folded);
   if (shortcuts) graph_ = rewritten(graph_, *shortcuts);
   plan_ = compiler::compile(graph_, strides_, {target().machine, optimized_});
-  guards_ = scope.guards();
+  guards_ = join(std::move(guards_), scope.guards());
 }
 
 /// Where the shape is symbolic, a stride is taken to follow from the axes inside it if it does so now.

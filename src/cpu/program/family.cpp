@@ -117,7 +117,9 @@ std::shared_ptr<const Blueprint> Family::optimized(const Inputs& inputs) {
   auto blueprint = std::make_shared<const Blueprint>(Blueprint::optimized(structure_, inputs, folded, shortcuts_));
   ++optimized_plans;
   if (blueprint->is_symbolic()) {
+    known.clear();
     const std::lock_guard lock(fork_safe_mutex<Family>());
+    known = blueprints_;  // Freeing a plan takes another lock, so the oldest outlives this one.
     if (blueprints_.size() == kMostBlueprints) blueprints_.pop_back();
     blueprints_.insert(blueprints_.begin(), blueprint);
   }

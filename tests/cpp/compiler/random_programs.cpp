@@ -218,8 +218,7 @@ TEST(RandomPrograms, ASymbolicPlanServesOtherSizes) {
     for (const int64_t size : Ints{1, 2 + seed % 14, tuned, 17 + seed % 50, 128, 131 + seed % 200}) {
       SCOPED_TRACE(size);
       const Bindings bindings = {{count, size}};
-      const auto failed =
-          std::ranges::find_if(guards, [&](const Guard& each) { return !each.holds(bindings); });
+      const auto failed = std::ranges::find_if(guards, [&](const Guard& each) { return !each.holds(bindings); });
       // With one example, the differences of neighbours are empty.
       if (size == 1 && failed != guards.end()) continue;
       ASSERT_EQ(failed, guards.end()) << to_string(*failed);
