@@ -10,6 +10,7 @@
 #include "primitives/fft.h"
 #include "primitives/linalg.h"
 #include "rewrite/optimize.h"
+#include "rewrite/settle_sizes.h"
 #include "transforms/control_flow.h"
 #include "transforms/custom_call.h"
 
@@ -44,6 +45,8 @@ void require_real(const ir::Graph& graph) {
 }  // namespace
 
 ir::Graph optimized(const ir::Graph& graph, bool unrolls) {
+  // A model keeps every named dimension, so sizes that only a guard makes equal cannot be merged for the rewrites.
+  if (!rewrite::is_settled(graph)) return ir::prune_control_flow(graph);
   const auto rewritten = [&](const ir::Graph& each, int64_t /*steps*/ = 1) {
     const auto fold = [](const ir::Values& values) { return cpu::evaluate(values, {}, cpu::Fusion::never); };
 

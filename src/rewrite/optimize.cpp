@@ -5,6 +5,7 @@
 #include "rewrite/algebra/passes.h"
 #include "rewrite/passes.h"
 #include "rewrite/patterns.h"
+#include "rewrite/settle_sizes.h"
 
 namespace plait::rewrite {
 namespace {
@@ -84,8 +85,10 @@ Values optimize_for_differentiation(const Values& inputs, const Values& outputs)
   for (const Node* node : nodes) std::ranges::for_each(node->inputs(), hide);
   std::ranges::for_each(outputs, hide);
 
+  const Graph body(parameters, call(Graph(leaves, outputs), parameters));
+  if (!is_settled(body)) return outputs;
   Simplifier simplify(/*differentiable=*/true);
-  Editor editor(simplify(Graph(parameters, call(Graph(leaves, outputs), parameters))), simplify, Shortcuts::none);
+  Editor editor(simplify(body), simplify, Shortcuts::none);
   const bool has_changed = run(editor, {narrow_to_diagonals, narrow_to_slices, transpose_inner_products, sum_early});
   return has_changed ? call(editor.graph(), leaves) : outputs;
 }

@@ -59,6 +59,16 @@ def test_a_plan_allows_for_sizes_that_its_trace_found_equal(name):
         torch.testing.assert_close(compiled(x, y), step(torch.func)(x, y))
 
 
+def test_a_laplacian_is_differentiated_at_a_size_that_its_trace_found_equal():
+    def step(lib):
+        network = lambda z: torch.tanh(torch.tanh(z @ WEIGHTS.T) @ WEIGHTS).sum()
+        laplacian = lambda x, scale: lib.hessian(lambda z: network(z * scale))(x).trace()
+        return lib.grad(lambda xs: lib.vmap(laplacian)(xs, WEIGHTS).square().sum())
+
+    xs = normal(40, 6).cos()
+    torch.testing.assert_close(func.compile(step(func), dynamic_shapes=({0: "n"},))(xs), step(torch.func)(xs))
+
+
 def test_the_gradient_of_a_stencil_adds_each_term_in_place():
     def energy(u):
         return (u[1:-1, 2:] + u[1:-1, :-2] + u[2:, 1:-1] + u[:-2, 1:-1] - 4 * u[1:-1, 1:-1]).square().sum()

@@ -9,9 +9,9 @@
 #include "core/size_expression.h"
 #include "cpu/jit/target.h"
 #include "cpu/program.h"
-#include "cpu/program/settle_sizes.h"
 #include "primitives/constants.h"
 #include "rewrite/optimize.h"
+#include "rewrite/settle_sizes.h"
 #include "transforms/control_flow.h"
 
 namespace plait::cpu {
@@ -70,7 +70,7 @@ Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir:
       graph_(structure),
       optimized_(shortcuts.has_value()) {
   if (is_symbolic()) {
-    SettledGraph settled = settle_sizes(structure, inputs.bindings);
+    rewrite::SettledGraph settled = rewrite::settle_sizes(structure, inputs.bindings);
     graph_ = ir::substitute(settled.graph, narrowed_);
     guards_ = std::move(settled.equalities);
   } else if (!inputs.bindings.empty()) {

@@ -1,9 +1,9 @@
-#include "cpu/program/settle_sizes.h"
+#include "rewrite/settle_sizes.h"
 
 #include <algorithm>
 #include <optional>
 
-namespace plait::cpu {
+namespace plait::rewrite {
 namespace {
 
 /// Runs every shape rule again, and compares what it gives with the node's types, so that each records its guards.
@@ -41,6 +41,11 @@ std::optional<Bindings> solved(const std::vector<Guard>& equalities) {
 
 }  // namespace
 
+bool is_settled(const ir::Graph& graph) {
+  const GuardScope* scope = GuardScope::current();
+  return scope == nullptr || scope->bindings().empty() || assumed_equalities(graph, scope->bindings()).empty();
+}
+
 SettledGraph settle_sizes(const ir::Graph& graph, const Bindings& bindings) {
   SettledGraph settled{graph};
   // Each round removes a symbol.
@@ -53,4 +58,4 @@ SettledGraph settle_sizes(const ir::Graph& graph, const Bindings& bindings) {
   return settled;
 }
 
-}  // namespace plait::cpu
+}  // namespace plait::rewrite
