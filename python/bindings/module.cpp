@@ -34,6 +34,7 @@ const char* class_name(const Error& error) {
 /// A message may quote a path or a file, in any encoding.
 nb::object message_of(const Error& error) {
   const std::string_view message = error.what();
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is the next argument.
   return checked(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "backslashreplace"));
 }
 

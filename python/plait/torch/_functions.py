@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 import torch
 from torch.overrides import redispatch_function
 
-from plait import _core
+from plait import _core, errors
 from plait._core import Route
 from plait.torch._modes import FUNCTION_MODE, call_in_torch_func, in_torch_func, intercepting
 from plait.torch._names import INDEX, RANDOM_FAMILY, route_for_function
+from plait.torch._session import Session
 from plait.torch._traced import Traced
 
 Function = Callable[..., Any]
@@ -73,6 +74,24 @@ def _stft(signal: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
     with intercepting():
         signal = signal.contiguous()
     return fall_through(torch.stft, (signal, *args), kwargs)
+
+
+def _as_strided(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch counts an offset from the start of the storage, of which the engine sees only the tensor's part."""
+    offset = args[3] if len(args) > 3 else kwargs.get("storage_offset")
+    if offset is not None:
+        with torch._C.DisableTorchFunction():
+            outside = [x for x in (args[:1] + tuple(Session.current().sources)) if not isinstance(x, Traced)]
+            if any(x.storage_offset() for x in outside):
+                raise errors.NotImplementedError(
+                    "as_strided: a storage_offset is ambiguous, since a tensor from outside the transform starts "
+                    "inside its storage; clone() that tensor first, or slice in the place of the offset"
+                )
+    return fall_through(function, args, kwargs)
+
+
+for _function in (torch.as_strided, torch.as_strided_copy, torch.Tensor.as_strided):
+    handles(_function)(functools.partial(_as_strided, _function))
 
 
 def install() -> None:

@@ -55,9 +55,10 @@ def _as_strided_scatter(
     own = x.shape, x.stride(), int(x.storage_offset())
     written = size, stride, int(x.storage_offset()) if offset is None else offset
     storage = x.new_zeros(max(_storage_size(*own), _storage_size(*written)))
-    storage.as_strided(*own).copy_(x)
-    storage.as_strided(*written).copy_(source)
-    return storage.as_strided(*own)
+    view = torch.ops.aten.as_strided
+    view(storage, *own).copy_(x)
+    view(storage, *written).copy_(source)
+    return view(storage, *own)
 
 
 def _empty_permuted(size: Sequence[int], order: Sequence[int], **options: Any) -> torch.Tensor:

@@ -42,7 +42,7 @@ void observe(void* /*event*/) {}
 
 /// Calls `task` once on each of `threads` threads. OpenMP passes this function's own variables before `observe`.
 template <typename Task>
-[[gnu::no_sanitize("thread")]] void fork_and_join(int threads, const Task& task) {
+__attribute__((no_sanitize("thread"))) void fork_and_join(int threads, const Task& task) {
   char fork = 0;
   char join = 0;
   publish(&fork);

@@ -139,3 +139,11 @@ def test_the_strides_of_a_foreign_result_are_not_guessed():
 
     with pytest.raises(plait.TraceError, match="may or may not"):
         func.functionalize(with_writes(column_major))(torch.ones(2, 3))
+
+
+def test_an_offset_into_the_storage_of_a_slice_is_refused():
+    numbers = torch.arange(12.0)
+    window = lambda x: x.as_strided((2, 2), (1, 2), 5).square().sum()
+    torch.testing.assert_close(func.grad(window)(numbers), torch.func.grad(window)(numbers))
+    with pytest.raises(NotImplementedError, match="storage_offset is ambiguous"):
+        func.grad(window)(numbers[2:])
