@@ -76,9 +76,9 @@ def _stft(signal: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
     return fall_through(torch.stft, (signal, *args), kwargs)
 
 
-def _as_strided(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+def _with_offset(function: Function, position: int, /, *args: Any, **kwargs: Any) -> Any:
     """PyTorch counts an offset from the start of the storage, of which the engine sees only the tensor's part."""
-    offset = args[3] if len(args) > 3 else kwargs.get("storage_offset")
+    offset = args[position] if len(args) > position else kwargs.get("storage_offset")
     if offset is not None:
         with torch._C.DisableTorchFunction():
             outside = [x for x in (args[:1] + tuple(Session.current().sources)) if not isinstance(x, Traced)]
@@ -90,8 +90,10 @@ def _as_strided(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     return fall_through(function, args, kwargs)
 
 
-for _function in (torch.as_strided, torch.as_strided_copy, torch.Tensor.as_strided):
-    handles(_function)(functools.partial(_as_strided, _function))
+for _name, _position in (("as_strided", 3), ("as_strided_copy", 3), ("as_strided_scatter", 4)):
+    for _owner in (torch, torch.Tensor):
+        if (_function := getattr(_owner, _name, None)) is not None:
+            handles(_function)(functools.partial(_with_offset, _function, _position))
 
 
 def install() -> None:

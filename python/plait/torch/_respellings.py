@@ -55,7 +55,7 @@ def _as_strided_scatter(
     own = x.shape, x.stride(), int(x.storage_offset())
     written = size, stride, int(x.storage_offset()) if offset is None else offset
     storage = x.new_zeros(max(_storage_size(*own), _storage_size(*written)))
-    view = torch.ops.aten.as_strided
+    view: Callable[..., torch.Tensor] = torch.ops.aten.as_strided
     view(storage, *own).copy_(x)
     view(storage, *written).copy_(source)
     return view(storage, *own)
