@@ -75,7 +75,7 @@ def test_it_passes_the_tests_of_the_front_end(site):
         "-m",
         "pytest",
         "tests/python/frontend",
-        "tests/python/test_linalg.py",
+        "tests/python/operators/test_linalg.py",
         cwd=ROOT,
         PYTHONPATH=site,
     )

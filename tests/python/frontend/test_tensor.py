@@ -3,7 +3,6 @@
 import copy
 import gc
 import pickle
-import threading
 
 import numpy as np
 import pytest
@@ -113,22 +112,6 @@ def test_a_list_that_holds_itself_is_an_error():
     loop.append(loop)
     with pytest.raises(RecursionError):
         plait.tensor(loop)
-
-
-def test_threads_trace_and_run_independently():
-    shared = plait.compile(plait.grad(lambda x: (x**3).sum()))
-    results = {}
-
-    def work(n):
-        x = plait.full((n,), float(n))
-        results[n] = [(shared(x) + plait.grad(lambda y: (y * y).sum())(x)).tolist() for _ in range(10)]
-
-    threads = [threading.Thread(target=work, args=(n,)) for n in (1, 2, 3)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert results == {n: [[3.0 * n * n + 2 * n] * n] * 10 for n in (1, 2, 3)}
 
 
 def test_pytorchs_names_for_dtypes():

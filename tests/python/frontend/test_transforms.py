@@ -95,17 +95,6 @@ def test_functionalize_writes_back_and_traces_a_pure_graph():
     assert (plait.functionalize(f)(x).item(), x.tolist()) == (5, [1, 2, 2])
 
 
-def test_an_exception_leaves_no_transform_open_and_no_write_behind():
-    def f(x):
-        x.zero_()
-        raise KeyError("mine")
-
-    x = plait.ones(2, 2)
-    with pytest.raises(KeyError, match="mine"):
-        plait.vmap(f)(x)
-    assert (x + 1).tolist() == [[2, 2], [2, 2]]
-
-
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [

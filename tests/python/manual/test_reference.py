@@ -1,4 +1,4 @@
-"""docs/api says what the headers and the docstrings say."""
+"""The generated pages say what the headers, the docstrings and the registry say."""
 
 import runpy
 
@@ -42,3 +42,8 @@ struct Pair {
 concept Tied = requires(T node) { node.tie(); };
 """
     assert TOOL["without_bodies"](code) == declarations
+
+
+def test_the_list_of_operators_is_current():
+    document = runpy.run_path(str(ROOT / "tools/list_operators.py"))["document"]()
+    assert (ROOT / "docs/operators.md").read_text() == document, "run tools/list_operators.py > docs/operators.md"

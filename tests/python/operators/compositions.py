@@ -180,3 +180,17 @@ def checks_in(subject, dtype):
         yield from batched_derivative_checks(derivative, tensors, batches)
     if not row.kink:
         yield from second_order_checks(derivative, tensors)
+
+
+def values_and_gradients(subject, dtype):
+    """Ours and PyTorch's. The values serve as the cotangents."""
+    derivative = Derivative(subject, *subject.differentiable(subject.draw(dtype)))
+
+    def joined(function, gradients):
+        def run(*tensors):
+            values = function(*tensors)
+            return (*values, *gradients(*tensors, *pick(values, derivative.results))) if derivative.results else values
+
+        return run
+
+    return joined(subject.ours, derivative.ours(pull)), joined(subject.theirs, derivative.theirs(oracle.pull))

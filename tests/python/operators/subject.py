@@ -8,7 +8,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 import plait
 
 from .oracle import TorchLibrary
-from .table import Sample
+from .table import N, Sample
 
 TOLERANCES = {
     torch.float64: 1e-9,
@@ -73,6 +73,10 @@ class Subject:
     def draw_batch(self, size, dtype, n=None):
         examples = [self.draw(dtype, n) for _ in range(size)]
         return tuple(torch.stack(column) for column in zip(*examples, strict=True))
+
+    def dynamic_shapes(self, n=N):
+        """For a batch of each tensor, in which `n` stands for `N`."""
+        return [{0: "batch"} | {i + 1: n for i, size in enumerate(s.shape) if size == N} for s in self.samples]
 
     def ours(self, *tensors):
         return self._call(plait, tensors)

@@ -1,23 +1,12 @@
-"""What all operators share, and what the table cannot compare with PyTorch."""
-
-import math
-import runpy
-from pathlib import Path
+"""What all operators share."""
 
 import pytest
 
 import plait
 
-ROOT = Path(__file__).parents[3]
-
 
 def doubles(values):
     return plait.tensor(values, dtype=plait.float64)
-
-
-def test_the_list_of_operators_is_current():
-    document = runpy.run_path(str(ROOT / "tools/list_operators.py"))["document"]()
-    assert (ROOT / "docs/operators.md").read_text() == document, "run tools/list_operators.py > docs/operators.md"
 
 
 def test_out_writes_through_a_view_and_converts():
@@ -83,47 +72,6 @@ def test_a_floating_tensor_does_not_pass_for_a_number():
     x = doubles([1, 2])
     with pytest.raises(plait.TypeError, match="alpha"):
         plait.add(x, x, alpha=x[0])
-
-
-def test_the_last_of_repeated_writes_wins_and_takes_the_derivative():
-    written = lambda values: plait.zeros(2, dtype=plait.float64).index_put((plait.tensor([1, 1]),), values)
-    assert written(doubles([3, 4])).tolist() == [0, 4]
-    assert plait.jacrev(written)(doubles([3, 4])).tolist() == [[0, 0], [0, 1]]
-
-
-@pytest.mark.parametrize("jacobian", [plait.jacfwd, plait.jacrev])
-def test_a_fully_masked_logsumexp_has_gradient_zero(jacobian):
-    assert jacobian(lambda x: x.logsumexp(0))(doubles([-math.inf] * 2)).tolist() == [0, 0]
-
-
-@pytest.mark.parametrize("outer", [plait.jacfwd, plait.jacrev])
-@pytest.mark.parametrize("inner", [plait.jacfwd, plait.jacrev])
-def test_a_norm_at_zero_has_a_subgradient_but_no_second_derivative(outer, inner):
-    origin = doubles([0, 0])
-    assert inner(plait.norm)(origin).tolist() == [0, 0]
-    assert not outer(inner(lambda x: x.norm() ** 2))(origin).isfinite().any()
-
-
-def test_differences_of_a_norms_gradient_diverge_at_zero():
-    """So the 0 that PyTorch's forward-over-reverse gives there is no second derivative."""
-    gradient = plait.grad(plait.linalg.vector_norm)
-    for step in (1e-3, 1e-6):
-        quotient = (gradient(doubles([step, 0])) - gradient(doubles([-step, 0]))) / (2 * step)
-        assert quotient[0].item() == pytest.approx(1 / step)
-    assert plait.jacfwd(gradient)(doubles([0, 0])).isnan().all()
-
-
-@pytest.mark.parametrize("power", [1, 3.5])
-def test_a_higher_norm_at_zero_has_pytorchs_second_derivative(power):
-    """That is a convention for the norm itself, and right for each power of it that has a Hessian there."""
-    hessian = plait.hessian(lambda x: plait.linalg.vector_norm(x, 3.5) ** power)
-    assert hessian(doubles([0, 0])).tolist() == [[0, 0], [0, 0]]
-
-
-def test_the_distance_from_a_point_to_itself_is_smooth():
-    points = doubles([[0], [2]])
-    hessian = plait.hessian(lambda x: plait.cdist(x, x).square().sum())(points)
-    assert hessian.flatten().tolist() == pytest.approx([4, -4, -4, 4])
 
 
 def test_indexing_and_products_make_plain_graphs():

@@ -12,7 +12,7 @@ import torch
 import plait
 
 from . import oracle, rows
-from .compositions import BATCH, Derivative, checks_in, pick, pull, value_check
+from .compositions import BATCH, checks_in, value_check, values_and_gradients
 from .subject import Subject, dtype_name, mismatch, to_plait, to_torch
 from .table import N, Sample
 
@@ -107,28 +107,38 @@ def test_repeated_eager_calls(row):
 def test_symbolic_sizes(row):
     """One trace of the batched values and gradients, with the batch and `N` as symbols, serves two sizes."""
     subject = Subject(row)
-    derivative = Derivative(subject, *subject.differentiable(subject.draw(torch.float64)))
-
-    def with_gradients(function, gradients):
-        def run(*tensors):
-            values = function(*tensors)
-            return (*values, *gradients(*tensors, *pick(values, derivative.results))) if derivative.results else values
-
-        return run
-
+    ours, theirs = values_and_gradients(subject, torch.float64)
     traces = []
 
     def traced(*batches):
         traces.append(None)
-        return plait.vmap(with_gradients(subject.ours, derivative.ours(pull)))(*batches)
+        return plait.vmap(ours)(*batches)
 
-    symbols = [{0: "batch"} | {i + 1: N for i, size in enumerate(s.shape) if size == N} for s in subject.samples]
-    compiled = plait.compile(traced, dynamic_shapes=tuple(symbols))
+    compiled = plait.compile(traced, dynamic_shapes=subject.dynamic_shapes())
     for size, n in zip((BATCH, 2), row.sizes, strict=True):
         batches = subject.draw_batch(size, torch.float64, n)
-        theirs = with_gradients(subject.theirs, derivative.theirs(oracle.pull))
         assert not problem(compiled(*map(to_plait, batches)), oracle.loop(theirs, batches, [0] * len(batches)))
     assert len(traces) == 1
+
+
+@each_row(lambda row: not (row.error or row.reads_data or row.static or row.brief) and Subject(row).samples)
+def test_shapes_at_zero_and_one(row):
+    """A symbolic trace gives, at the sizes 0 and 1, what a run at those sizes does, and raises what it does."""
+    subject = Subject(row)
+    ours = plait.vmap(values_and_gradients(subject, torch.float64)[0])
+    compiled = plait.compile(ours, dynamic_shapes=subject.dynamic_shapes())
+    batches = subject.draw_batch(2, torch.float64)
+    compiled(*(to_plait(x[:0]) for x in batches))
+    for size, n in (1, 1), (2, 0):
+        keys = [(slice(size), *(slice(n if extent == N else None) for extent in s.shape)) for s in subject.samples]
+        inputs = [to_plait(x[key].contiguous()) for x, key in zip(batches, keys, strict=True)]
+        try:
+            expected = ours(*inputs)
+        except plait.Error as error:
+            with pytest.raises(type(error)):
+                compiled(*inputs)
+        else:
+            assert not problem(compiled(*inputs), tuple(map(to_torch, expected)))
 
 
 @each_row(lambda row: row.error)

@@ -1,4 +1,6 @@
-"""Functions that seed, save or restore PyTorch's generator."""
+"""Random draws, and functions that seed, save or restore PyTorch's generator."""
+
+import warnings
 
 import pytest
 import torch
@@ -84,3 +86,59 @@ def test_dropout_inside_a_layer_has_pytorchs_numbers(name):
     module, x = WITH_DROPOUT[name](), torch.randn(3, 2, 4)
     f = lambda t: sum(y.sin().sum() for y in tree_leaves(module(t)))
     close(torch.manual_seed(1) and func.grad(f)(x), torch.manual_seed(1) and jacobian(f, x))
+
+
+def test_an_unbatched_draw_is_pytorchs_own():
+    x = torch.randn(8)
+    f = lambda t: (F.dropout(t, 0.5) * torch.randn(8) + torch.empty(8).uniform_() * t).sum()
+    torch.manual_seed(1)
+    expected = [jacobian(f, x), jacobian(f, x)]
+    torch.manual_seed(1)
+    close([func.grad(f)(x), func.grad(f)(x)], expected)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: F.dropout(x, 0.5),
+        lambda x: torch.randn(64),
+        lambda x: torch.rand_like(x),
+        lambda x: torch.empty(64).normal_(),
+        lambda x: torch.distributions.Bernoulli(x / 2).sample(),
+    ],
+)
+def test_the_seed_governs_draws_under_vmap(draw, finish):
+    xs = torch.ones(3, 64)
+    with pytest.raises(RuntimeError, match="randomness"):
+        func.vmap(draw)(xs)
+    for randomness, distinct in (("same", 1), ("different", 3)):
+        f = finish(func.vmap(draw, randomness=randomness))
+        torch.manual_seed(1)
+        first, second = f(xs), f(xs)
+        torch.manual_seed(1)
+        assert f(xs).equal(first) and not first.equal(second)
+        assert len(first.unique(dim=0)) == distinct
+
+
+def test_draws_from_the_callers_generator(finish):
+    generator, xs = torch.Generator(), torch.zeros(3)
+    draw = lambda x: x + torch.randn((), generator=generator)
+    f = finish(func.vmap(draw, randomness="different"))
+    with warnings.catch_warnings(action="ignore"):
+        first, second = (generator.manual_seed(0) and f(xs) for _ in range(2))
+        assert first.equal(second) and len(first.unique()) == 3 and not f(xs).equal(first)
+        with pytest.raises(RuntimeError, match="randomness"):
+            finish(func.vmap(draw))(xs)
+
+
+@pytest.mark.filterwarnings("ignore:plait.torch runs")
+def test_a_foreign_draw_serves_value_and_gradient(finish):
+    f = func.grad_and_value(lambda x: F.rrelu(x, training=True))
+    slopes, values = finish(func.vmap(f, randomness="different"))(-torch.ones(4))
+    close(slopes, -values)
+    assert len(slopes.unique()) == 4
+
+
+@pytest.mark.parametrize("draw", [torch.rand, torch.randn])
+def test_draws_have_the_default_dtype(draw, finish):
+    assert finish(func.vmap(lambda _: draw(2), randomness="different"))(torch.ones(3)).dtype == torch.float64

@@ -11,26 +11,6 @@ import plait.torch as func
 
 from .oracles import close, detached_parameters, jacobian, loop, network, parameter_gradients
 
-MODULES = {
-    "convolution": (lambda: nn.Sequential(nn.Conv2d(1, 2, 2), nn.GroupNorm(1, 2), nn.MaxPool2d(2)), (1, 1, 5, 5)),
-    "gru": (lambda: nn.GRU(2, 2), (3, 2)),
-    "lstm": (lambda: nn.LSTM(2, 2, bidirectional=True), (2, 1, 2)),
-    "transformer": (lambda: nn.TransformerEncoderLayer(4, 2, 4, dropout=0.0, batch_first=True), (1, 3, 4)),
-    "transformer in eval mode": (lambda: nn.TransformerEncoderLayer(4, 2, 4, batch_first=True).eval(), (1, 3, 4)),
-    "parametrized": (lambda: nn.utils.parametrizations.weight_norm(nn.Linear(3, 2)), (3,)),
-}
-
-
-@pytest.mark.parametrize("name", MODULES)
-def test_per_example_gradients_equal_a_loop(name):
-    make, shape = MODULES[name]
-    module, xs = make(), torch.randn(2, *shape)
-    head = lambda out: (out[0] if isinstance(out, tuple) else out).sin().sum()
-    per_example = func.vmap(func.grad(lambda p, x: head(func.functional_call(module, p, x))), (None, 0))
-    close(
-        per_example(detached_parameters(module), xs), loop(lambda x: parameter_gradients(module, head(module(x))), xs)
-    )
-
 
 def test_an_ensemble_equals_its_members():
     models, x = [network() for _ in range(3)], torch.randn(2, 3)

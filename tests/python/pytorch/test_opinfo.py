@@ -20,7 +20,7 @@ UNSUPPORTED = r"chalf|hash_tensor|to_sparse|sparse\..*|jiterator_.*"
 # The first draws under vmap's default randomness, which is an error. The second has samples of millions of elements.
 NOT_IN_THE_SLICE = r"nn\.functional\.rrelu|grid_sampler_3d"
 ALWAYS_IN_THE_SLICE = ["msort", "cov", "_segment_reduce.lengths", "stft", "geqrf"]
-# PyTorch gives the 2-norm a second derivative at 0, where test_registry.py shows that differences diverge.
+# PyTorch gives the 2-norm a second derivative at 0, where test_derivatives.py shows that differences diverge.
 PYTORCH_IS_WRONG = {"linalg.norm.subgradients_at_zero"}
 # The first reads the memory around its argument.
 NOT_SURVEYED = "as_strided.partial_views", "grid_sampler_3d"

@@ -1,10 +1,8 @@
 """Ordinary PyTorch code inside the transforms."""
 
 import collections
-import inspect
 import subprocess
 import sys
-import warnings
 
 import numpy as np
 import pytest
@@ -15,14 +13,6 @@ import plait
 import plait.torch as func
 
 from .oracles import close, jacobian, loop
-
-
-@pytest.mark.parametrize("name", torch.func.__all__)
-def test_torch_func_has_nothing_that_is_missing_here(name):
-    ours, theirs = (inspect.signature(getattr(module, name)).parameters for module in (func, torch.func))
-    assert [(p.name, p.kind, p.default) for p in ours.values()] == [
-        (p.name, p.kind, p.default) for p in theirs.values()
-    ]
 
 
 def test_a_first_call_imports_neither_dynamo_nor_the_decompositions():
@@ -147,47 +137,6 @@ def test_tensors_that_plait_cannot_read_are_rejected():
             func.vmap(torch.clone)(x)
 
 
-def test_autocast():
-    layer, xs = torch.nn.Linear(3, 2, dtype=torch.float32), torch.randn(4, 3, dtype=torch.float32)
-    compiled = func.compile(func.vmap(layer))
-    with torch.no_grad():
-        assert compiled(xs).dtype == torch.float32
-        with torch.autocast("cpu"):
-            torch.testing.assert_close([func.vmap(layer)(xs), compiled(xs)], [layer(xs)] * 2, atol=2e-2, rtol=2e-2)
-
-
-def test_an_unbatched_draw_is_pytorchs_own():
-    x = torch.randn(8)
-    f = lambda t: (F.dropout(t, 0.5) * torch.randn(8) + torch.empty(8).uniform_() * t).sum()
-    torch.manual_seed(1)
-    expected = [jacobian(f, x), jacobian(f, x)]
-    torch.manual_seed(1)
-    close([func.grad(f)(x), func.grad(f)(x)], expected)
-
-
-@pytest.mark.parametrize(
-    "draw",
-    [
-        lambda x: F.dropout(x, 0.5),
-        lambda x: torch.randn(64),
-        lambda x: torch.rand_like(x),
-        lambda x: torch.empty(64).normal_(),
-        lambda x: torch.distributions.Bernoulli(x / 2).sample(),
-    ],
-)
-def test_the_seed_governs_draws_under_vmap(draw, finish):
-    xs = torch.ones(3, 64)
-    with pytest.raises(RuntimeError, match="randomness"):
-        func.vmap(draw)(xs)
-    for randomness, distinct in (("same", 1), ("different", 3)):
-        f = finish(func.vmap(draw, randomness=randomness))
-        torch.manual_seed(1)
-        first, second = f(xs), f(xs)
-        torch.manual_seed(1)
-        assert f(xs).equal(first) and not first.equal(second)
-        assert len(first.unique(dim=0)) == distinct
-
-
 @torch.library.custom_op("plait_tests::cube", mutates_args=())
 def cube(x: torch.Tensor, scale: float) -> torch.Tensor:
     return torch.from_numpy(scale * x.detach().numpy() ** 3)
@@ -208,25 +157,6 @@ def test_an_unknown_operator_runs_in_pytorch_and_warns_once():
     assert len(caught) == 1
 
 
-def test_draws_from_the_callers_generator(finish):
-    generator, xs = torch.Generator(), torch.zeros(3)
-    draw = lambda x: x + torch.randn((), generator=generator)
-    f = finish(func.vmap(draw, randomness="different"))
-    with warnings.catch_warnings(action="ignore"):
-        first, second = (generator.manual_seed(0) and f(xs) for _ in range(2))
-        assert first.equal(second) and len(first.unique()) == 3 and not f(xs).equal(first)
-        with pytest.raises(RuntimeError, match="randomness"):
-            finish(func.vmap(draw))(xs)
-
-
-@pytest.mark.filterwarnings("ignore:plait.torch runs")
-def test_a_foreign_draw_serves_value_and_gradient(finish):
-    f = func.grad_and_value(lambda x: F.rrelu(x, training=True))
-    slopes, values = finish(func.vmap(f, randomness="different"))(-torch.ones(4))
-    close(slopes, -values)
-    assert len(slopes.unique()) == 4
-
-
 def test_torch_func_can_run_inside(finish):
     xs, f = torch.randn(2, 3), lambda x: (x.sin() * x.sum()).sum()
     inside = lambda x: (torch.func.grad(f)(x) * torch.vmap(torch.cos)(x) + torch.func.jacfwd(f)(x)).square().sum()
@@ -242,13 +172,6 @@ def test_modules_can_be_made_and_profiled_inside():
     close(torch.manual_seed(1) and func.grad(f)(x), torch.manual_seed(1) and jacobian(f, x))
 
 
-def test_a_distribution_validates_each_example(finish):
-    f = finish(func.vmap(lambda x: torch.distributions.Exponential(torch.ones(())).log_prob(x)))
-    close(f(torch.ones(2)), -torch.ones(2))
-    with pytest.raises(ValueError, match="validation"):
-        f(torch.tensor([1.0, -1.0]))
-
-
 @pytest.mark.parametrize(
     ("pattern", "lengths"),
     [("b (h p) w -> b h (w p)", {"p": 2}), ("b ... -> (...) 1 b", {}), ("... w -> () w ...", {"w": 3})],
@@ -259,8 +182,3 @@ def test_rearrange(pattern, lengths):
     for wrong in ("a b -> b a", "a b c -> a b", "a (b c -> a b c", "a (b c) d -> a b c d"):
         with pytest.raises(ValueError, match="rearrange"):
             func.rearrange(x, wrong)
-
-
-@pytest.mark.parametrize("draw", [torch.rand, torch.randn])
-def test_draws_have_the_default_dtype(draw, finish):
-    assert finish(func.vmap(lambda _: draw(2), randomness="different"))(torch.ones(3)).dtype == torch.float64

@@ -1,3 +1,5 @@
+"""`debug_nans` names the first operation that makes a NaN."""
+
 import math
 
 import pytest

@@ -5,26 +5,16 @@ import re
 import numpy as np
 import pytest
 import torch
+from pytorch.oracles import loop
 from torch.autograd.functional import hessian, jacobian
 from torch.testing import assert_close
 
 import plait
 import plait.torch as func
 
-both_ways = pytest.mark.parametrize("run", [lambda f: f, func.compile], ids=["uncompiled", "compiled"])
-
-
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
 
 def rand(*shape, dtype=torch.float64):
     return torch.randn(shape, dtype=dtype)
-
-
-def loop(f, *batches):
-    return torch.stack([f(*row) for row in zip(*batches, strict=True)])
 
 
 def python_scan(step, carry, xs, reverse=False):
@@ -54,47 +44,42 @@ def oscillator(scan, reverse=False):
     return f
 
 
-@both_ways
 @pytest.mark.parametrize("reverse", [False, True])
 @pytest.mark.parametrize(("batch", "dtype"), [(1, torch.float64), (7, torch.float64), (100, torch.float32)])
-def test_per_example_gradients_of_a_scan(run, reverse, batch, dtype):
+def test_per_example_gradients_of_a_scan(finish, reverse, batch, dtype):
     stiffness, starts, forces = (rand(*shape, dtype=dtype) for shape in [(), (batch, 2), (batch, 5)])
     reference = oscillator(python_scan, reverse)
     rows = [jacobian(reference, (stiffness, *row)) for row in zip(starts, forces, strict=True)]
     gradients = func.vmap(func.grad(oscillator(func.scan, reverse), (0, 1, 2)), (None, 0, 0))
-    assert_close(run(gradients)(stiffness, starts, forces), tuple(map(torch.stack, zip(*rows, strict=True))))
+    assert_close(finish(gradients)(stiffness, starts, forces), tuple(map(torch.stack, zip(*rows, strict=True))))
 
 
-@both_ways
-def test_gradient_of_a_batch_of_scans_by_what_they_share(run):
+def test_gradient_of_a_batch_of_scans_by_what_they_share(finish):
     stiffness, starts, forces = rand(), rand(20, 2), rand(5)
     want = jacobian(lambda k: loop(lambda s: oscillator(python_scan)(k, s, forces), starts).sum(), stiffness)
     total = lambda k: func.vmap(oscillator(func.scan), (None, 0, None))(k, starts, forces).sum()
-    assert_close(run(func.grad(total))(stiffness), want)
+    assert_close(finish(func.grad(total))(stiffness), want)
 
 
-@both_ways
 @pytest.mark.parametrize("outer", [func.jacrev, func.jacfwd])
 @pytest.mark.parametrize("inner", [func.jacrev, func.jacfwd])
-def test_second_derivatives_of_a_scan(run, outer, inner):
+def test_second_derivatives_of_a_scan(finish, outer, inner):
     stiffness, start, forces = rand(), rand(2), rand(4)
     want = hessian(lambda x: oscillator(python_scan)(stiffness, start, x), forces)
-    assert_close(run(outer(inner(lambda x: oscillator(func.scan)(stiffness, start, x))))(forces), want)
+    assert_close(finish(outer(inner(lambda x: oscillator(func.scan)(stiffness, start, x))))(forces), want)
 
 
-@both_ways
-def test_a_recurrent_network_is_too_large_to_unroll(run):
+def test_a_recurrent_network_is_too_large_to_unroll(finish):
     weight, xs = rand(96, 96) / 10, rand(6, 5, 96)
 
     def loss(scan):
         step = lambda w: lambda h, x: ((h @ w + x).tanh(), h.sum(1))
         return lambda w: sum(part.square().sum() for part in scan(step(w), xs[0], xs))
 
-    assert_close(run(func.grad(loss(func.scan)))(weight), jacobian(loss(python_scan), weight))
+    assert_close(finish(func.grad(loss(func.scan)))(weight), jacobian(loss(python_scan), weight))
 
 
-@both_ways
-def test_a_filter_with_a_solve_and_a_branch(run):
+def test_a_filter_with_a_solve_and_a_branch(finish):
     def likelihood(scan, cond):
         def f(noise, ys):
             def step(cov, y):
@@ -108,15 +93,14 @@ def test_a_filter_with_a_solve_and_a_branch(run):
 
     noise, ys = rand(2, 2), rand(9, 2)
     want = jacobian(lambda n: likelihood(python_scan, python_cond)(n, ys), noise)
-    assert_close(run(func.grad(likelihood(func.scan, func.cond)))(noise, ys), want)
+    assert_close(finish(func.grad(likelihood(func.scan, func.cond)))(noise, ys), want)
 
 
-@both_ways
-def test_a_complex_scan(run):
+def test_a_complex_scan(finish):
     z = rand(4, dtype=torch.complex128)
     f = lambda scan: lambda x: scan(lambda c, y: (c * y + 1j, c.conj()), x[0], x)[1].abs().sum()
     want = torch.autograd.grad(f(python_scan)(z.requires_grad_()), z)[0]
-    assert_close(run(func.grad(f(func.scan)))(z.detach()), want)
+    assert_close(finish(func.grad(f(func.scan)))(z.detach()), want)
 
 
 def test_a_small_scan_is_one_kernel_however_long():
@@ -143,28 +127,25 @@ def test_one_trace_scans_any_length():
     assert len(traces) == 1
 
 
-@both_ways
-def test_a_check_in_a_scan_reports_the_first_failing_step(run):
+def test_a_check_in_a_scan_reports_the_first_failing_step(finish):
     table = rand(3)
-    lookups = run(lambda rows: func.scan(lambda c, i: (c + table[i], None), table[0], rows)[0])
+    lookups = finish(lambda rows: func.scan(lambda c, i: (c + table[i], None), table[0], rows)[0])
     assert_close(lookups(torch.tensor([2, 1, 0])), table.sum() + table[0])
     with pytest.raises(IndexError, match="7"):
         lookups(torch.tensor([2, 7, 9]))
 
 
-@both_ways
-def test_each_step_draws_afresh_and_one_draw_serves_the_gradient(run):
+def test_each_step_draws_afresh_and_one_draw_serves_the_gradient(finish):
     def f(weights):
         terms = func.scan(lambda c, w: (c, w * torch.rand((), dtype=w.dtype)), None, weights)[1]
         return terms.sum(), terms
 
-    gradient, terms = run(func.grad(f, has_aux=True))(torch.ones(6, dtype=torch.float64))
+    gradient, terms = finish(func.grad(f, has_aux=True))(torch.ones(6, dtype=torch.float64))
     assert len(terms.unique()) == 6
     assert_close(gradient, terms)
 
 
-@both_ways
-def test_the_branch_not_taken_raises_nothing_and_leaks_no_nan(run):
+def test_the_branch_not_taken_raises_nothing_and_leaks_no_nan(finish):
     table = rand(3)
 
     def f(cond):
@@ -172,24 +153,23 @@ def test_the_branch_not_taken_raises_nothing_and_leaks_no_nan(run):
 
     xs = torch.tensor([-40.0, 0.0, 2.5], dtype=torch.float64)
     want = loop(lambda x: jacobian(f(python_cond), x), xs)
-    assert_close(run(func.vmap(func.grad(f(func.cond))))(xs), want)
-    assert_close(run(func.grad(lambda b: func.vmap(f(func.cond))(b).sum()))(xs), want)
-    assert_close(loop(run(func.grad(f(func.cond))), xs), want)
+    assert_close(finish(func.vmap(func.grad(f(func.cond))))(xs), want)
+    assert_close(finish(func.grad(lambda b: func.vmap(f(func.cond))(b).sum()))(xs), want)
+    assert_close(loop(finish(func.grad(f(func.cond))), xs), want)
     with pytest.raises(IndexError):
-        run(func.vmap(f(func.cond)))(-xs)
+        finish(func.vmap(f(func.cond)))(-xs)
 
 
-@both_ways
-def test_newtons_method_stops_by_example(run):
+def test_newtons_method_stops_by_example(finish):
     def root(a):
         unfinished = lambda x, steps: (x * x - a).abs() > 1e-12 * a
         return func.while_loop(unfinished, lambda x, steps: ((x + a / x) / 2, steps + 1), (a, torch.tensor(0)))
 
     squares = torch.tensor([1.0, 2.0, 1e6], dtype=torch.float64)
-    roots, steps = run(func.vmap(root))(squares)
+    roots, steps = finish(func.vmap(root))(squares)
     assert_close(roots, squares.sqrt())
     assert steps.tolist() == [0, 5, 14]
-    assert_close(run(func.vmap(func.jacfwd(lambda a: root(a)[0])))(squares[1:]), 0.5 / roots[1:])
+    assert_close(finish(func.vmap(func.jacfwd(lambda a: root(a)[0])))(squares[1:]), 0.5 / roots[1:])
     with pytest.raises(NotImplementedError, match="while_loop has no reverse mode"):
         func.grad(lambda a: root(a)[0])(squares[1])
 

@@ -1,11 +1,11 @@
 """The examples for PyTorch users. Each checks its own result against plain autograd."""
 
 import runpy
-from pathlib import Path
 
 import pytest
+from packages.commands import ROOT
 
-EXAMPLES = Path(__file__).parents[3] / "examples" / "pytorch"
+EXAMPLES = ROOT / "examples" / "pytorch"
 SMALL_SIZES = {
     "per_example_gradients": {"examples": 3, "side": 6},
     "jacobians": {"joints": 3, "poses": 4},

@@ -1,16 +1,18 @@
-"""The straight-through estimator and the conditional random field."""
+"""The examples in Python. Those in C++ are run from an installed package, in packages/test_library.py."""
 
 import itertools
 import re
 import runpy
-from pathlib import Path
+import sys
 
 import numpy as np
+from matplotlib.image import imread
 from numpy.testing import assert_allclose
+from packages.commands import ROOT, run
 
 import plait
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 def printed_percentages(name, capsys):
@@ -37,3 +39,13 @@ def test_marginals_and_best_labels_equal_an_enumeration():
     assert (
         plait.vmap(crf["best_labels"], (0, None))(emissions, transitions).tolist() == paths[weights.argmax(1)].tolist()
     )
+
+
+def test_python_demo_learns_without_pytorch(tmp_path):
+    without_torch = "import runpy, sys; sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
+    without_torch += "; assert 'torch' not in sys.modules"
+    output = run(
+        sys.executable, "-c", without_torch, ROOT / "examples/digits.py", "--picture", tmp_path / "hardest.png"
+    )
+    assert float(re.search(r"Test accuracy: ([\d.]+)%", output)[1]) >= 95
+    assert imread(tmp_path / "hardest.png").std() > 0

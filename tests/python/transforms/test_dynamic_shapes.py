@@ -1,4 +1,4 @@
-"""Meta tensors, `eval_shape`, and compiling once for all sizes."""
+"""Compiling once for all sizes."""
 
 import math
 import re
@@ -14,81 +14,6 @@ from torch.testing import assert_close
 import plait
 import plait.torch as func
 from plait import Symbol
-
-
-def shape_of(x):
-    return tuple(map(str, x.shape))
-
-
-def test_operators_and_transforms_keep_tensors_meta():
-    x = plait.meta((10**6, 10**6))
-    y = (x @ x.T).sum(0)[::2].to(plait.float64)
-    assert (y.is_meta, y.shape, y.dtype) == (True, (500_000,), plait.float64)
-    assert plait.grad(lambda x: x.sum())(x).is_meta
-    assert plait.vjp(plait.sin, x)[1](x)[0].is_meta
-    assert x[0].add_(1).is_meta
-    assert repr(plait.meta(("n", 3))) == "tensor(meta f32[n,3])"
-
-
-def test_a_meta_tensor_has_no_elements():
-    with pytest.raises(plait.TraceError, match="meta tensor"):
-        plait.meta(()).item()
-    target = plait.zeros(3)
-    with pytest.raises(plait.TraceError, match="meta tensor"):
-        target.copy_(plait.meta((3,)))
-    assert target.tolist() == [0, 0, 0]
-
-
-@pytest.mark.parametrize(
-    ("shape", "error"), [((-1,), plait.ShapeError), ((1.5,), plait.TypeError), (3, plait.TypeError)]
-)
-def test_meta_checks_its_shape(shape, error):
-    with pytest.raises(error, match="meta"):
-        plait.meta(shape)
-
-
-def test_eval_shape_of_a_composition():
-    loss = lambda w, x: plait.tanh(x @ w["a"]).sum() + plait.zeros(10**6, 10**6).sum()
-    grads = plait.eval_shape(
-        plait.vmap(plait.grad(loss), (None, 0)), {"a": plait.ones(3, 4)}, plait.meta(("n", "t", 3))
-    )
-    assert shape_of(grads["a"]) == ("n", "3", "4")
-
-
-def test_eval_shape_computes_with_symbols():
-    def f(x, image):
-        joined = plait.cat([x, x[1:]]).reshape(-1, 2)
-        return joined, plait.max_pool2d(plait.pad(image, (1, 1, 1, 1)), 2)
-
-    joined, pooled = plait.eval_shape(f, plait.meta((Symbol("n", min=1), 4)), plait.meta((1, "h", 6)))
-    assert shape_of(joined) == ("4*n-2", "2")
-    assert shape_of(pooled) == ("1", "(h//2)+1", "4")
-
-
-def test_eval_shape_raises_argument_errors_and_writes_nothing():
-    with pytest.raises(plait.ShapeError, match="matmul"):
-        plait.eval_shape(plait.matmul, plait.meta((2, 3)), plait.meta((4, 5)))
-    with pytest.raises(plait.TraceError, match=r"add: .* do not settle whether"):
-        plait.eval_shape(plait.add, plait.meta(("n",)), plait.meta(("m",)))
-    argument, captured = plait.zeros(2), plait.zeros(2)
-    plait.eval_shape(lambda x: (x.add_(1), captured.add_(1)), argument)
-    assert argument.tolist() == captured.tolist() == [0, 0]
-
-
-def test_eval_shape_of_a_pytorch_model_of_100_gigabytes():
-    with torch.device("meta"):
-        model = torch.nn.Sequential(*(torch.nn.Linear(50_000, 50_000) for _ in range(10)))
-    params = dict(model.named_parameters())
-    per_example = func.vmap(func.grad(lambda p, x: func.functional_call(model, p, x).square().sum()), (None, 0))
-
-    for grads in (
-        per_example(params, torch.empty(7, 50_000, device="meta")),
-        func.eval_shape(per_example, params, torch.zeros(7, 50_000)),
-    ):
-        assert (grads["9.weight"].shape, grads["9.weight"].is_meta) == ((7, 50_000, 50_000), True)
-    y = func.eval_shape(model, func.meta(("n", 50_000)))
-    assert isinstance(y.shape[0], torch.SymInt)
-    assert (shape_of(torch.cat([y, y])), y.dtype) == (("2*n", "50000"), torch.float32)
 
 
 def traces_of(f, sizes, **options):
@@ -149,7 +74,7 @@ def test_derived_dimensions(n):
         compiled(*draw(10))
     with pytest.raises(plait.ShapeError, match="n is both 3 and 2"):
         compiled(draw(3)[0], *draw(2)[1:])
-    assert shape_of(func.meta((2 * n + 1, 3))) == ("2*n+1", "3")
+    assert str(func.meta((2 * n + 1, 3)).shape[0]) == "2*n+1"
 
 
 def test_dynamic_shapes_as_torch_export_groups_them():
@@ -265,7 +190,7 @@ def test_a_branch_is_a_guard():
     assert traces_of(f, [4, 6, 5, 7, 2, 0, 8], dynamic_shapes=({0: "n"},)) == 3
     report = func.explain(func.compile(f, dynamic_shapes=({0: Symbol("n", max=9)},)), torch.ones(6, 4))
     assert re.search(
-        r"symbol: 0 <= n <= 9, now 6\nguard: 3 < n, from .*test_shapes.py:\d+\nguard: \(n%2\) == 0,", report
+        r"symbol: 0 <= n <= 9, now 6\nguard: 3 < n, from .*test_dynamic_shapes.py:\d+\nguard: \(n%2\) == 0,", report
     )
     assert "guard: n >= 2, from narrow at " in func.explain(
         lambda x: x.narrow(0, 0, 2), torch.ones(3), dynamic_shapes=[["n"]]

@@ -10,14 +10,8 @@ import torch
 import plait
 import plait.torch as func
 
-each_mode = pytest.mark.parametrize("mode", [lambda f: f, func.compile], ids=["eager", "compiled"])
 # The last two are beyond the smallest batch that is unrolled, and the largest matrix that is not left to LAPACK.
 each_size = pytest.mark.parametrize(("batch", "n"), [(4, 3), (70, 3), (4, 20)])
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    torch.manual_seed(0)
 
 
 def randn(*shape, dtype=torch.float64):
@@ -88,25 +82,23 @@ def test_det_of_a_long_jordan_block_has_one_cofactor():
     assert func.grad(torch.linalg.det)(torch.ones(29).diag(1)).equal(expected)
 
 
-@each_mode
 @each_size
 @pytest.mark.parametrize("operator", [torch.linalg.inv, torch.linalg.cholesky, torch.linalg.lu_factor])
-def test_a_failure_gives_the_first_batch_index(mode, batch, n, operator):
+def test_a_failure_gives_the_first_batch_index(finish, batch, n, operator):
     a = definite(2, batch, n, n)
     a[1, 2:, -1] = 0
     for run in (func.vmap(operator), func.vmap(func.vmap(operator))):
         with pytest.raises(torch.linalg.LinAlgError, match=rf"batch.* {n} .*position \[1, 2\]"):
-            mode(run)(a)
+            finish(run)(a)
 
 
-@each_mode
 @each_size
 @pytest.mark.parametrize("operator", [torch.linalg.inv_ex, torch.linalg.cholesky_ex, torch.linalg.lu_factor_ex])
-def test_ex_forms_return_info_and_solve_the_other_matrices(mode, batch, n, operator):
+def test_ex_forms_return_info_and_solve_the_other_matrices(finish, batch, n, operator):
     a = definite(batch, n, n)
     a[1, -1] = 0
     a[2] = 0
-    got, expected = mode(func.vmap(operator))(a), operator(a)
+    got, expected = finish(func.vmap(operator))(a), operator(a)
     assert got[-1].equal(expected.info)
     torch.testing.assert_close(got[0][expected.info == 0], expected[0][expected.info == 0])
 
@@ -240,10 +232,9 @@ def test_a_large_cholesky_factorization_tells_where_it_failed():
     assert plait.linalg.cholesky_ex(a).info.item() == 201
 
 
-@each_mode
 @pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
 @pytest.mark.parametrize("shape", [(20, 13), (13, 20)])
-def test_least_squares_hold_on_both_sides_of_full_rank(mode, shape, dtype):
+def test_least_squares_hold_on_both_sides_of_full_rank(finish, shape, dtype):
     def solve(a, b):
         solution, _, rank, _ = torch.linalg.lstsq(a, b, driver="gelsd")
         return solution, rank
@@ -254,25 +245,8 @@ def test_least_squares_hold_on_both_sides_of_full_rank(mode, shape, dtype):
     full, b = randn(*shape, dtype=dtype), randn(shape[0], 2, dtype=dtype)
     deficient = full[:, :5] @ full[:5]
     for a in (full, deficient):
-        torch.testing.assert_close(mode(func.functionalize(solve))(a, b), solve(a, b))
+        torch.testing.assert_close(finish(func.functionalize(solve))(a, b), solve(a, b))
         leaf = a.clone().requires_grad_()
-        torch.testing.assert_close(mode(func.grad(size))(a), torch.autograd.grad(size(leaf), leaf)[0])
+        torch.testing.assert_close(finish(func.grad(size))(a), torch.autograd.grad(size(leaf), leaf)[0])
     both = torch.stack([full, deficient])
-    torch.testing.assert_close(mode(func.vmap(torch.linalg.pinv))(both), torch.linalg.pinv(both))
-
-
-@pytest.mark.parametrize("n", [1, 2, 4, 31, 45, 60, 74, 1009, 4096, 3 << 14])
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.complex64, 3e-6), (np.complex128, 1e-14)])
-@pytest.mark.parametrize("batch", [1, 5])
-def test_fourier_transforms_are_accurate_at_any_length(n, dtype, tolerance, batch):
-    z = randn(batch, n, dtype=torch.complex128).numpy().astype(dtype)
-    for name, x in (("fft", z), ("ifft", z), ("rfft", z.real), ("ihfft", z.real), ("irfft", z), ("hfft", z)):
-        expected = getattr(np.fft, name)(x.astype(np.result_type(x, np.float64)), n)
-        error = getattr(plait.fft, name)(plait.tensor(x), n).numpy() - expected
-        assert np.linalg.norm(error) < tolerance * np.linalg.norm(expected), name
-
-
-def test_a_signal_of_nan_spoils_no_other():
-    x = np.ones((3, 8))
-    x[1] = math.nan
-    np.testing.assert_equal(plait.fft.rfft(plait.tensor(x)).numpy()[::2], [[8, 0, 0, 0, 0]] * 2)
+    torch.testing.assert_close(finish(func.vmap(torch.linalg.pinv))(both), torch.linalg.pinv(both))
