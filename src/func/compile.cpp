@@ -83,7 +83,13 @@ struct Compiled::State {
 Compiled::Compiled(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes)
     : state_(std::make_shared<const State>(function, inputs, dynamic_shapes)) {}
 
-bool Compiled::accepts(const Tensors& inputs) const { return accepts_arrays(ArgumentArrays(inputs).arrays()); }
+bool Compiled::accepts(const Tensors& inputs) const {
+  return accepts_arrays(ArgumentArrays(inputs).arrays()) &&
+         (!reads_offsets() ||
+          std::ranges::equal(inputs, state_->trace.offsets, std::equal_to(), &Tensor::storage_offset));
+}
+
+bool Compiled::reads_offsets() const { return !state_->trace.offsets.empty(); }
 
 bool Compiled::accepts_arrays(std::span<const Array> inputs) const {
   const Trace& trace = state_->trace;
@@ -139,6 +145,7 @@ std::string Compiled::explain(const Tensors& inputs) const {
   for (const Assumption& assumption : trace.assumptions) {
     report += text("guard: a captured tensor of shape {} keeps its elements\n", assumption.captured.shape);
   }
+  if (reads_offsets()) report += text("guard: the inputs keep the storage offsets {}\n", trace.offsets);
   for (const Place& place : trace.written) {
     report += place.input ? text("writes: input {}\n", *place.input)
                           : text("writes: a captured tensor of shape {}\n", place.captured.shape);

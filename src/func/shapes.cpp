@@ -116,6 +116,7 @@ Tensors eval_shape(const Function& function, const Tensors& inputs) {
   for (const Tensor& input : inputs) {
     const ImplRef argument = make_base(ir::parameter(input.impl().type, "depends on an input of eval_shape"));
     argument->strides = input.strides();
+    argument->offset = input.storage_offset();
     arguments.emplace_back(argument);
   }
   Tensors outputs;

@@ -39,6 +39,7 @@ Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShape
     parameters.push_back(ir::parameter(types[i], std::string(kInputRole)));
     const ImplRef argument = make_base(parameters.back());
     argument->strides = inputs[i].is_contiguous() ? row_major_strides(types[i].shape) : inputs[i].strides();
+    argument->offset = inputs[i].storage_offset();
     if (inputs[i].impl().base().memory && inputs[i].impl().is_addressable())
       argument->memory = memory_of(inputs[i].impl());
     recording.bind(*argument, parameters.back());
@@ -65,7 +66,8 @@ Trace::Trace(const Function& function, const Tensors& inputs, const DynamicShape
       if (owner->memory) places.push_back(place_of(root));
     }
   }
-  depends_on_layout = recording.mark() > 0;
+  depends_on_layout = recording.mark() > 0 || recording.reads_strides;
+  if (recording.reads_offsets) std::ranges::transform(inputs, std::back_inserter(offsets), &Tensor::storage_offset);
   for (const Array& captured : recording.inspected()) assumptions.push_back({captured, contiguous_copy(captured)});
   if (recording.key()) {
     parameters.push_back(recording.key());

@@ -41,8 +41,10 @@ struct Trace {
 
   std::vector<Guard> guards;
   std::vector<Assumption> assumptions;
-  /// Where anything is written, layouts decide what aliases what.
+  /// Layouts decide what `as_strided` finds and, where anything is written, what aliases what.
   bool depends_on_layout = false;
+  /// The inputs' storage offsets, if the function counts from the start of a storage.
+  Shape offsets;
   std::vector<Place> places;
 };
 

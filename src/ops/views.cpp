@@ -6,6 +6,7 @@
 #include "plait/ops/bits.h"
 #include "plait/ops/math.h"
 #include "tensor/aliasing.h"
+#include "tensor/recording.h"
 #include "tensor/views.h"
 
 namespace plait {
@@ -249,6 +250,10 @@ Tensor as_strided(const Tensor& input, const Ints& size, const Ints& stride, std
   require<ValueError>(size.size() == stride.size(), "the sizes {} and the strides {} differ in number", size, stride);
   require<ValueError>(std::ranges::none_of(join(size, stride), [](int64_t each) { return each < 0; }),
                       "expected no negative size or stride, but got sizes {} and strides {}", size, stride);
+  if (Recording* recording = Recording::current()) {
+    recording->reads_strides = true;
+    recording->reads_offsets |= storage_offset.has_value();
+  }
   return view::strided(input, size, stride, storage_offset ? *storage_offset : input.storage_offset().value());
 }
 

@@ -115,6 +115,9 @@ class Recording {
   ir::Values variables;
   /// Whether a derivative may call the user's code.
   bool has_user_rules = false;
+  /// Whether a value depends on where elements lie: on strides, and on storage offsets too.
+  bool reads_strides = false;
+  bool reads_offsets = false;
 
   /// Runs the effects, gives memory to `results` and to the tensors that escaped, and makes the writes.
   void finish(const Tensors& results);

@@ -100,6 +100,8 @@ class Compiled {
   /// Runs on inputs that it accepts. Writes to inputs and captured tensors are made once the run has succeeded.
   Tensors operator()(const Tensors& inputs) const;
   /// The same two on bare arrays, which saves a front end the making of tensors. The results share no memory.
+  /// An array has no storage offset, so only `accepts` can speak for a trace that `reads_offsets`.
+  bool reads_offsets() const;
   bool accepts_arrays(std::span<const Array> inputs) const;
   std::vector<Array> run(std::span<const Array> inputs) const;
   /// The guards, and the plan that a call would follow.

@@ -14,22 +14,29 @@ Tensor add(const Tensor& input, const Tensor& other, Scalar alpha = 1);
 Tensor sub(const Tensor& input, const Tensor& other, Scalar alpha = 1);
 /// other - alpha * input.
 Tensor rsub(const Tensor& input, const Tensor& other, Scalar alpha = 1);
+/// input * other.
 Tensor mul(const Tensor& input, const Tensor& other);
-/// True division, unless `rounding_mode` is "trunc" or "floor".
+/// input / other: true division, unless `rounding_mode` is "trunc" or "floor".
 Tensor div(const Tensor& input, const Tensor& other, std::optional<std::string_view> rounding_mode = {});
+/// input / other, rounded toward -inf.
 Tensor floor_divide(const Tensor& input, const Tensor& other);
-/// Takes the sign of `other`, as Python's `%`.
+/// The remainder of input / other with the sign of `other`, as Python's `%`.
 Tensor remainder(const Tensor& input, const Tensor& other);
-/// Takes the sign of `input`, as C's `%`.
+/// The remainder of input / other with the sign of `input`, as C's `%`.
 Tensor fmod(const Tensor& input, const Tensor& other);
-/// The greatest common divisor and the least common multiple of integers. Neither is negative.
+/// The greatest common divisor of integers. It is not negative.
 Tensor gcd(const Tensor& input, const Tensor& other);
+/// The least common multiple of integers. It is not negative.
 Tensor lcm(const Tensor& input, const Tensor& other);
+/// `input` to the power of `exponent`.
 Tensor pow(const Tensor& input, const Tensor& exponent);
 /// `pow` in double precision.
 Tensor float_power(const Tensor& input, const Tensor& exponent);
+/// -input.
 Tensor neg(const Tensor& input);
+/// input².
 Tensor square(const Tensor& input);
+/// 1 / input.
 Tensor reciprocal(const Tensor& input);
 
 /// input + value * tensor1 * tensor2.

@@ -6,8 +6,9 @@
 
 namespace plait {
 
-/// `input` itself if it has `dtype` and no `copy` is asked for.
+/// `input` converted to `dtype`; `input` itself if it has that dtype and no `copy` is asked for.
 Tensor to(const Tensor& input, DType dtype, bool copy = false);
+/// `input` converted to the dtype of `other`.
 Tensor type_as(const Tensor& input, const Tensor& other);
 /// A contiguous tensor that shares nothing with `input`.
 Tensor clone(const Tensor& input);
@@ -16,10 +17,11 @@ Tensor contiguous(const Tensor& input);
 /// A view through which no derivative flows.
 Tensor detach(const Tensor& input);
 
-/// Broadcasts and converts `src`.
+/// Overwrites `input` with `src`, which is broadcast and converted.
 Tensor copy_(const Tensor& input, const Tensor& src);
-/// `value` is a number or a 0-d tensor.
+/// Sets every element to `value`, a number or a 0-d tensor.
 Tensor fill_(const Tensor& input, const Tensor& value);
+/// Sets every element to 0.
 Tensor zero_(const Tensor& input);
 
 /// The dtype of real numbers, and of fractional results of integers, on this thread: float32 until it is set.

@@ -31,23 +31,33 @@ Tensor tensor(const std::vector<T>& elements) {
   return Tensor(std::move(array));
 }
 
+/// A tensor of zeros.
 Tensor zeros(const Shape& size, std::optional<DType> dtype = {});
+/// A tensor of ones.
 Tensor ones(const Shape& size, std::optional<DType> dtype = {});
-/// Unspecified elements.
+/// A tensor whose elements are unspecified.
 Tensor empty(const Shape& size, std::optional<DType> dtype = {});
-/// `fill_value` is a number or a 0-d tensor.
+/// A tensor filled with `fill_value`, a number or a 0-d tensor.
 Tensor full(const Shape& size, const Tensor& fill_value, std::optional<DType> dtype = {});
 
 // With the shape of `input`, and its dtype by default.
+/// Zeros.
 Tensor zeros_like(const Tensor& input, std::optional<DType> dtype = {});
+/// Ones.
 Tensor ones_like(const Tensor& input, std::optional<DType> dtype = {});
+/// Unspecified elements.
 Tensor empty_like(const Tensor& input, std::optional<DType> dtype = {});
+/// `fill_value` everywhere.
 Tensor full_like(const Tensor& input, const Tensor& fill_value, std::optional<DType> dtype = {});
 
 // With the dtype of `input` by default.
+/// Zeros.
 Tensor new_zeros(const Tensor& input, const Shape& size, std::optional<DType> dtype = {});
+/// Ones.
 Tensor new_ones(const Tensor& input, const Shape& size, std::optional<DType> dtype = {});
+/// Unspecified elements.
 Tensor new_empty(const Tensor& input, const Shape& size, std::optional<DType> dtype = {});
+/// `fill_value` everywhere.
 Tensor new_full(const Tensor& input, const Shape& size, const Tensor& fill_value, std::optional<DType> dtype = {});
 
 /// start, start + step, ... up to but without `end`.
@@ -59,8 +69,9 @@ Tensor linspace(const Tensor& start, const Tensor& end, Size steps, std::optiona
 Tensor logspace(const Tensor& start, const Tensor& end, Size steps, double base = 10, std::optional<DType> dtype = {});
 /// The `n` by `m` matrix with ones on its diagonal; square by default.
 Tensor eye(Size n, std::optional<Size> m = {}, std::optional<DType> dtype = {});
-/// The rows and the columns, [2, count], of the elements that `tril` or `triu` keeps of a `row` by `col` matrix.
+/// The rows and the columns, [2, count], of the elements that `tril` keeps of a `row` by `col` matrix.
 Tensor tril_indices(int64_t row, int64_t col, int64_t offset = 0, DType dtype = int64);
+/// As `tril_indices`, for `triu`.
 Tensor triu_indices(int64_t row, int64_t col, int64_t offset = 0, DType dtype = int64);
 
 }  // namespace plait

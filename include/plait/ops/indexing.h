@@ -36,12 +36,16 @@ Tensor index_put_(const Tensor& input, const Indices& indices, const Tensor& val
 Tensor index_put(const Tensor& input, const Indices& indices, const Tensor& values, bool accumulate = false);
 
 // Whole entries along `dim`, named by a vector of positions.
+/// The entries of `input` at `index`.
 Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index);
+/// `input`, with the entries of `source` at `index`.
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source);
+/// `input`, with `alpha` times the entries of `source` added at `index`.
 Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha = 1);
-/// `reduce` and `include_self` are as for `scatter_reduce`.
+/// As `index_add`, with `reduce` and `include_self` as for `scatter_reduce`.
 Tensor index_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source,
                     std::string_view reduce, bool include_self = true);
+/// `input`, with `value` in the entries at `index`.
 Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& value);
 
 // Single elements: `index` has the rank of `input`, and gives each element's position along `dim`.
@@ -51,9 +55,10 @@ Tensor gather(const Tensor& input, int64_t dim, const Tensor& index);
 Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<int64_t> dim = {});
 /// result[index[i, j], j] = src[i, j], for `dim` 0. `src` may be a number.
 Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src);
+/// As `scatter`, but adds.
 Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src);
-/// `reduce` is "sum", "prod", "mean", "amax" or "amin". Without `include_self`, an element that is written to does not
-/// count its own value.
+/// As `scatter`, but combines by `reduce`: "sum", "prod", "mean", "amax" or "amin". Without `include_self`, an element
+/// that is written to does not count its own value.
 Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
                       bool include_self = true);
 /// The elements of the flattened input at `index`.

@@ -19,19 +19,20 @@ namespace linalg {
 /// X with A X = B, or X A = B unless `left`. B counts as vectors if it has one dimension, or A's without the last.
 /// Derivatives of every order reuse the one factorization.
 Tensor solve(const Tensor& A, const Tensor& B, bool left = true);
-/// X and info.
+/// As `solve`, and info.
 TensorPair solve_ex(const Tensor& A, const Tensor& B, bool left = true, bool check_errors = false);
-/// Reads one triangle of A, without the diagonal if `unitriangular`.
+/// As `solve`, for a triangular A. Reads one triangle, without the diagonal if `unitriangular`.
 Tensor solve_triangular(const Tensor& A, const Tensor& B, bool upper, bool left = true, bool unitriangular = false);
 /// `solve` from the results of `lu_factor`, for A or its `adjoint`.
 Tensor lu_solve(const Tensor& LU, const Tensor& pivots, const Tensor& B, bool left = true, bool adjoint = false);
+/// The inverse of A.
 Tensor inv(const Tensor& A);
 /// The inverse and info.
 TensorPair inv_ex(const Tensor& A, bool check_errors = false);
 
 // Determinants.
 
-/// Its first and second derivatives are right at singular matrices too.
+/// The determinant. Its first and second derivatives are right at singular matrices too.
 Tensor det(const Tensor& A);
 /// The determinant's sign, or phase, and the logarithm of its magnitude.
 TensorPair slogdet(const Tensor& A);
@@ -40,13 +41,13 @@ TensorPair slogdet(const Tensor& A);
 
 /// L below the diagonal and U on and above it, and the rows that were swapped, counted from 1.
 TensorPair lu_factor(const Tensor& A, bool pivot = true);
-/// The same, and info.
+/// As `lu_factor`, and info.
 TensorTriple lu_factor_ex(const Tensor& A, bool pivot = true, bool check_errors = false);
 /// P, L and U with A = P L U.
 TensorTriple lu(const Tensor& A, bool pivot = true);
 /// L with A = L Lᴴ, or its adjoint if `upper`. Reads that triangle of A, and has a Hermitian gradient.
 Tensor cholesky(const Tensor& A, bool upper = false);
-/// The factor and info.
+/// As `cholesky`, and info.
 TensorPair cholesky_ex(const Tensor& A, bool upper = false, bool check_errors = false);
 /// Q and R. `mode` is "reduced", "complete", or "r" for an empty Q.
 TensorPair qr(const Tensor& A, std::string_view mode = "reduced");
@@ -58,19 +59,24 @@ Tensor householder_product(const Tensor& A, const Tensor& tau);
 
 /// Complex eigenvalues, and eigenvectors of norm 1 as columns.
 TensorPair eig(const Tensor& A);
+/// The eigenvalues of `eig`.
 Tensor eigvals(const Tensor& A);
 /// Ascending eigenvalues and their eigenvectors. Reads the triangle "L" or "U", and has a Hermitian gradient.
 TensorPair eigh(const Tensor& A, std::string_view UPLO = "L");
+/// The eigenvalues of `eigh`.
 Tensor eigvalsh(const Tensor& A, std::string_view UPLO = "L");
 /// U, descending S, and Vᴴ with A = U diag(S) Vᴴ.
 TensorTriple svd(const Tensor& A, bool full_matrices = true);
+/// The singular values, in descending order.
 Tensor svdvals(const Tensor& A);
 
 // Least squares. Singular values up to max(atol, rtol * the largest) count as zero. Without either, `rtol` is the
 // dtype's epsilon times the larger extent.
 
+/// The Moore-Penrose pseudoinverse.
 Tensor pinv(const Tensor& A, const std::optional<Tensor>& atol = {}, const std::optional<Tensor>& rtol = {},
             bool hermitian = false);
+/// How many singular values are not zero.
 Tensor matrix_rank(const Tensor& A, const std::optional<Tensor>& atol = {}, const std::optional<Tensor>& rtol = {},
                    bool hermitian = false);
 /// The X of least norm among those that minimize |A X - B|, the squared residuals, the rank and the singular values.
@@ -81,17 +87,18 @@ std::tuple<Tensor, Tensor, Tensor, Tensor> lstsq(const Tensor& A, const Tensor& 
 
 // Functions of a matrix.
 
+/// The exponential, the sum of Aᵏ / k!.
 Tensor matrix_exp(const Tensor& A);
 /// The positive definite root of a positive definite matrix. Reads the lower triangle, and has a Hermitian gradient.
 Tensor matrix_sqrth(const Tensor& A);
 /// U with orthonormal columns and a positive semidefinite H, with A = U H. Derivatives exist where A has full rank.
 TensorPair polar(const Tensor& A);
-/// Takes any dtype unless `n` is negative.
+/// A multiplied by itself `n` times. Takes any dtype unless `n` is negative.
 Tensor matrix_power(const Tensor& A, int64_t n);
 
 }  // namespace linalg
 
-/// NaN where a real determinant is negative.
+/// The logarithm of the determinant; NaN where a real one is negative.
 Tensor logdet(const Tensor& input);
 /// P, L and U from the results of `lu_factor`. Those not asked for are empty.
 TensorTriple lu_unpack(const Tensor& LU_data, const Tensor& LU_pivots, bool unpack_data = true,

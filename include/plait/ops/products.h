@@ -11,19 +11,19 @@ namespace plait {
 /// The product of the last two dimensions; the others broadcast. A vector counts as a row on the left and as a column
 /// on the right.
 Tensor matmul(const Tensor& input, const Tensor& other);
-/// [n, k] by [k, m].
+/// The matrix product of [n, k] and [k, m].
 Tensor mm(const Tensor& input, const Tensor& mat2);
-/// [b, n, k] by [b, k, m].
+/// The matrix products of [b, n, k] and [b, k, m].
 Tensor bmm(const Tensor& input, const Tensor& mat2);
-/// [n, k] by [k].
+/// The product of a matrix [n, k] and a vector [k].
 Tensor mv(const Tensor& input, const Tensor& vec);
-/// [k] by [k].
+/// The inner product of two vectors.
 Tensor dot(const Tensor& input, const Tensor& tensor);
 /// `dot` with `input` conjugated.
 Tensor vdot(const Tensor& input, const Tensor& other);
 /// Sums over the last dimension of both.
 Tensor inner(const Tensor& input, const Tensor& other);
-/// [n] by [m], giving [n, m]. Promotes.
+/// The outer product of [n] and [m], which is [n, m]. Promotes.
 Tensor outer(const Tensor& input, const Tensor& vec2);
 /// The Kronecker product. Promotes.
 Tensor kron(const Tensor& input, const Tensor& other);
@@ -31,11 +31,15 @@ Tensor kron(const Tensor& input, const Tensor& other);
 Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim = {});
 
 // beta * input + alpha * product. With `beta` 0, `input` is ignored, even if it holds NaN.
+/// With the product `mm`.
 Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar beta = 1, Scalar alpha = 1);
+/// With the product `mv`.
 Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, Scalar beta = 1, Scalar alpha = 1);
+/// With the product `outer`.
 Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar beta = 1, Scalar alpha = 1);
+/// With the product `bmm`.
 Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta = 1, Scalar alpha = 1);
-/// With the products summed over the batch.
+/// With the products of `bmm` summed over the batch.
 Tensor addbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta = 1, Scalar alpha = 1);
 
 /// Sums over the last `dims` dimensions of `a` and the first of `b`.

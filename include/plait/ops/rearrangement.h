@@ -10,8 +10,11 @@ namespace plait {
 Tensor cat(const Tensors& tensors, int64_t dim = 0);
 /// Joins along a new dimension.
 Tensor stack(const Tensors& tensors, int64_t dim = 0);
+/// Joins vectors end to end, and other tensors along dimension 1.
 Tensor hstack(const Tensors& tensors);
+/// Joins along dimension 0, with vectors as rows.
 Tensor vstack(const Tensors& tensors);
+/// Joins along dimension 2, after `atleast_3d`.
 Tensor dstack(const Tensors& tensors);
 /// As `hstack`, with vectors as columns.
 Tensor column_stack(const Tensors& tensors);
@@ -27,6 +30,7 @@ Tensor repeat_interleave(const Tensor& input, Size repeats, std::optional<int64_
 /// With a count for each entry. Those set the result's shape, so they are read.
 Tensor repeat_interleave_each(const Tensor& input, const Tensor& repeats, std::optional<int64_t> dim = {});
 
+/// Reverses the order of the entries along each of `dims`.
 Tensor flip(const Tensor& input, const Ints& dims);
 /// Shifts cyclically toward higher positions; the flattened input without `dims`.
 Tensor roll(const Tensor& input, const Shape& shifts, const IntOrInts& dims = {});
@@ -35,7 +39,7 @@ Tensor rot90(const Tensor& input, int64_t k = 1, const Ints& dims = {0, 1});
 
 /// Zeroes what lies above the given diagonal of the last two dimensions.
 Tensor tril(const Tensor& input, int64_t diagonal = 0);
-/// Zeroes what lies below it.
+/// Zeroes what lies below the given diagonal of the last two dimensions.
 Tensor triu(const Tensor& input, int64_t diagonal = 0);
 /// The matrix with a vector on its diagonal, or the diagonal of a matrix.
 Tensor diag(const Tensor& input, int64_t diagonal = 0);

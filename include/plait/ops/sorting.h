@@ -8,7 +8,9 @@
 
 namespace plait {
 
+/// The elements in order along `dim`, and where each came from.
 TensorPair sort(const Tensor& input, int64_t dim = -1, bool descending = false);
+/// The positions that put the elements in order along `dim`.
 Tensor argsort(const Tensor& input, int64_t dim = -1, bool descending = false);
 /// The `k` largest or smallest elements, in order.
 TensorPair topk(const Tensor& input, Size k, int64_t dim = -1, bool largest = true);
@@ -17,14 +19,14 @@ TensorPair kthvalue(const Tensor& input, Size k, int64_t dim = -1, bool keepdim 
 /// The lower of the middle elements, or NaN if there is one.
 TensorPair median(const Tensor& input, int64_t dim, bool keepdim = false);
 Tensor median(const Tensor& input);
-/// Leaves NaN out.
+/// As `median`, but leaves NaN out.
 TensorPair nanmedian(const Tensor& input, int64_t dim, bool keepdim = false);
 Tensor nanmedian(const Tensor& input);
 /// The values below which the fractions `q` of the elements lie; a vector `q` gives a leading dimension. Between two
 /// elements, `interpolation` is "linear", "lower", "higher", "nearest" or "midpoint". NaN wins.
 Tensor quantile(const Tensor& input, const Tensor& q, std::optional<int64_t> dim = {}, bool keepdim = false,
                 std::string_view interpolation = "linear");
-/// Leaves NaN out.
+/// As `quantile`, but leaves NaN out.
 Tensor nanquantile(const Tensor& input, const Tensor& q, std::optional<int64_t> dim = {}, bool keepdim = false,
                    std::string_view interpolation = "linear");
 /// The smallest of the most frequent values, and its last position.

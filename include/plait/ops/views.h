@@ -6,7 +6,7 @@
 
 namespace plait {
 
-/// One size may be -1, and is inferred. Copies where the strides allow no view.
+/// The same elements in another shape. One size may be -1, and is inferred. Copies where the strides allow no view.
 Tensor reshape(const Tensor& input, const Shape& shape);
 /// PyTorch's `Tensor.view`: as `reshape`, but throws instead of copying.
 Tensor reshape_view(const Tensor& input, const Shape& size);
@@ -20,13 +20,18 @@ Tensor squeeze(const Tensor& input);
 Tensor squeeze(const Tensor& input, const IntOrInts& dim);
 /// Inserts a dimension of size 1.
 Tensor unsqueeze(const Tensor& input, int64_t dim);
+/// A 0-d tensor as [1]; any other as it is.
 Tensor atleast_1d(const Tensor& input);
+/// Adds leading dimensions of size 1 until there are two.
 Tensor atleast_2d(const Tensor& input);
+/// Makes [1, 1, 1] of a 0-d tensor, [1, n, 1] of a vector, and [m, n, 1] of a matrix.
 Tensor atleast_3d(const Tensor& input);
 
 /// Dimension i of the result is dimension `dims[i]` of `input`.
 Tensor permute(const Tensor& input, const Ints& dims);
+/// Swaps two dimensions.
 Tensor transpose(const Tensor& input, int64_t dim0, int64_t dim1);
+/// Moves the dimensions at `source` to `destination`. The others keep their order.
 Tensor movedim(const Tensor& input, const IntOrInts& source, const IntOrInts& destination);
 /// Transposes a matrix; a vector or a 0-d tensor stays as it is.
 Tensor t(const Tensor& input);
@@ -37,6 +42,7 @@ Tensor mH(const Tensor& input);
 
 /// Repeats dimensions of size 1, and adds leading ones. A size of -1 keeps the dimension.
 Tensor expand(const Tensor& input, const Shape& size);
+/// Each tensor, expanded to the shape that all broadcast to.
 Tensors broadcast_tensors(const Tensors& tensors);
 /// Grids of all combinations of the vectors' elements. With `indexing` "xy" the first two dimensions are swapped.
 Tensors meshgrid(const Tensors& tensors, std::string_view indexing = "ij");
@@ -59,6 +65,7 @@ Tensor as_strided(const Tensor& input, const Ints& size, const Ints& stride,
 
 /// Pieces of `split_size` entries; the last may be shorter.
 Tensors split(const Tensor& input, Size split_size, int64_t dim = 0);
+/// Pieces with the given numbers of entries.
 Tensors split_with_sizes(const Tensor& input, const Shape& split_sizes, int64_t dim = 0);
 /// At most `chunks` pieces of one size, apart from the last.
 Tensors chunk(const Tensor& input, int64_t chunks, int64_t dim = 0);

@@ -9,6 +9,7 @@
 namespace plait {
 
 // Piecewise linear. Those that only choose between values take integers too.
+/// max(input, 0).
 Tensor relu(const Tensor& input);
 /// `input` clamped to [0, 6].
 Tensor relu6(const Tensor& input);
@@ -16,6 +17,7 @@ Tensor relu6(const Tensor& input);
 Tensor hardtanh(const Tensor& input, Scalar min_val = -1, Scalar max_val = 1);
 /// `input` where it exceeds `threshold`, and `value` elsewhere.
 Tensor threshold(const Tensor& input, Scalar threshold, Scalar value);
+/// `input` above 0, and negative_slope * input below.
 Tensor leaky_relu(const Tensor& input, double negative_slope = 0.01);
 /// `leaky_relu` with slopes drawn from [lower, upper) while `training`, and with their mean otherwise.
 Tensor rrelu(const Tensor& input, double lower = 1.0 / 8, double upper = 1.0 / 3, bool training = false);
@@ -58,9 +60,11 @@ Tensor softsign(const Tensor& input);
 Tensor tanhshrink(const Tensor& input);
 
 // Distributions along `dim`. The input is converted to `dtype` first.
+/// exp(input), divided by its sum along `dim`.
 Tensor softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype = {});
 /// The softmax of -input.
 Tensor softmin(const Tensor& input, int64_t dim, std::optional<DType> dtype = {});
+/// log(softmax(input)), without overflow.
 Tensor log_softmax(const Tensor& input, int64_t dim, std::optional<DType> dtype = {});
 
 }  // namespace plait

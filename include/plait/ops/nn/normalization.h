@@ -16,6 +16,7 @@ using Normalized = std::tuple<Tensor, Tensor, Tensor>;
 /// Over the last dimensions, whose sizes are `normalized_shape`, as are those of `weight` and `bias`.
 Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const OptionalTensor& weight = {},
                   const OptionalTensor& bias = {}, double eps = 1e-5);
+/// `layer_norm`, with its mean and inverse standard deviation.
 Normalized native_layer_norm(const Tensor& input, const Shape& normalized_shape, const OptionalTensor& weight,
                              const OptionalTensor& bias, double eps);
 /// `layer_norm` about 0 instead of the mean. `eps` defaults to the precision of the arithmetic.
@@ -27,6 +28,7 @@ Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const Option
 /// Over each of an example's `num_groups` groups of channels.
 Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight = {},
                   const OptionalTensor& bias = {}, double eps = 1e-5);
+/// `group_norm`, with its mean and inverse standard deviation.
 Normalized native_group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight,
                              const OptionalTensor& bias, double eps);
 
@@ -35,7 +37,7 @@ Normalized native_group_norm(const Tensor& input, int64_t num_groups, const Opti
 Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const OptionalTensor& weight = {}, const OptionalTensor& bias = {}, bool training = false,
                   double momentum = 0.1, double eps = 1e-5);
-/// The statistics that it returns are empty unless `training`.
+/// `batch_norm`, with its mean and inverse standard deviation. Those are empty unless `training`.
 Normalized native_batch_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
                              const OptionalTensor& running_mean, const OptionalTensor& running_var, bool training,
                              double momentum, double eps);
