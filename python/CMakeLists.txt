@@ -5,6 +5,8 @@ find_package(nanobind 3 CONFIG REQUIRED)
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${bindings})
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare)
+# The GIL guards static variables. A thread that waited for one with the GIL would stop the thread that is importing it.
+target_compile_options(_core PRIVATE -fno-threadsafe-statics)
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_source_files_properties(bindings/module.cpp PROPERTIES COMPILE_DEFINITIONS PLAIT_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE plait fmt::fmt)

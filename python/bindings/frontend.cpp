@@ -154,7 +154,7 @@ nb::object from_size(Size size) {
 
 nb::object from_shape(const Shape& shape) {
   nb::tuple_builder sizes(shape.size());
-  for (const Size size : shape) sizes.put(from_size(size));
+  for (const Size& size : shape) sizes.put(from_size(size));
   return sizes.commit();
 }
 

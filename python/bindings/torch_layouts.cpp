@@ -15,7 +15,7 @@ namespace {
 
 Ints estimates(const Shape& sizes) {
   Ints values;
-  for (const Size size : sizes) values.push_back(estimate(size));
+  for (const Size& size : sizes) values.push_back(estimate(size));
   return values;
 }
 

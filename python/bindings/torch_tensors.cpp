@@ -144,7 +144,7 @@ nb::object export_array(Array array) {
 /// Symbolic sizes appear with their present values; PyTorch's own code is told to ask for them instead.
 nb::object estimates(const Shape& sizes) {
   nb::tuple_builder integers(sizes.size());
-  for (const Size size : sizes) integers.put(estimate(size));
+  for (const Size& size : sizes) integers.put(estimate(size));
   return integers.commit();
 }
 
@@ -160,7 +160,7 @@ nb::object torch_size(Size size) {
 
 nb::object torch_shape(const Shape& shape) {
   nb::tuple_builder sizes(shape.size());
-  for (const Size size : shape) sizes.put(torch_size(size));
+  for (const Size& size : shape) sizes.put(torch_size(size));
   return TorchApi::get().size_type(sizes.commit());
 }
 
@@ -240,7 +240,7 @@ void TorchFrontend::add_fingerprint(const Objects& captured, Ints& facts) const 
     if (!is_on_cpu(tensor)) {
       const Tensor type = import_meta(tensor);
       facts.insert(facts.end(), {device_code(tensor), static_cast<int64_t>(type.dtype()), requires_grad(tensor)});
-      for (const Size size : type.shape()) facts.push_back(size.value());
+      for (const Size& size : type.shape()) facts.push_back(size.value());
       continue;
     }
     const DLTensor description = describe(tensor);

@@ -5,6 +5,8 @@
 namespace plait {
 namespace {
 
+constexpr int64_t kMaxValues = 20'000'000;
+
 thread_local int nesting_depth = 0;
 
 }  // namespace
@@ -26,6 +28,13 @@ void require_tensor_count(int64_t count) {
                       "one call may make at most {} tensors, but this one asks for {}. Write a long loop with scan or "
                       "while_loop, which trace its body once",
                       kMaxTensors, count);
+}
+
+void require_value_count(int64_t count) {
+  require<LimitError>(count <= kMaxValues,
+                      "the graphs of a process may hold at most {} primitives at once. Write a long loop with scan, "
+                      "and take fewer derivatives of derivatives",
+                      kMaxValues);
 }
 
 }  // namespace plait

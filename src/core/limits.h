@@ -10,8 +10,6 @@ namespace plait {
 inline constexpr int kMaxNesting = 200;
 /// The tensors that one outermost transform or operator makes, views included.
 inline constexpr int64_t kMaxTensors = 5'000'000;
-/// The primitives of one graph, derivatives included.
-inline constexpr int64_t kMaxNodes = 20'000'000;
 
 /// One level of tracing on this thread. Making one beyond `kMaxNesting` throws.
 class Nesting {
@@ -26,5 +24,7 @@ class Nesting {
 
 /// Throws if `count` is beyond `kMaxTensors`.
 void require_tensor_count(int64_t count);
+/// Throws if a process may not hold the results of `count` primitives at once, in all its graphs.
+void require_value_count(int64_t count);
 
 }  // namespace plait

@@ -49,7 +49,7 @@ std::optional<Term> divide_exactly(Term term, const Term& divisor) {
   if (Size(term.coefficient) % divisor.coefficient != 0) return std::nullopt;
   term.coefficient = (Size(term.coefficient) / divisor.coefficient).value();
   for (const Atom* factor : divisor.factors) {
-    auto found = std::ranges::find(term.factors, factor);
+    auto found = std::find(term.factors.begin(), term.factors.end(), factor);
     if (found == term.factors.end()) return std::nullopt;
     term.factors.erase(found);
   }
@@ -115,9 +115,9 @@ Size Size::symbol(std::string_view name, int64_t min, int64_t max) {
   return size_of({.kind = Atom::Kind::symbol, .name = std::string(name), .bounds = {min, max}});
 }
 
-Size Size::of(const SizeExpression* expression) {
+Size Size::of(SizeExpression expression) {
   Size size;
-  size.expression_ = expression;
+  size.expression_ = detail::Interned<SizeExpression>::of(std::move(expression));
   return size;
 }
 

@@ -15,6 +15,7 @@ constexpr int kMostSteps = 4;
 constexpr int64_t kLargestCoefficient = 1 << 20;
 constexpr int64_t kLargestShift = 1 << 8;
 constexpr size_t kHighestDegree = 4;
+constexpr size_t kMostRemembered = 4096;
 
 bool is_small(Size size) {
   return std::ranges::all_of(terms_of(size), [](const Term& term) {
@@ -70,7 +71,7 @@ Interval from_lowest(Size size) {
     for (const Atom* atom : term.factors) {
       const auto [low, high] = atom->bounds;
       const bool shifts = 0 < low && low <= kLargestShift;
-      product *= shifts ? slack_of(*atom, high - low) + static_cast<int64_t>(low) : sum_of({{1, {atom}}});
+      product *= shifts ? slack_of(*atom, high - low) + static_cast<int64_t>(low) : size_of(atom);
     }
     shifted += product;
   }
@@ -109,9 +110,11 @@ Interval quotient_bounds(Interval a, Interval b) {
 Interval tight_bounds_of(Size size) {
   const auto is_variable = [](const Term& term) { return !term.factors.empty(); };
   if (!size.is_symbolic() || std::ranges::count_if(size.expression()->terms, is_variable) < 2) return bounds_of(size);
-  thread_local std::unordered_map<const SizeExpression*, Interval> known;
-  const auto found = known.find(size.expression());
-  return found != known.end() ? found->second : known[size.expression()] = narrowed(size, kMostSteps);
+  thread_local std::unordered_map<Hash, Interval, Hash::Hasher> known;
+  const Hash& key = size.expression()->hash;
+  if (const auto found = known.find(key); found != known.end()) return found->second;
+  if (known.size() >= kMostRemembered) known.clear();
+  return known[key] = narrowed(size, kMostSteps);
 }
 
 }  // namespace plait

@@ -2,21 +2,11 @@
 
 #include <algorithm>
 #include <tuple>
-#include <unordered_map>
 
-#include "core/fork_safe_mutex.h"
 #include "core/require.h"
 
 namespace plait {
 namespace {
-
-template <typename T>
-const T* intern(T item) {  // NOLINT(performance-unnecessary-value-param): it is moved into the table.
-  static auto& table = *new std::unordered_map<Hash, T, Hash::Hasher>;
-  std::scoped_lock lock(fork_safe_mutex<T>());
-  Hash hash = item.hash;
-  return &table.try_emplace(hash, std::move(item)).first->second;
-}
 
 bool atom_precedes(const Atom* a, const Atom* b) {
   return std::tie(a->kind, a->name, a->hash.low, a->hash.high) < std::tie(b->kind, b->name, b->hash.low, b->hash.high);
@@ -89,7 +79,7 @@ Size sum_of(Terms terms) {
     }
     bounds = bounds + term_bounds;
   }
-  return Size::of(intern(SizeExpression{std::move(terms), bounds, hash.finish()}));
+  return Size::of({std::move(terms), bounds, hash.finish()});
 }
 
 Size size_of(Atom atom) {
@@ -102,14 +92,17 @@ Size size_of(Atom atom) {
   hash.add(static_cast<int64_t>(atom.bounds.low));
   hash.add(static_cast<int64_t>(atom.bounds.high));
   atom.hash = hash.finish();
-  return sum_of({{1, {intern(std::move(atom))}}});
+  return size_of(AtomRef::of(std::move(atom)));
 }
+
+Size size_of(const Atom* atom) { return sum_of({{1, {AtomRef(atom)}}}); }
 
 const Atom* as_atom(Size size) {
   if (!size.is_symbolic()) return nullptr;
   const Terms& terms = size.expression()->terms;
   bool is_bare = terms.size() == 1 && terms[0].coefficient == 1 && terms[0].factors.size() == 1;
-  return is_bare ? terms[0].factors[0] : nullptr;
+  if (!is_bare) return nullptr;
+  return terms[0].factors[0];
 }
 
 std::optional<Dimension> as_dimension(Size size) {

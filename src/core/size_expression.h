@@ -9,7 +9,7 @@
 #include "core/symbols.h"
 
 // The normal form of a symbolic size: a polynomial with integer coefficients over atoms. Atoms and polynomials are
-// interned for the life of the process. Their order and their hashes depend on content alone.
+// interned for as long as something refers to them. Their order and their hashes depend on content alone.
 
 namespace plait {
 
@@ -28,10 +28,12 @@ struct Atom {
   Hash hash;
 };
 
+using AtomRef = detail::Interned<Atom>;
+
 struct Term {
   int64_t coefficient;
   /// Sorted. A power repeats its atom.
-  std::vector<const Atom*> factors;
+  std::vector<AtomRef> factors;
 };
 using Terms = std::vector<Term>;
 
@@ -47,6 +49,8 @@ Terms terms_of(Size size);
 Size sum_of(Terms terms);
 /// The size that is just `atom`, whose hash is filled in here.
 Size size_of(Atom atom);
+/// The same for an atom that is interned already.
+Size size_of(const Atom* atom);
 /// Null unless `size` is a bare atom.
 const Atom* as_atom(Size size);
 
@@ -60,6 +64,9 @@ struct Dimension {
   std::optional<int64_t> solve(int64_t extent) const;
 };
 std::optional<Dimension> as_dimension(Size size);
+
+/// How many atoms and polynomials exist.
+int64_t interned_count();
 
 Interval bounds_of(Size size);
 /// Narrower bounds, for which it works harder.

@@ -4,6 +4,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "core/call_site.h"
 #include "core/require.h"
 #include "core/size_expression.h"
 #include "plait/core/symbol.h"
@@ -52,7 +53,7 @@ class Substitution {
     for (const auto& [bound, value] : bindings_) {
       if (as_atom(bound) == &symbol) return value;
     }
-    if (unbound_ == Unbound::keep) return sum_of({{1, {&symbol}}});
+    if (unbound_ == Unbound::keep) return size_of(&symbol);
     return static_cast<int64_t>(std::clamp<Interval::Bound>(kTypicalExtent, symbol.bounds.low, symbol.bounds.high));
   }
 
@@ -148,6 +149,10 @@ bool Guard::holds(const Bindings& bindings) const {
   return compare(substitute(left, bindings).value(), relation, substitute(right, bindings).value());
 }
 
+std::string Guard::origin() const {
+  return operation + (operation.empty() || location.empty() ? "" : " at ") + readable_location(location);
+}
+
 std::string to_string(const Guard& guard) {
   constexpr std::array kSigns{"==", "!=", "<", ">="};
   return text("{} {} {}", guard.left, kSigns[static_cast<size_t>(guard.relation)], guard.right);
@@ -176,8 +181,8 @@ void GuardScope::add(Guard guard) {
   };
   if (std::ranges::any_of(guards_, covers)) return;
   if (guard.stake == Guard::Stake::result) std::erase_if(guards_, is_same);
-  const std::string name(ErrorContext::name()), place = source_location();
-  guard.origin = name.empty() || place.empty() ? name + place : text("{} at {}", name, place);
+  guard.operation = ErrorContext::name();
+  guard.location = source_location();
   guards_.push_back(std::move(guard));
 }
 

@@ -30,10 +30,12 @@ struct Guard {
   Relation relation;
   Size right;
   Stake stake = Stake::result;
-  /// The operator that asked, and the user's line, as far as they are known.
-  std::string origin = {};
+  /// The operator that asked, and where, as `source_location` gives it. Either may be empty.
+  std::string operation = {}, location = {};
 
   bool holds(const Bindings& bindings) const;
+  /// The operator and the user's line, as far as they are known.
+  std::string origin() const;
 };
 std::string to_string(const Guard& guard);
 

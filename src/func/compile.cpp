@@ -140,7 +140,7 @@ std::string Compiled::explain(const Tensors& inputs) const {
                    is_bounded ? text(" <= {}", static_cast<int64_t>(range.high)) : "", extent);
   }
   for (const Guard& guard : trace.guards) {
-    report += text("guard: {}{}\n", guard, guard.origin.empty() ? "" : ", from " + guard.origin);
+    report += text("guard: {}{}\n", guard, guard.origin().empty() ? "" : ", from " + guard.origin());
   }
   for (const Assumption& assumption : trace.assumptions) {
     report += text("guard: a captured tensor of shape {} keeps its elements\n", assumption.captured.shape);

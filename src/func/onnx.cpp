@@ -47,7 +47,7 @@ void require_implied(const std::vector<Guard>& guards, const Bindings& bindings)
         guard.stake == Guard::Stake::error || always_holds(guard, bindings, kMostTrials),
         "the trace holds only if {}{}, which the ranges in dynamic_shapes do not imply. Narrow them, or "
         "replace a branch on a size by where or cond",
-        guard, guard.origin.empty() ? "" : text(" (from {})", guard.origin));
+        guard, guard.origin().empty() ? "" : text(" (from {})", guard.origin()));
   }
 }
 

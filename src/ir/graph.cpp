@@ -4,7 +4,6 @@
 #include <limits>
 
 #include "core/axes.h"
-#include "core/limits.h"
 #include "core/require.h"
 #include "core/size_expression.h"
 #include "ir/value_table.h"
@@ -39,10 +38,6 @@ Nodes walk(const Values& roots, Follows follows) {
     nodes.push_back(node);
     reach(node->inputs());
   }
-  require<LimitError>(std::ssize(nodes) <= kMaxNodes,
-                      "a graph may have at most {} primitives, but this one has {}. Write a long loop with scan, and "
-                      "take fewer derivatives of derivatives",
-                      kMaxNodes, nodes.size());
   std::reverse(nodes.begin(), nodes.end());
   return nodes;
 }

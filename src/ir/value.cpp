@@ -5,16 +5,18 @@
 
 #include "core/axes.h"
 #include "core/interrupt.h"
+#include "core/limits.h"
 #include "core/require.h"
 #include "ir/graph.h"
 
 namespace plait::ir {
 namespace {
 
-/// Every pass makes nodes, so this is where a long one can be interrupted.
-constexpr int64_t kNodesPerPoll = 1024;
+/// Every pass makes nodes, so this is where a long one can be interrupted, and a runaway one refused.
+constexpr int64_t kValuesPerPoll = 1024;
 
 std::atomic<int64_t> next_id{1};
+std::atomic<int64_t> freed_values{0};
 
 /// What a node holds other nodes by. Attributes can do so through subgraphs and closures.
 struct References {
@@ -41,6 +43,12 @@ bool holds_watched_graph(const Attribute& item) {
   return graph != nullptr && *graph && any_watched((*graph)->results());
 }
 
+void poll(const Node& latest) {
+  poll_interrupt();
+  // Cleaning up after an error makes leaves, and must not fail.
+  if (!latest.inputs().empty()) require_value_count(latest.id() - freed_values.load(std::memory_order_relaxed));
+}
+
 std::shared_ptr<const Node> make_node(const Primitive& primitive, Values inputs, Attributes attributes, Types types) {
   for (const Type& type : types) {
     require<ShapeError>(std::ssize(type.shape) <= kMaxRank,
@@ -48,7 +56,7 @@ std::shared_ptr<const Node> make_node(const Primitive& primitive, Values inputs,
                         kMaxRank, type.shape.size());
   }
   auto node = std::make_shared<const Node>(primitive, std::move(inputs), std::move(attributes), std::move(types));
-  if (node->id() % kNodesPerPoll == 0) poll_interrupt();
+  if ((node->id() + std::ssize(node->types())) / kValuesPerPoll > node->id() / kValuesPerPoll) poll(*node);
   if (has_effect(*node)) EffectScope::record(node->output());
   return node;
 }
@@ -89,6 +97,7 @@ Node::Node(const Primitive& primitive, Values inputs, Attributes attributes, Typ
       is_watched_(origin_ || any_watched(inputs_) || std::ranges::any_of(attributes_.items(), holds_watched_graph)) {}
 
 Node::~Node() {
+  freed_values.fetch_add(std::ssize(types_), std::memory_order_relaxed);
   Release& state = release;
   References references{std::move(inputs_), std::move(attributes_)};
   if (state.depth == Release::kMaxDepth) {

@@ -72,7 +72,7 @@ Name Builder::real(const RealExpression& real) {
 }
 
 Name Builder::extent(const Atom& atom) {
-  if (auto known = shared_->sizes.find(&atom); known != shared_->sizes.end()) return known->second;
+  if (auto known = shared_->sizes.find(atom.hash); known != shared_->sizes.end()) return known->second;
   Builder graph = main();
   if (atom.kind == Atom::Kind::symbol) {
     const auto source = shared_->sources.find(&atom);
@@ -80,23 +80,23 @@ Name Builder::extent(const Atom& atom) {
     const auto& [input, axis, scale, offset] = source->second;
     Name value = graph.op("Shape", {input}, {{"start", axis}, {"end", axis + 1}});
     if (offset != 0) value = graph.op("Sub", {value, ints({offset})});
-    return shared_->sizes[&atom] = scale == 1 ? value : graph.op("Div", {value, ints({scale})});
+    return shared_->sizes[atom.hash] = scale == 1 ? value : graph.op("Div", {value, ints({scale})});
   }
-  if (atom.real) return shared_->sizes[&atom] = graph.cast(graph.op("Floor", {graph.real(*atom.real)}), int64);
+  if (atom.real) return shared_->sizes[atom.hash] = graph.cast(graph.op("Floor", {graph.real(*atom.real)}), int64);
   const Name left = extent(atom.left);
   Name right = extent(atom.right);
   if (atom.kind == Atom::Kind::min || atom.kind == Atom::Kind::max) {
-    return shared_->sizes[&atom] = graph.op(atom.kind == Atom::Kind::min ? "Min" : "Max", {left, right});
+    return shared_->sizes[atom.hash] = graph.op(atom.kind == Atom::Kind::min ? "Min" : "Max", {left, right});
   }
   // `Mod` rounds as a size does, and `Div` toward zero.
   const Name rest = graph.op("Mod", {left, right});
   const bool is_remainder = atom.kind == Atom::Kind::remainder;
-  return shared_->sizes[&atom] = is_remainder ? rest : graph.op("Div", {graph.op("Sub", {left, rest}), right});
+  return shared_->sizes[atom.hash] = is_remainder ? rest : graph.op("Div", {graph.op("Sub", {left, rest}), right});
 }
 
 Name Builder::extent(Size size) {
   if (!size.is_symbolic()) return ints({size.value()});
-  if (auto known = shared_->sizes.find(size.expression()); known != shared_->sizes.end()) return known->second;
+  if (auto known = shared_->sizes.find(size.expression()->hash); known != shared_->sizes.end()) return known->second;
   Builder graph = main();
   const auto combine = [&](std::string_view op, Name& total, const Name& next) {
     total = total.empty() ? next : graph.op(op, {total, next});
@@ -107,7 +107,7 @@ Name Builder::extent(Size size) {
     for (const Atom* factor : term.factors) combine("Mul", product, extent(*factor));
     combine("Add", sum, product);
   }
-  return shared_->sizes[size.expression()] = sum;
+  return shared_->sizes[size.expression()->hash] = sum;
 }
 
 Name Builder::size(Size size) {
@@ -118,7 +118,7 @@ Name Builder::sizes(const Shape& sizes) {
   if (std::ranges::none_of(sizes, &Size::is_symbolic)) return ints(to_ints(sizes));
   Names extents;
   std::string key = "sizes";
-  for (const Size size : sizes) key += " " + extents.emplace_back(extent(size));
+  for (const Size& size : sizes) key += " " + extents.emplace_back(extent(size));
   Name& name = shared_->constants[key];
   if (name.empty()) name = extents.size() == 1 ? extents[0] : main().op("Concat", extents, {{"axis", 0}});
   return name;

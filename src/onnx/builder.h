@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "core/hash.h"
 #include "onnx/model.h"
 
 namespace plait {
@@ -52,7 +53,8 @@ class Builder {
     std::unordered_map<Name, int64_t> names = {};
     /// By a description of their contents.
     std::unordered_map<std::string, Name> constants = {};
-    std::unordered_map<const void*, Name> sizes = {};
+    /// By the hash of an atom or of an expression.
+    std::unordered_map<Hash, Name, Hash::Hasher> sizes = {};
     std::unordered_map<const Atom*, Source> sources = {};
   };
 

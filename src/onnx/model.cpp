@@ -35,7 +35,7 @@ std::string encode(const Graph& graph);
 
 std::string encode(const Port& port) {
   const std::string shape = message([&](Writer& dims) {
-    for (const Size size : port.type.shape) {
+    for (const Size& size : port.type.shape) {
       Writer dim(dims, 1);
       size.is_symbolic() ? dim.add_string(2, to_string(size)) : dim.add_int64(1, size.value());
     }

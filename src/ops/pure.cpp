@@ -128,7 +128,7 @@ std::shared_ptr<const Replay> record(const EagerCall::Procedure& procedure, std:
 
 StandIns::StandIns(std::span<Tensor::Impl* const> originals) : originals_(originals) {
   // Offsets are left out of descriptions, so that all rows of a matrix share a program.
-  static const Size unknown_offset = Size::symbol("storage_offset");
+  static const Size& unknown_offset = *new Size(Size::symbol("storage_offset"));  // Threads may outlive it.
   for (const Tensor::Impl* original : originals) {
     const ImplRef stand_in = make_base(ir::parameter(original->type));
     stand_in->strides = to_shape(original->memory->strides);

@@ -20,7 +20,7 @@ using ir::Value;
 
 /// 64 bits for each element, from a key of their own.
 Value random_bits(const Shape& shape) {
-  for (const Size extent : shape) require<ShapeError>(extent >= 0, "the shape {} has a negative size", shape);
+  for (const Size& extent : shape) require<ShapeError>(extent >= 0, "the shape {} has a negative size", shape);
   return ir::philox(next_random_key(), ir::reshape(ir::iota(numel(shape)), shape));
 }
 

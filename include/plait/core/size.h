@@ -5,11 +5,48 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace plait {
 
 struct SizeExpression;
+
+namespace detail {
+
+/// A counted reference to an interned object, which is freed with the last one. Null costs only a test.
+template <typename T>
+class Interned {
+ public:
+  constexpr Interned() = default;
+  explicit Interned(const T* item) noexcept : item_(item) {
+    if (item_ != nullptr) [[unlikely]]
+      retain(item_);
+  }
+  Interned(const Interned& other) noexcept : Interned(other.item_) {}
+  Interned& operator=(Interned other) noexcept {
+    std::swap(item_, other.item_);
+    return *this;
+  }
+  constexpr ~Interned() {
+    if (item_ != nullptr) [[unlikely]]
+      release(item_);
+  }
+
+  operator const T*() const { return item_; }
+  const T* operator->() const { return item_; }
+
+  /// The one object that has the hash of `item`.
+  static Interned of(T item);
+
+ private:
+  static void retain(const T* item) noexcept;
+  static void release(const T* item) noexcept;
+
+  const T* item_ = nullptr;
+};
+
+}  // namespace detail
 
 /// An integer that may be symbolic: an extent, a stride or an offset. Arithmetic that overflows throws.
 ///
@@ -23,13 +60,13 @@ class Size {
 
   bool is_symbolic() const { return expression_ != nullptr; }
   /// The integer, if this is not symbolic.
-  std::optional<int64_t> known() const { return expression_ ? std::nullopt : std::optional(value_); }
+  std::optional<int64_t> known() const { return is_symbolic() ? std::nullopt : std::optional(value_); }
   /// The integer. On a symbolic size this records a guard that pins it, so prefer arithmetic on `Size`.
-  int64_t value() const { return expression_ ? pin() : value_; }
+  int64_t value() const { return is_symbolic() ? pin() : value_; }
 
-  /// Expressions are interned in a normal form, so equal ones share an address.
+  /// Expressions are interned in a normal form, so equal ones share an address for as long as a size holds them.
   const SizeExpression* expression() const { return expression_; }
-  static Size of(const SizeExpression* expression);
+  static Size of(SizeExpression expression);
 
   Size& operator+=(Size other);
   Size& operator-=(Size other);
@@ -39,7 +76,7 @@ class Size {
   int64_t pin() const;
 
   int64_t value_;
-  const SizeExpression* expression_ = nullptr;
+  detail::Interned<SizeExpression> expression_;
 };
 
 Size operator-(Size a);

@@ -1,7 +1,6 @@
 #include "cpu/jit/jit.h"
 
 #include <atomic>
-#include <shared_mutex>
 #include <span>
 
 #include <llvm/Analysis/TargetTransformInfo.h>
@@ -15,8 +14,8 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Scalar.h>
-#include <pthread.h>
 
+#include "core/fork_safe_mutex.h"
 #include "core/require.h"
 #include "cpu/jit/disk_cache.h"
 #include "cpu/jit/loader.h"
@@ -32,11 +31,6 @@ constexpr int64_t kMostCachedKernels = 4096;
 constexpr int64_t kFusedKernelWeight = 4;
 
 std::atomic<int64_t> compiled_kernels = 0;
-
-/// LLVM takes locks of its own, which a child must not inherit, so a fork waits for the compilations under way.
-std::shared_mutex compiling;
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork([] { compiling.lock(); }, [] { compiling.unlock(); }, [] { std::construct_at(&compiling); });
 
 LruCache<const Kernel>& kernel_cache() {
   static auto* const cache = new LruCache<const Kernel>(kMostCachedKernels);  // Threads may outlive static objects.
@@ -82,7 +76,7 @@ std::string object_code(llvm::Module& module) {
 }
 
 std::string object_file(std::span<const KernelSource> sources, const std::vector<std::string>& names) {
-  const std::shared_lock lock(compiling);
+  const ForkDelay llvm_has_locks;
   llvm::LLVMContext context;
   context.setDiscardValueNames(true);
   llvm::Module module("plait", context);

@@ -9,6 +9,7 @@
 #include <cblas.h>
 #include <lapack.h>
 
+#include "core/fork_safe_mutex.h"
 #include "core/pool.h"
 #include "cpu/library.h"
 #include "cpu/library/batches.h"
@@ -26,7 +27,11 @@ inline constexpr bool kIsComplex = !std::is_same_v<T, Real<T>>;
 /// The routine for `T`, out of those for float, double and their complex types.
 template <typename T, typename... Routines>
 auto routine(Routines... routines) {
-  return std::get<2 * kIsComplex<T> + std::is_same_v<Real<T>, double>>(std::tuple(routines...));
+  const auto chosen = std::get<2 * kIsComplex<T> + std::is_same_v<Real<T>, double>>(std::tuple(routines...));
+  return [chosen](auto... arguments) {
+    const ForkDelay openblas_locks_its_buffers;
+    chosen(arguments...);
+  };
 }
 
 /// CBLAS takes real scalars by value and complex ones by address.

@@ -67,7 +67,7 @@ Argument invoke(const Operator& definition, const Overload& overload, const Call
 bool is_small(const ir::Node* node) {
   return std::ranges::all_of(node->types(), [](const ir::Type& type) {
     double count = 1;
-    for (const Size extent : type.shape) count *= static_cast<double>(extent.value());
+    for (const Size& extent : type.shape) count *= static_cast<double>(extent.value());
     return count <= kMostElements;
   });
 }
