@@ -10,6 +10,8 @@ CXX_FILES = $(shell find bench examples include python src tests -name '*.cpp' -
 
 .PHONY: demo test sanitize fuzz wheel check-packages fuzz-files lint format bench conformance build configure system clean
 MAKEFLAGS += --no-print-directory
+# With paths relative to the checkout, ccache serves the wheel and the packages' tests from the usual build.
+export CCACHE_BASEDIR := $(CURDIR)
 
 # Builds while the Python packages of the given groups are downloaded.
 build_with = +@$(MAKE) -j2 build .venv/has-$(1)

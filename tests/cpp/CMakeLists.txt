@@ -15,6 +15,8 @@ endforeach()
 
 # Errors name the caller's line only if it has a line table.
 target_compile_options(reliability_tests PRIVATE -g1)
+# The library does not export these.
+target_sources(reliability_tests PRIVATE ${PROJECT_SOURCE_DIR}/src/core/static_guards.cpp)
 
 # The generated code for narrower vectors, on a host that has wider ones.
 foreach(folder compiler cpu)

@@ -4,6 +4,7 @@ import os
 import sys
 
 import pytest
+from manual.pages import snippets
 from packages.commands import NEIGHBOURS, ROOT, run
 
 PARENT_PROJECT = """\
@@ -69,3 +70,14 @@ def test_a_parent_project_builds_it_without_python_or_warnings(clone, tmp_path):
     run("cmake", "-S", parent, "-B", build, "-G", "Ninja", *options)
     assert "warning: " not in run("cmake", "--build", build)
     assert run(build / "app") == "10"
+
+
+def test_the_manuals_commands_build_and_install_it_with_clang_without_warnings(clone, tmp_path):
+    [commands] = snippets(ROOT / "docs/install.md", "sh")
+    tools = {"CXX": "clang++-19", "CMAKE_GENERATOR": "Ninja", "CCACHE_DIR": run("ccache", "-k", "cache_dir").strip()}
+    assert "warning: " not in run("bash", "-ec", commands.code, cwd=clone, HOME=tmp_path, **tools)
+    prefix = tmp_path / ".local"
+    (tmp_path / "app.cpp").write_text(APP)
+    library = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lplait"]
+    run("clang++-19", "-std=c++20", "-Wall", "-Wextra", "-Werror", "app.cpp", "-o", "app", *library, cwd=tmp_path)
+    assert run(tmp_path / "app") == "10"

@@ -64,6 +64,20 @@ TEST(Size, RecordsOnlyTheGuardsThatRangesLeaveOpen) {
   EXPECT_EQ(to_string(scope.guards().back()), "n == 3");
 }
 
+TEST(Size, IsFreedWithItsLastHolder) {
+  const int64_t before = interned_count();
+  Size kept;
+  for (int i = 2; i < 100; ++i) {
+    const Size n = Size::symbol("n" + std::to_string(i), 1);
+    kept = min(n * i, n / i + 7) * n;
+    EXPECT_FALSE(provably_less(n, n / i));
+  }
+  EXPECT_LT(interned_count() - before, 10);
+  EXPECT_EQ(substitute(kept, {{Size::symbol("n99", 1), 99}}).known(), 8 * 99);
+  kept = 0;
+  EXPECT_EQ(interned_count(), before);
+}
+
 /// An expression, and its value by integer arithmetic.
 struct Sample {
   Size expression;

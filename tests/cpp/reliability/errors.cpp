@@ -135,6 +135,27 @@ TEST(CompiledErrors, NameTheOperatorAndTheLine) {
   EXPECT_THAT([&] { divide(tensor({1}), tensor({0})); }, Fails<ZeroDivisionError>(here(kFirstLine + 3)));
 }
 
+TEST(CompiledErrors, OfAnOperatorThatNoUsersLineCallsNameTheRunningCall) {
+  const auto invert = compile(vmap(linalg::inv));
+  EXPECT_THAT([&] { invert(zeros({2, 2, 2})); }, Fails<LinAlgError>(here(__LINE__)));
+}
+
+TEST(CompiledErrors, NameTheLineUnderADerivativeInALoopAndInAnExpression) {
+  constexpr int kFirstLine = __LINE__;
+  const auto pick = [](const Tensor& x, const Tensor& i) { return x[i]; };
+  const auto step = [](const Tensor& x, const Tensor& i) { return std::pair(x + take(x, i), i); };
+  const auto walk = [&](const Tensor& x, const Tensor& places) { return scan(step, x, places).first; };
+  EXPECT_THAT([&] { compile(grad(pick))(doubles({1}), tensor(3)); }, Fails<IndexError>(here(kFirstLine + 1)));
+  EXPECT_THAT([&] { compile(walk)(doubles({1}), tensor({0, 3})); }, Fails<IndexError>(here(kFirstLine + 2)));
+}
+
+TEST(Guards, NameTheLineThatMadeThem) {
+  constexpr int kLine = __LINE__ + 1;
+  const auto fixed = [](const Tensors& inputs) { return Tensors{reshape(inputs[0], {2, 2})}; };
+  const Tensors inputs{ones({4})};
+  EXPECT_THAT(flat::Compiled(fixed, inputs, {{{0, "n"}}}).explain(inputs), testing::HasSubstr(here(kLine)));
+}
+
 TEST(DebugNans, NamesTheFirstOperationThatMakesOne) {
   constexpr int kLine = __LINE__ + 2;
   const auto function = [](const Tensor& x) {

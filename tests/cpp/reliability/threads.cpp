@@ -1,6 +1,7 @@
 #include <latch>
 #include <thread>
 
+#include "core/size_expression.h"
 #include "tensor_matchers.h"
 
 namespace plait::test {
@@ -54,6 +55,17 @@ TEST(Threads, EachMayUseThePool) {
     EXPECT_THAT(mean_product(full({256, 256}, thread, float64)), Holds({256.0 * thread * thread + 1}));
   });
   set_num_threads(before);
+}
+
+TEST(Threads, MakeAndFreeTheSameSymbolicSizes) {
+  const int64_t before = interned_count();
+  on_many_threads([&](int thread) {
+    for (int turn = 0; turn < 200; ++turn) {
+      const Size n = Size::symbol("shared"), size = max(n / (2 + (thread + turn) % 3), 1) + n;
+      ASSERT_EQ(substitute(size, {{n, 12}}).known(), 12 + 12 / (2 + (thread + turn) % 3));
+    }
+  });
+  EXPECT_EQ(interned_count(), before);
 }
 
 TEST(Threads, AFailureStaysOnItsThread) {

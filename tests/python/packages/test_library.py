@@ -27,6 +27,10 @@ def test_only_plaits_own_symbols_are_exported():
     assert "LLVM" not in run("readelf", "--dynamic", BUILD / "libplait.so")
 
 
+def test_static_variables_have_the_guards_that_survive_a_fork():
+    assert "__cxa_guard" not in run("nm", "--dynamic", BUILD / "libplait.so")
+
+
 def test_public_headers_include_only_each_other_and_the_standard_library():
     includes = {
         name

@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import torch
@@ -117,30 +118,8 @@ print(os.waitpid(child, 0)[1])
     assert run_python(source) == "0"
 
 
-def test_a_fork_is_safe_while_other_threads_compile(tmp_path):
-    source = """
-import itertools, os, signal, threading, plait
-
-def square(n):
-    return plait.compile(lambda x: (x * x + n).sum())(plait.ones(n)).item() == n * (n + 1)
-
-def keep_compiling():
-    for n in itertools.takewhile(lambda _: not done.is_set(), itertools.count(1)):
-        square(n)
-
-done = threading.Event()
-busy = threading.Thread(target=keep_compiling)
-busy.start()
-failures = 0
-for n in range(1000, 1012):
-    if (child := os.fork()) == 0:
-        signal.alarm(100)
-        os._exit(int(not square(n)))
-    failures += os.waitpid(child, 0)[1] != 0
-done.set()
-print(failures)
-"""
-    assert run_python(source, PLAIT_CACHE_DIR=str(tmp_path)) == "0"
+def test_a_fork_is_safe_whatever_other_threads_are_doing(tmp_path):
+    assert run_python(Path(__file__).with_name("forks.py").read_text(), PLAIT_CACHE_DIR=str(tmp_path)) == "0 failed"
 
 
 class Slopes(torch.utils.data.Dataset):

@@ -167,3 +167,13 @@ for give_back in (plait.release_memory, lambda: all((small + 1).ndim for _ in ra
     print(held - resident_megabytes())
 """
     assert min(map(float, run_python(source).split())) > 100
+
+
+def test_memory_is_flat_over_many_distinct_symbols():
+    source = f"""{MEMORY}
+def new_sizes(i):
+    plait.eval_shape(lambda x: x[1::2].repeat(i + 1)[::3], plait.meta([f"n{{i}}"]))
+
+print(growth(new_sizes, 2000, 3000))
+"""
+    assert float(run_python(source)) < 1
