@@ -12,11 +12,7 @@ Ints range(int64_t begin, int64_t end) {
   return items;
 }
 
-Ints complement(const Ints& axes, int64_t rank) {
-  Ints others = range(rank);
-  std::erase_if(others, [&](int64_t axis) { return contains(axes, axis); });
-  return others;
-}
+Ints complement(const Ints& axes, int64_t rank) { return without(range(rank), axes); }
 
 Ints inverse_permutation(const Ints& permutation) {
   Ints inverse(permutation.size());
@@ -29,6 +25,11 @@ Ints shifted(Ints axes, int64_t by) {
   return axes;
 }
 
+Ints sorted(Ints axes) {
+  std::ranges::sort(axes);
+  return axes;
+}
+
 int64_t product(const Ints& extents) {
   int64_t total = 1;
   bool overflows = false;
@@ -38,6 +39,30 @@ int64_t product(const Ints& extents) {
   }
   require<ShapeError>(!overflows, "the number of elements of the shape {} overflows 64 bits", extents);
   return total;
+}
+
+Ints either(Ints a, const Ints& b) {
+  for (int64_t label : b) {
+    if (!contains(a, label)) a.push_back(label);
+  }
+  return a;
+}
+
+Ints both(Ints a, const Ints& b) {
+  std::erase_if(a, [&](int64_t label) { return !contains(b, label); });
+  return a;
+}
+
+Ints without(Ints a, const Ints& b) {
+  std::erase_if(a, [&](int64_t label) { return contains(b, label); });
+  return a;
+}
+
+Ints positions(const Ints& all, const Ints& some) {
+  Ints found;
+  found.reserve(some.size());
+  for (int64_t label : some) found.push_back(position(all, label));
+  return found;
 }
 
 Ints to_ints(const Shape& shape) {

@@ -18,6 +18,7 @@ inline Ints range(int64_t end) { return range(0, end); }
 Ints complement(const Ints& axes, int64_t rank);
 Ints inverse_permutation(const Ints& permutation);
 Ints shifted(Ints axes, int64_t by);
+Ints sorted(Ints axes);
 int64_t product(const Ints& extents);
 
 /// The position of `item`, or -1.
@@ -26,6 +27,13 @@ inline int64_t position(const Ints& items, int64_t item) {
   return found == items.end() ? -1 : found - items.begin();
 }
 inline bool contains(const Ints& items, int64_t item) { return position(items, item) >= 0; }
+/// The position of each of `some` in `all`.
+Ints positions(const Ints& all, const Ints& some);
+
+// Lists as sets, in the order of `a` and then of `b`.
+Ints either(Ints a, const Ints& b);
+Ints both(Ints a, const Ints& b);
+Ints without(Ints a, const Ints& b);
 
 template <typename T>
 std::vector<T> pick(const std::vector<T>& items, const Ints& positions) {
@@ -44,6 +52,25 @@ template <typename T>
 std::vector<T> join(std::vector<T> front, const std::vector<T>& back) {
   front.insert(front.end(), back.begin(), back.end());
   return front;
+}
+
+/// `items` from `begin` up to `end`, or to their end.
+template <typename T>
+std::vector<T> part(const std::vector<T>& items, int64_t begin, int64_t end = -1) {
+  return {items.begin() + begin, end < 0 ? items.end() : items.begin() + end};
+}
+
+/// `items` with `replacements` at `positions`.
+template <typename T>
+std::vector<T> placed(std::vector<T> items, const Ints& positions, const std::vector<T>& replacements) {
+  for (size_t i = 0; i < positions.size(); ++i) items[positions[i]] = replacements[i];
+  return items;
+}
+
+template <typename T>
+std::vector<T> inserted(std::vector<T> items, int64_t at, const std::type_identity_t<T>& item) {
+  items.insert(items.begin() + at, item);
+  return items;
 }
 
 /// Each size's `value()`.

@@ -6,7 +6,6 @@
 #include "primitives/builder.h"
 #include "primitives/rules.h"
 #include "transforms/control_flow.h"
-#include "transforms/subgraphs.h"
 
 namespace plait::onnx {
 namespace {

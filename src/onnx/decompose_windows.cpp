@@ -5,7 +5,6 @@
 #include "onnx/decompose.h"
 #include "primitives/builder.h"
 #include "primitives/rules.h"
-#include "transforms/subgraphs.h"
 
 namespace plait::onnx {
 namespace {

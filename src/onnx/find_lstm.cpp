@@ -4,9 +4,9 @@
 
 #include "cpu/program.h"
 #include "onnx/decompose.h"
-#include "onnx/labelled.h"
+#include "primitives/indexed.h"
+#include "primitives/rules.h"
 #include "transforms/control_flow.h"
-#include "transforms/subgraphs.h"
 
 namespace plait::onnx {
 namespace {
@@ -80,8 +80,8 @@ struct Affine {
 };
 
 /// The labels of `x` are the axes of the result.
-std::optional<Affine> as_affine(const Labelled& x) {
-  const auto [value, labels] = x.untransposed();
+std::optional<Affine> as_affine(const Indexed& x) {
+  const auto [value, labels] = untransposed(x);
   const Node& node = value.node();
   const int64_t last = value.rank() - 1, axis = position(labels, last);
   const Size width = value.shape()[axis];
@@ -99,11 +99,11 @@ std::optional<Affine> as_affine(const Labelled& x) {
   }
   if (!node.is(kContract)) return std::nullopt;
   const Ints result = pick(node[attr::result], inverse_permutation(labels));
-  Labelled rows{node.input(0), node[attr::left]}, weight{node.input(1), node[attr::right]};
+  Indexed rows{node.input(0), node[attr::left]}, weight{node.input(1), node[attr::right]};
   if (contains(rows.labels, result[last])) std::swap(rows, weight);
   const Roles roles(rows.labels, weight.labels, result);
   if (roles.columns != Ints{result[last]} || !roles.batch.empty() || roles.summed.size() != 1) return std::nullopt;
-  return Affine{rows.arranged(join(roles.rows, roles.summed)), weight.arranged(join(roles.columns, roles.summed)),
+  return Affine{arranged(rows, join(roles.rows, roles.summed)), arranged(weight, join(roles.columns, roles.summed)),
                 zeros({value.dtype(), {width}})};
 }
 

@@ -6,7 +6,6 @@
 #include "onnx/decompose.h"
 #include "primitives/builder.h"
 #include "primitives/rules.h"
-#include "transforms/subgraphs.h"
 
 namespace plait::onnx {
 namespace {
@@ -25,18 +24,6 @@ Ints memory_order(const Value& x) {
 
 /// The inverse of `transpose(x, order)`.
 Values put_back(const Value& x, const Ints& order) { return {transpose(x, inverse_permutation(order))}; }
-
-Ints sorted(Ints axes) {
-  std::ranges::sort(axes);
-  return axes;
-}
-
-/// The position of each of `axes` in `order`.
-Ints positions_in(const Ints& order, const Ints& axes) {
-  Ints positions;
-  for (const int64_t axis : axes) positions.push_back(position(order, axis));
-  return positions;
-}
 
 Ints without_units(Ints axes, const Shape& shape) {
   std::erase_if(axes, [&](int64_t axis) { return is_one(shape[axis]); });
@@ -113,8 +100,8 @@ Values merge_transpose(const Node& node) {
   if (x.is(kTranspose)) return {transpose(x.node().input(0), pick(x.node()[attr::axes], axes))};
   if (x.is(kZeros)) return {zeros(type)};
   if (x.is(kBroadcast)) {
-    const Ints places = positions_in(axes, x.node()[attr::axes]);
-    return {broadcast(transpose(x.node().input(0), positions_in(places, sorted(places))), type.shape, sorted(places))};
+    const Ints places = positions(axes, x.node()[attr::axes]);
+    return {broadcast(transpose(x.node().input(0), positions(places, sorted(places))), type.shape, sorted(places))};
   }
   return std::ranges::is_sorted(without_units(axes, x.shape())) ? Values{reshape(x, type.shape)} : Values();
 }
@@ -192,9 +179,9 @@ Values put_off_transposes(const Node& node) {
                     order);
   }
   if (node.is(kReduce)) {
-    const Ints reduced = sorted(positions_in(order, node[attr::axes]));
+    const Ints reduced = sorted(positions(order, node[attr::axes]));
     const Ints kept = omit(order, reduced);
-    return put_back(reduce(laid, reduced, node[attr::combiner]), positions_in(sorted(kept), kept));
+    return put_back(reduce(laid, reduced, node[attr::combiner]), positions(sorted(kept), kept));
   }
   return {};
 }

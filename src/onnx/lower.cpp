@@ -8,7 +8,6 @@
 #include "primitives/builder.h"
 #include "primitives/rules.h"
 #include "transforms/control_flow.h"
-#include "transforms/subgraphs.h"
 
 namespace plait::onnx {
 namespace {
@@ -118,7 +117,7 @@ class Lowering {
     if (node.is(ir::kTranspose))
       return Compact{graph_.op("Transpose", {x.name}, {{"perm", axes}}), pick(x.repeats, axes)};
     return Compact{graph_.op("Unsqueeze", {x.name, graph_.ints(complement(axes, result.rank()))}),
-                   ir::placed(Flags(result.rank(), true), axes, x.repeats)};
+                   placed(Flags(result.rank(), true), axes, x.repeats)};
   }
 
   Name wholly(const ir::Node& node) {
@@ -159,7 +158,7 @@ class Lowering {
 
   Names lstm(const ir::Node& node) {
     constexpr int64_t kLengths = 4;
-    return graph_.ops("LSTM", ir::inserted(whole(node.inputs()), kLengths, ""),
+    return graph_.ops("LSTM", inserted(whole(node.inputs()), kLengths, ""),
                       {{"hidden_size", node.types()[0].shape.back().value()},
                        {"direction", node[attr::reverse] ? "reverse" : "forward"}},
                       node.types().size());
@@ -286,7 +285,7 @@ class Lowering {
         // Padding a first axis and moving it is much faster than padding a last one.
         const Name first = graph_.ints({0});
         x = graph_.op("Pad", {graph_.op("Unsqueeze", {x, first}), graph_.ints({0, step - 1}), fill, first});
-        x = graph_.op("Transpose", {x}, {{"perm", ir::inserted(range(1, base.rank() + 1), axis + 1, 0)}});
+        x = graph_.op("Transpose", {x}, {{"perm", inserted(range(1, base.rank() + 1), axis + 1, 0)}});
         shape[axis] *= step;
         x = graph_.reshape(x, shape);
       }
@@ -302,10 +301,10 @@ class Lowering {
   Name gather(const Value& table, const Value& index, int64_t axis, const Shape& shape) {
     const Size extent = table.shape()[axis];
     const Compact& compact = values_.at(index.id());
-    const Shape positions = ir::part(index.shape(), axis);
-    if (ir::is_one(numel(ir::part(table.shape(), axis + 1))) && !provably_less(numel(shape), kManyElements)) {
+    const Shape positions = part(index.shape(), axis);
+    if (ir::is_one(numel(part(table.shape(), axis + 1))) && !provably_less(numel(shape), kManyElements)) {
       // `Gather` is slow on single elements.
-      const Size batch = numel(ir::part(table.shape(), 0, axis));
+      const Size batch = numel(part(table.shape(), 0, axis));
       Name rows = clamp(compact.name, extent);
       if (std::ranges::any_of(compact.repeats, std::identity()))
         rows = graph_.op("Expand", {rows, graph_.sizes(index.shape())});
@@ -321,11 +320,11 @@ class Lowering {
       return graph_.op("Gather", {whole(table), shared}, {{"axis", axis}});
     }
     // The tables of the batch, end to end, are one.
-    const Size batch = numel(ir::part(table.shape(), 0, axis));
+    const Size batch = numel(part(table.shape(), 0, axis));
     const Name firsts = graph_.op("Mul", {graph_.reshape(count_to(batch), {batch, 1}), graph_.size(extent)});
     const Name rows =
         graph_.op("Add", {graph_.reshape(clamp(whole(index), extent), {batch, numel(positions)}), firsts});
-    const Name tables = graph_.reshape(whole(table), join({batch * extent}, ir::part(table.shape(), axis + 1)));
+    const Name tables = graph_.reshape(whole(table), join({batch * extent}, part(table.shape(), axis + 1)));
     return graph_.reshape(graph_.op("Gather", {tables, rows}), shape);
   }
 
@@ -333,9 +332,9 @@ class Lowering {
   Name scatter(const Names& x, const ir::Node& node) {
     const int64_t axis = node[attr::axis];
     const ir::Type& type = node.types()[0];
-    const Size batch = numel(ir::part(type.shape, 0, axis));
-    const Size width = numel(ir::part(type.shape, axis + 1));
-    const Size count = numel(ir::part(node.input(1).shape(), axis));
+    const Size batch = numel(part(type.shape, 0, axis));
+    const Size width = numel(part(type.shape, axis + 1));
+    const Size count = numel(part(node.input(1).shape(), axis));
     const Name index = graph_.op("Expand", {graph_.reshape(clamp(x[1], type.shape[axis]), {batch, count, 1}),
                                             graph_.sizes({batch, count, width})});
     const auto write = [&](const Names& in, Combiner combiner) {

@@ -4,7 +4,6 @@
 #include "onnx/lower.h"
 #include "primitives/constants.h"
 #include "transforms/control_flow.h"
-#include "transforms/subgraphs.h"
 
 namespace plait::onnx {
 namespace {
@@ -36,7 +35,7 @@ Names branch(Builder& builder, const Name& predicate, const ir::Types& types, co
              const Names& first = {}) {
   const Body skipped = [&](Builder& inner, const Names&) {
     ir::Values rest;
-    for (const ir::Type& type : ir::part(types, std::ssize(first))) rest.push_back(ir::zeros(type));
+    for (const ir::Type& type : part(types, std::ssize(first))) rest.push_back(ir::zeros(type));
     return join(first, lower({{}, rest}, {}, inner));
   };
   return builder.ops(
@@ -48,15 +47,15 @@ Names branch(Builder& builder, const Name& predicate, const ir::Types& types, co
 Names scan(const ir::Node& node, const Names& inputs, Builder& builder) {
   const ir::Graph& body = *node[attr::body];
   const int64_t varying = ir::carry_count(node) + ir::sequence_count(node);
-  Names operands = ir::part(inputs, 0, varying);
-  ir::Types types = ir::part(types_of(body.parameters()), 0, varying);
+  Names operands = part(inputs, 0, varying);
+  ir::Types types = part(types_of(body.parameters()), 0, varying);
   if (ir::sequence_count(node) == 0) {
     // `Scan` takes its length from a sequence.
     operands.push_back(lower({{}, {ir::iota(node[attr::size])}}, {}, builder)[0]);
     types.push_back({int64, {}});
   }
   const Body step = [&](Builder& inner, const Names& in) {
-    return lower(body, join(ir::part(in, 0, varying), ir::part(inputs, varying)), inner);
+    return lower(body, join(part(in, 0, varying), part(inputs, varying)), inner);
   };
   const int64_t sequences = std::ssize(operands) - ir::carry_count(node);
   const int64_t stacked = std::ssize(node.types()) - ir::carry_count(node);
@@ -72,12 +71,12 @@ Names loop(const ir::Node& node, const Names& inputs, Builder& builder) {
   const ir::Type condition{bool_, {}};
   // Before the carries, the body takes the turn's number and the condition, and gives the next condition.
   const Body step = [&](Builder& inner, const Names& in) {
-    const Names next = lower(*node[attr::body], join(ir::part(in, 2), ir::part(inputs, carries)), inner);
+    const Names next = lower(*node[attr::body], join(part(in, 2), part(inputs, carries)), inner);
     return join({next[0]}, next);
   };
   const auto body =
       subgraph(builder, join({{int64, {}}, condition}, node.types()), join({condition}, node.types()), step);
-  return builder.ops("Loop", join({"", inputs[0]}, ir::part(inputs, 0, carries)), {{"body", body}}, carries);
+  return builder.ops("Loop", join({"", inputs[0]}, part(inputs, 0, carries)), {{"body", body}}, carries);
 }
 
 }  // namespace
@@ -92,8 +91,7 @@ Names lower_control_flow(const ir::Node& node, const Names& inputs, Builder& bui
   // ONNX Runtime's `Scan` needs a first step to learn its shapes from.
   return branch(
       builder, builder.op("Greater", {builder.size(node[attr::size]), builder.size(0)}), node.types(),
-      [&](Builder& inner, const Names&) { return scan(node, inputs, inner); },
-      ir::part(inputs, 0, ir::carry_count(node)));
+      [&](Builder& inner, const Names&) { return scan(node, inputs, inner); }, part(inputs, 0, ir::carry_count(node)));
 }
 
 }  // namespace plait::onnx

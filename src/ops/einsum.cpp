@@ -7,6 +7,7 @@
 namespace plait {
 namespace {
 
+using ir::Indexed;
 using ir::Value;
 
 /// A letter's label is its code. Those of the dimensions under "..." follow, counted from the last.
@@ -17,7 +18,7 @@ void require_equal_sizes(const Shape& shape, int64_t first, int64_t second) {
                       "dimensions {} and {} of shape {} share a subscript, but not a size", first, second, shape);
 }
 
-void take_diagonals(Factor& factor) {
+void take_diagonals(Indexed& factor) {
   for (int64_t axis = std::ssize(factor.labels) - 1; axis > 0; --axis) {
     const int64_t first = position(factor.labels, factor.labels[axis]);
     if (first == axis) continue;
@@ -27,11 +28,11 @@ void take_diagonals(Factor& factor) {
 }
 
 /// Removes the axes of size 1 whose label has another size elsewhere.
-void drop_broadcast_axes(Factor& factor, const std::vector<Factor>& factors) {
+void drop_broadcast_axes(Indexed& factor, const std::vector<Indexed>& factors) {
   const Shape shape = factor.value.shape();
   Ints dropped;
   for (int64_t axis = 0; axis < std::ssize(shape); ++axis) {
-    for (const Factor& other : factors) {
+    for (const Indexed& other : factors) {
       const int64_t twin = position(other.labels, factor.labels[axis]);
       if (twin < 0 || ir::is_one(other.value.shape()[twin])) continue;
       const Size size = other.value.shape()[twin];
@@ -43,22 +44,6 @@ void drop_broadcast_axes(Factor& factor, const std::vector<Factor>& factors) {
     }
   }
   factor = {reshape(factor.value, omit(shape, dropped)), omit(factor.labels, dropped)};
-}
-
-/// Sums over the axes whose labels are not `needed`.
-Factor summed(const Factor& factor, const Ints& needed) {
-  Ints axes = range(factor.value.rank());
-  std::erase_if(axes, [&](int64_t axis) { return contains(needed, factor.labels[axis]); });
-  return {sum(factor.value, axes), omit(factor.labels, axes)};
-}
-
-/// Those of `labels` that are `needed`, each once.
-Ints surviving(const Ints& labels, const Ints& needed) {
-  Ints kept;
-  for (int64_t label : labels) {
-    if (contains(needed, label) && !contains(kept, label)) kept.push_back(label);
-  }
-  return kept;
 }
 
 /// One operand's subscripts, or the result's.
@@ -127,23 +112,18 @@ Tensor rearranged(Tensor x, Ints labels, const Ints& result) {
 
 }  // namespace
 
-Value sum_of_products(std::vector<Factor> factors, const Ints& result) {
-  for (Factor& factor : factors) take_diagonals(factor);
-  for (Factor& factor : factors) drop_broadcast_axes(factor, factors);
+Value sum_of_products(std::vector<Indexed> factors, const Ints& result) {
+  for (Indexed& factor : factors) take_diagonals(factor);
+  for (Indexed& factor : factors) drop_broadcast_axes(factor, factors);
 
-  Factor product = factors[0];
+  Indexed product = factors[0];
   for (size_t i = 1; i < factors.size(); ++i) {
     Ints later = result;
     for (size_t j = i + 1; j < factors.size(); ++j) later = join(later, factors[j].labels);
-    const Factor a = summed(product, join(later, factors[i].labels));
-    const Factor b = summed(factors[i], join(later, a.labels));
-    const Ints labels = i + 1 == factors.size() ? result : surviving(join(a.labels, b.labels), later);
-    product = {contract(a.value, a.labels, b.value, b.labels, labels), labels};
+    const Ints kept = i + 1 == factors.size() ? result : both(either(product.labels, factors[i].labels), later);
+    product = ir::multiply(product, factors[i], kept);
   }
-  product = summed(product, result);
-  Ints order;
-  for (int64_t label : result) order.push_back(position(product.labels, label));
-  return transpose(product.value, order);
+  return arranged(sum_except(product, result), result);
 }
 
 Tensor einsum(std::string_view equation, const Tensors& operands) {
@@ -156,7 +136,7 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
     // With one contraction or none, nothing is rounded in between.
     const DType working = operands.size() > 2 ? compute_dtype(dtype) : dtype;
 
-    std::vector<Factor> factors;
+    std::vector<Indexed> factors;
     Ints letters;
     int64_t most_hidden = 0;
     for (size_t i = 0; i < operands.size(); ++i) {

@@ -21,7 +21,7 @@ struct Transform {
 Value fitted(const Value& x, int64_t axis, Size size) {
   Value kept = ir::slice_axis(x, axis, 0, min(size, x.shape()[axis]));
   if (provably_equal(kept.shape()[axis], size)) return kept;
-  return ir::update_slice(ir::zeros({x.dtype(), ir::placed(x.shape(), {axis}, {size})}), kept, Shape(x.rank(), 0),
+  return ir::update_slice(ir::zeros({x.dtype(), placed(x.shape(), {axis}, {size})}), kept, Shape(x.rank(), 0),
                           Ints(x.rank(), 1));
 }
 

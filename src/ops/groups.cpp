@@ -97,7 +97,7 @@ Tensor segment_reduce(const Tensor& data, std::string_view reduce, const Tensor&
     const Tensor positions = tensor_of(ir::iota(pick(data.shape(), range(axis + 1)), axis));
     const Value slots = value_of(searchsorted(tensor_of(bounds), positions, /*right=*/true));
     const Value x = widened(data);
-    const Value table = ir::full(ir::placed(x.shape(), {axis}, {count + 2}),
+    const Value table = ir::full(placed(x.shape(), {axis}, {count + 2}),
                                  initial.value_or(ir::identity_of(combiner, x.dtype())), x.dtype());
     const Value totals = slice_axis(scatter(table, slots, x, axis, combiner), axis, 1, count);
     if (reduce != "mean") return convert(totals, data.dtype());
@@ -135,7 +135,7 @@ Tensor reduce_segments(const Tensor& data, std::string_view reduce, const std::o
       ir::check(equal(total, size), ir::Failure::value, "the lengths add up to {}, not to {}", {total, size});
     }
     const Shape none(last + 1, 0);
-    const Value bounds = ir::pad(cumulate(counts, last, Combiner::add), ir::placed(none, {last}, {1}), none, 0);
+    const Value bounds = ir::pad(cumulate(counts, last, Combiner::add), placed(none, {last}, {1}), none, 0);
     return segment_reduce(data, reduce, tensor_of(bounds), initial);
   });
 }

@@ -38,9 +38,7 @@ class Places {
   }
 
   /// The shape of what is read or written.
-  Shape shape() const {
-    return whole_entries_ ? ir::placed(table_.shape(), {axis_}, {index_.shape()[0]}) : index_.shape();
-  }
+  Shape shape() const { return whole_entries_ ? placed(table_.shape(), {axis_}, {index_.shape()[0]}) : index_.shape(); }
 
   /// `source` as what is written.
   Value values_from(const Tensor& source, std::string_view name) const {
@@ -105,7 +103,7 @@ class Places {
 
   /// The part of `table` that single elements can name.
   Value reached(const Value& table) const {
-    return corner(table, ir::placed(index_.shape(), {axis_}, {table.shape()[axis_]}));
+    return corner(table, placed(index_.shape(), {axis_}, {table.shape()[axis_]}));
   }
 
   void require_covered_by(const Value& x, std::string_view name, const Ints& exempt) const {
@@ -196,7 +194,7 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<
     require_rank(indices, "indices", input.dim());
     const int64_t axis = existing_axis(input, *dim);
     const Shape lines = broadcast_shapes(omit(input.shape(), {axis}), omit(indices.shape(), {axis}));
-    auto along_lines = [&](const Value& x) { return broadcast_to(x, ir::inserted(lines, axis, x.shape()[axis])); };
+    auto along_lines = [&](const Value& x) { return broadcast_to(x, inserted(lines, axis, x.shape()[axis])); };
     const Value positions = along_lines(checked_index(indices, input.size(axis), Negative::wraps));
     return tensor_of(take_along(along_lines(value_of(input)), positions, axis));
   });

@@ -57,7 +57,7 @@ Tensor matmul(const Tensor& input, const Tensor& other) {
     const int64_t column = batch + 1;
     const int64_t shared = batch + 2;
     auto labelled = [&](const Tensor& x, const Ints& matrix) {
-      return Factor{value_of(x), x.dim() == 1 ? Ints{shared} : join(range(batch + 2 - x.dim(), batch), matrix)};
+      return ir::Indexed{value_of(x), x.dim() == 1 ? Ints{shared} : join(range(batch + 2 - x.dim(), batch), matrix)};
     };
     Ints result = range(batch);
     if (input.dim() > 1) result.push_back(row);
@@ -172,7 +172,7 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Ints& dims_a, const Int
     const Ints a_axes = wrap_dims(dims_a, a.dim());
     const Ints b_axes = wrap_dims(dims_b, b.dim());
     const Ints a_labels = range(a.dim());
-    const Ints b_labels = ir::placed(range(a.dim(), a.dim() + b.dim()), b_axes, a_axes);
+    const Ints b_labels = placed(range(a.dim(), a.dim() + b.dim()), b_axes, a_axes);
     return sum_of_products({{value_of(a), a_labels}, {value_of(b), b_labels}},
                            join(omit(a_labels, a_axes), omit(b_labels, b_axes)));
   });

@@ -159,8 +159,8 @@ Tensor repeat_interleave(const Tensor& input, Size repeats, std::optional<int64_
     require<ValueError>(repeats >= 0, "expected at least 0 repeats, but got {}", repeats);
     const int64_t axis = dim ? existing_axis(input, *dim) : 0;
     const Value x = value_of(dim ? input : flatten(input));
-    const Value copies = spread(x, ir::inserted(x.shape(), axis + 1, repeats), {axis + 1});
-    return reshape(copies, ir::placed(x.shape(), {axis}, {x.shape()[axis] * repeats}));
+    const Value copies = spread(x, inserted(x.shape(), axis + 1, repeats), {axis + 1});
+    return reshape(copies, placed(x.shape(), {axis}, {x.shape()[axis] * repeats}));
   });
 }
 

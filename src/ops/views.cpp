@@ -92,7 +92,7 @@ Tensor flatten(const Tensor& input, int64_t start_dim, int64_t end_dim) {
   if (input.dim() == 0) return reshape(input, {1});
   if (first == last) return input;
   const Ints merged = range(first, last + 1);
-  return reshape(input, ir::inserted(omit(input.shape(), merged), first, numel(pick(input.shape(), merged))));
+  return reshape(input, inserted(omit(input.shape(), merged), first, numel(pick(input.shape(), merged))));
 }
 
 Tensor unflatten(const Tensor& input, int64_t dim, const Shape& sizes) {
@@ -123,7 +123,7 @@ Tensor squeeze(const Tensor& input, const IntOrInts& dim) {
 
 Tensor unsqueeze(const Tensor& input, int64_t dim) {
   const ErrorContext context("unsqueeze");
-  return reshape(input, ir::inserted(input.shape(), wrap_dim(dim, input.dim() + 1), 1));
+  return reshape(input, inserted(input.shape(), wrap_dim(dim, input.dim() + 1), 1));
 }
 
 Tensor atleast_1d(const Tensor& input) { return input.dim() < 1 ? unsqueeze(input, 0) : input; }
@@ -148,8 +148,8 @@ Tensor movedim(const Tensor& input, const IntOrInts& source, const IntOrInts& de
   const Ints to = wrap_dims(destination, input.dim());
   require<ValueError>(from.size() == to.size(), "source {} and destination {} differ in length", from, to);
   if (input.dim() == 0) return input;
-  const Ints order = ir::placed(Ints(input.dim()), to, from);
-  return view::transpose(input, ir::placed(order, complement(to, input.dim()), complement(from, input.dim())));
+  const Ints order = placed(Ints(input.dim()), to, from);
+  return view::transpose(input, placed(order, complement(to, input.dim()), complement(from, input.dim())));
 }
 
 Tensor t(const Tensor& input) {
@@ -207,7 +207,7 @@ Tensors meshgrid(const Tensors& tensors, std::string_view indexing) {
     require_rank(atleast_1d(tensors[i]), "each tensor", 1);
     require_same_dtype(tensors[0], "the first tensor", tensors[i], "each other");
     const int64_t axis = indexing == "xy" && rank > 1 && i < 2 ? 1 - i : i;
-    lines.push_back(reshape(tensors[i], ir::placed(Shape(rank, 1), {axis}, {tensors[i].numel()})));
+    lines.push_back(reshape(tensors[i], placed(Shape(rank, 1), {axis}, {tensors[i].numel()})));
   }
   return broadcast_tensors(lines);
 }

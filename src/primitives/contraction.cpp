@@ -1,17 +1,12 @@
 #include <limits>
 
 #include "primitives/builder.h"
+#include "primitives/indexed.h"
 #include "primitives/rules.h"
 #include "primitives/tangent.h"
 
 namespace plait::ir {
 namespace {
-
-/// A value with a label for each axis.
-struct Labelled {
-  Value value;
-  Ints labels;
-};
 
 Types contraction_type(const Values& inputs, const Attributes& attributes) {
   const Ints& left = attributes[attr::left];
@@ -42,13 +37,7 @@ Types contraction_type(const Values& inputs, const Attributes& attributes) {
 }
 
 /// The axes whose `labels` are not among `others`.
-Ints axes_missing_from(const Ints& labels, const Ints& others) {
-  Ints axes;
-  for (int64_t axis = 0; axis < std::ssize(labels); ++axis) {
-    if (!contains(others, labels[axis])) axes.push_back(axis);
-  }
-  return axes;
-}
+Ints axes_missing_from(const Ints& labels, const Ints& others) { return positions(labels, without(labels, others)); }
 
 /// A mask over `labels` as one over `target`: true where it holds for any value of the labels that `target` lacks.
 Value project(const Value& mask, const Ints& labels, const Ints& target) {
@@ -56,26 +45,25 @@ Value project(const Value& mask, const Ints& labels, const Ints& target) {
   Value shared = any_live(mask, dropped);
   if (!shared) return {};
   Ints kept = omit(labels, dropped);
-  Ints axes = complement(axes_missing_from(target, kept), std::ssize(target));
-  Ints order;
-  for (int64_t axis : axes) order.push_back(position(kept, target[axis]));
-  shared = transpose(shared, order);
+  Ints present = both(target, kept);
+  Ints axes = positions(target, present);
+  shared = transpose(shared, positions(kept, present));
   return reshape(shared, placed(Shape(target.size(), 1), axes, shared.shape()));
 }
 
 /// Masking a weight that all examples share by each example's own mask would copy it for every example. If `weight`
 /// is such a copy, this moves the mask to the smaller factor `other`. The weight's elements that are not finite become
 /// zeros, and the elements of `other` that would have met them alive become NaN.
-void share_masked_weight(Labelled& weight, Labelled& other, int64_t batch_label, Size size) {
+void share_masked_weight(Indexed& weight, Indexed& other, int64_t batch_label, Size size) {
   if (!weight.value.is(kWhere) || !contains(weight.labels, batch_label)) return;
   auto is_repeated = [](const Value& x) { return x.is(kBroadcast) && x.node()[attr::axes] == range(1, x.rank()); };
   const Values masked = weight.value.node().inputs();
   if (!is_repeated(masked[1]) || !is_repeated(masked[2]) || !masked[2].node().input(0).is(kZeros)) return;
 
-  Labelled shared{masked[1].node().input(0), omit(weight.labels, {0})};
+  Indexed shared{masked[1].node().input(0), omit(weight.labels, {0})};
   bool is_batched = contains(other.labels, batch_label);
-  Labelled factor{with_batch_axis(other.value, is_batched, size),
-                  is_batched ? other.labels : inserted(other.labels, 0, batch_label)};
+  Indexed factor{with_batch_axis(other.value, is_batched, size),
+                 is_batched ? other.labels : inserted(other.labels, 0, batch_label)};
   Value mask = as_mask(masked[0]);
   if (varies_along(mask, axes_missing_from(weight.labels, factor.labels)) ||
       estimate(numel(shared.value.shape())) <= estimate(numel(omit(factor.value.shape(), {0})))) {
@@ -106,8 +94,8 @@ constinit const Primitive kContract{
     .batch = [](const Node& node, const Values& inputs, const Flags& batched, Size size) -> Values {
       int64_t label = 0;
       while (contains(node[attr::left], label) || contains(node[attr::right], label)) ++label;
-      Labelled a{inputs[0], batched[0] ? inserted(node[attr::left], 0, label) : node[attr::left]};
-      Labelled b{inputs[1], batched[1] ? inserted(node[attr::right], 0, label) : node[attr::right]};
+      Indexed a{inputs[0], batched[0] ? inserted(node[attr::left], 0, label) : node[attr::left]};
+      Indexed b{inputs[1], batched[1] ? inserted(node[attr::right], 0, label) : node[attr::right]};
       share_masked_weight(b, a, label, size);
       share_masked_weight(a, b, label, size);
       return {contract(a.value, a.labels, b.value, b.labels, inserted(node[attr::result], 0, label))};

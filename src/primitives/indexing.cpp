@@ -5,17 +5,13 @@
 namespace plait::ir {
 namespace {
 
-/// The extents of axes `begin` up to `end`.
-Shape extents(const Shape& shape, int64_t begin, int64_t end) { return {shape.begin() + begin, shape.begin() + end}; }
-Shape extents_from(const Shape& shape, int64_t begin) { return extents(shape, begin, std::ssize(shape)); }
-
 Shape rows_shape(const Value& table, const Value& index, int64_t axis) {
   require_axis(axis, table.rank());
   require_dtype(index.dtype(), int64);
-  require<ShapeError>(index.rank() >= axis && extents(index.shape(), 0, axis) == extents(table.shape(), 0, axis),
+  require<ShapeError>(index.rank() >= axis && part(index.shape(), 0, axis) == part(table.shape(), 0, axis),
                       "an index of shape {} does not share its first {} axes with shape {}", index.shape(), axis,
                       table.shape());
-  return join(index.shape(), extents_from(table.shape(), axis + 1));
+  return join(index.shape(), part(table.shape(), axis + 1));
 }
 
 /// The positions that a gather or a scatter node names, and the linear maps between its table and its rows.
@@ -28,8 +24,8 @@ class Positions {
     if (varies_along(live, {axis_})) {
       live = gather(widened(live, table_.shape, range(axis_ + 1)), index_, axis_);
     } else if (live) {
-      live = reshape(live, join(join(extents(live.shape(), 0, axis_), Shape(index_.rank() - axis_, 1)),
-                                extents_from(live.shape(), axis_ + 1)));
+      live = reshape(live, join(join(part(live.shape(), 0, axis_), Shape(index_.rank() - axis_, 1)),
+                                part(live.shape(), axis_ + 1)));
     }
     return {gather(table.value, index_, axis_, unread), live, table.zeroed};
   }
@@ -37,7 +33,7 @@ class Positions {
   /// `rows` added to `table`, or replacing its rows. `untouched` says what becomes of a zero table's other rows.
   Tangent write(const Tangent& table, const Tangent& rows, Combiner combiner, Unread untouched = Unread::dead) const {
     if (rows.is_zero() && (table.is_zero() || combiner == Combiner::add)) return table;
-    Type rows_type{table_.dtype, join(index_.shape(), extents_from(table_.shape, axis_ + 1))};
+    Type rows_type{table_.dtype, join(index_.shape(), part(table_.shape, axis_ + 1))};
     Value base = dense(table, table_);
     Value value = scatter(base, index_, dense(rows, rows_type), axis_, combiner);
     if (table.is_zero() && untouched == Unread::zero) {
@@ -49,9 +45,8 @@ class Positions {
 
     Value table_mask = explicit_mask(table, value.rank());
     Value rows_mask = explicit_mask(rows, std::ssize(rows_type.shape));
-    Shape row =
-        broadcast_shapes(extents_from(table_mask.shape(), axis_ + 1), extents_from(rows_mask.shape(), index_.rank()));
-    Value live = scatter(broadcast_to(table_mask, join(extents(table_.shape, 0, axis_ + 1), row)), index_,
+    Shape row = broadcast_shapes(part(table_mask.shape(), axis_ + 1), part(rows_mask.shape(), index_.rank()));
+    Value live = scatter(broadcast_to(table_mask, join(part(table_.shape, 0, axis_ + 1), row)), index_,
                          broadcast_to(rows_mask, join(index_.shape(), row)), axis_,
                          combiner == Combiner::add ? Combiner::max : combiner);
     return {value, live, true};
@@ -61,7 +56,7 @@ class Positions {
   Value last_writers() const {
     if (is_one(count())) return {};
     Value order = reshape(iota(flat_shape(), axis_), index_.shape());
-    Value last = scatter(full(extents(table_.shape, 0, axis_ + 1), 0, int64), index_, order, axis_, Combiner::max);
+    Value last = scatter(full(part(table_.shape, 0, axis_ + 1), 0, int64), index_, order, axis_, Combiner::max);
     Value wins = equal(gather(last, index_, axis_), order);
     return reshape(wins, join(index_.shape(), Shape(table_.shape.size() - axis_ - 1, 1)));
   }
@@ -71,7 +66,7 @@ class Positions {
   Value product_of_others(const Value& rows) const {
     Value places = reshape(minimum(maximum(index_, 0), size_value(table_.shape[axis_] - 1)), flat_shape());
     Value order = argsort(places, /*descending=*/false);
-    Shape shape = join(flat_shape(), extents_from(table_.shape, axis_ + 1));
+    Shape shape = join(flat_shape(), part(table_.shape, axis_ + 1));
     Value sorted = gather(reshape(rows, shape), order, axis_, Unread::zero);
     places = broadcast(gather(places, order, axis_), shape, range(axis_ + 1));
 
@@ -81,8 +76,8 @@ class Positions {
   }
 
  private:
-  Size count() const { return numel(extents_from(index_.shape(), axis_)); }
-  Shape flat_shape() const { return join(extents(index_.shape(), 0, axis_), {count()}); }
+  Size count() const { return numel(part(index_.shape(), axis_)); }
+  Shape flat_shape() const { return join(part(index_.shape(), 0, axis_), {count()}); }
 
   /// For each of `rows`, the product of those before it in its run of equal `places`.
   Value product_of_earlier(const Value& rows, const Value& places) const {

@@ -11,19 +11,6 @@ namespace plait::ir {
 
 inline bool is_one(Size size) { return provably_equal(size, 1); }
 
-/// `items` with `replacements` at `positions`.
-template <typename T>
-std::vector<T> placed(std::vector<T> items, const Ints& positions, const std::vector<T>& replacements) {
-  for (size_t i = 0; i < positions.size(); ++i) items[positions[i]] = replacements[i];
-  return items;
-}
-
-template <typename T>
-std::vector<T> inserted(std::vector<T> items, int64_t at, const std::type_identity_t<T>& item) {
-  items.insert(items.begin() + at, item);
-  return items;
-}
-
 void require_axis(int64_t axis, int64_t rank);
 void require_ascending_axes(const Ints& axes, int64_t rank);
 void require_shape(const Shape& shape, const Shape& expected);

@@ -4,11 +4,13 @@
 #include <unordered_set>
 
 #include "ir/graph.h"
-#include "rewrite/indexed.h"
+#include "primitives/indexed.h"
 
 // Questions about nodes that several passes ask.
 
 namespace plait::rewrite {
+
+using ir::Indexed;
 
 bool is_any(const ir::Node& node, std::initializer_list<const ir::Primitive*> primitives);
 /// Whether a back end can read `node`'s result in place.

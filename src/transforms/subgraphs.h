@@ -9,12 +9,6 @@
 
 namespace plait::ir {
 
-/// `items` from `begin` up to `end`, or to their end.
-template <typename T>
-std::vector<T> part(const std::vector<T>& items, int64_t begin, int64_t end = -1) {
-  return {items.begin() + begin, end < 0 ? items.end() : items.begin() + end};
-}
-
 Function as_function(const GraphRef& graph);
 
 /// The rules of a custom call, and how many of its inputs they see. The others are what its body captured.

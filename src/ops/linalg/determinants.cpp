@@ -31,7 +31,7 @@ Value parity(const ir::Lu& factors) {
 Value run_products(const Value& diagonal) {
   Size size = diagonal.shape().back() + 1;
   int64_t last = diagonal.rank() - 1;
-  Value one = ir::full(ir::placed(diagonal.shape(), {last}, {1}), 1, diagonal.dtype());
+  Value one = ir::full(placed(diagonal.shape(), {last}, {1}), 1, diagonal.dtype());
   Value previous = ir::as_row(ir::concat({one, diagonal}, last));
   return ir::cumulate(ir::select(ir::diagonal_offsets(size, size) > 0, previous, 1), last + 1, ir::Combiner::mul);
 }

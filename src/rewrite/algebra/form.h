@@ -2,9 +2,11 @@
 
 #include <optional>
 
-#include "rewrite/indexed.h"
+#include "primitives/indexed.h"
 
 namespace plait::rewrite {
+
+using ir::Indexed;
 
 /// The factor that is 1 where `label` equals the value of `index`, and a structural zero elsewhere.
 struct OneHot {

@@ -48,11 +48,6 @@ std::optional<Product> as_product(const Indexed& x, int64_t rank, const Editor& 
   return Product{a, b};
 }
 
-Ints sorted(Ints labels) {
-  std::ranges::sort(labels);
-  return labels;
-}
-
 /// a b + a c = a (b + c).
 std::vector<Product> share_operands(const std::vector<Product>& products, int64_t rank) {
   std::vector<Product> merged;

@@ -1,8 +1,10 @@
 #pragma once
 
-#include "rewrite/indexed.h"
+#include "primitives/indexed.h"
 
 namespace plait::rewrite {
+
+using ir::Indexed;
 
 /// Any chain of broadcasts, transposes and reshapes of one value, held as bookkeeping until somebody needs the result.
 struct View {

@@ -173,7 +173,7 @@ class Generator {
       right = join(right, shifted(range(std::ssize(own)), x.rank()));
     }
     const Ints summed = pick(shared, some_axes(std::ssize(shared)));
-    Ints result = rewrite::without(rewrite::either(left, right), summed);
+    Ints result = without(either(left, right), summed);
     std::ranges::shuffle(result, random_);
     return contract(x, left, y, right, result) / std::sqrt(rewrite::elements(pick(x.shape(), summed)));
   }

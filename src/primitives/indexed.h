@@ -4,11 +4,12 @@
 
 // Index notation, as in `einsum`. Labels are small integers, and a value repeats along the labels that it lacks.
 
-namespace plait::rewrite {
+namespace plait::ir {
 
+/// A value with a label for each axis.
 struct Indexed {
-  ir::Value value;
-  /// One for each axis of `value`, all different.
+  Value value;
+  /// All different.
   Ints labels;
 
   bool operator==(const Indexed&) const = default;
@@ -18,14 +19,18 @@ struct Indexed {
 };
 
 /// `x` with its axes labelled in order.
-Indexed in_order(const ir::Value& x);
+Indexed in_order(const Value& x);
 /// Looks through transposes and broadcasts.
 Indexed peel(Indexed x);
+/// Looks through transposes, so that the labels are in the order in which the axes lie.
+Indexed untransposed(Indexed x);
 /// `x` as a value of `shape`, whose axes are `labels`. They include all of x's.
-ir::Value place(const Indexed& x, const Ints& labels, const Shape& shape);
+Value place(const Indexed& x, const Ints& labels, const Shape& shape);
 
 /// `x` with its axes in the order of `labels`, which are its own.
-ir::Value arranged(const Indexed& x, const Ints& labels);
+Value arranged(const Indexed& x, const Ints& labels);
+/// `x` with one axis for each of `groups` of its labels, and then one for each of `rest`.
+Value grouped(const Indexed& x, const std::vector<Ints>& groups, const Ints& rest = {});
 /// Both operands over the labels that either has.
 std::pair<Indexed, Indexed> aligned(const Indexed& a, const Indexed& b);
 
@@ -36,15 +41,18 @@ Indexed sum_except(const Indexed& x, const Ints& kept);
 /// Sums the product over the labels that are not in `kept`. The result has the rest in the order of `kept`.
 Indexed multiply(const Indexed& a, const Indexed& b, const Ints& kept);
 
-// Sets of labels, in the order of `a` and then of `b`.
-Ints either(Ints a, const Ints& b);
-Ints both(Ints a, const Ints& b);
-Ints without(Ints a, const Ints& b);
-/// The position of each of `some` in `all`.
-Ints positions(const Ints& all, const Ints& some);
+/// The labels of a contraction, as those of a batch of matrix products.
+struct Roles {
+  Roles(const Ints& left, const Ints& right, const Ints& result);
+
+  /// In the order of the result.
+  Ints batch, rows, columns;
+  /// In the order of the left operand.
+  Ints summed;
+};
 
 /// Whether a sum along an axis of this extent has a term. If it may not, a factor cannot be taken out of it, since an
 /// infinite one would turn 0 into NaN.
 inline bool is_nonempty(Size extent) { return provably_less(0, extent); }
 
-}  // namespace plait::rewrite
+}  // namespace plait::ir

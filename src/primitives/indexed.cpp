@@ -1,8 +1,6 @@
-#include "rewrite/indexed.h"
+#include "primitives/indexed.h"
 
-namespace plait::rewrite {
-
-using namespace ir;
+namespace plait::ir {
 
 Shape Indexed::extents(const Ints& some) const { return pick(value.shape(), positions(labels, some)); }
 
@@ -18,6 +16,13 @@ Indexed peel(Indexed x) {
   return x;
 }
 
+Indexed untransposed(Indexed x) {
+  while (x.value.is(kTranspose)) {
+    x = {x.value.node().input(0), pick(x.labels, inverse_permutation(x.value.node()[attr::axes]))};
+  }
+  return x;
+}
+
 Value place(const Indexed& x, const Ints& labels, const Shape& shape) {
   if (x.value.is(kZeros)) return zeros({x.value.dtype(), shape});
   const Ints own = both(labels, x.labels);
@@ -25,6 +30,16 @@ Value place(const Indexed& x, const Ints& labels, const Shape& shape) {
 }
 
 Value arranged(const Indexed& x, const Ints& labels) { return place(x, labels, x.extents(labels)); }
+
+Value grouped(const Indexed& x, const std::vector<Ints>& groups, const Ints& rest) {
+  Ints order;
+  Shape shape;
+  for (const Ints& group : groups) {
+    order = join(std::move(order), group);
+    shape.push_back(numel(x.extents(group)));
+  }
+  return reshape(arranged(x, join(order, rest)), join(shape, x.extents(rest)));
+}
 
 std::pair<Indexed, Indexed> aligned(const Indexed& a, const Indexed& b) {
   const Ints labels = either(a.labels, b.labels);
@@ -52,28 +67,10 @@ Indexed multiply(const Indexed& a, const Indexed& b, const Ints& kept) {
   return {contract(left.value, left.labels, right.value, right.labels, result), result};
 }
 
-Ints either(Ints a, const Ints& b) {
-  for (int64_t label : b) {
-    if (!contains(a, label)) a.push_back(label);
-  }
-  return a;
-}
+Roles::Roles(const Ints& left, const Ints& right, const Ints& result)
+    : batch(both(both(result, left), right)),
+      rows(without(result, right)),
+      columns(without(result, left)),
+      summed(without(left, result)) {}
 
-Ints both(Ints a, const Ints& b) {
-  std::erase_if(a, [&](int64_t label) { return !contains(b, label); });
-  return a;
-}
-
-Ints without(Ints a, const Ints& b) {
-  std::erase_if(a, [&](int64_t label) { return contains(b, label); });
-  return a;
-}
-
-Ints positions(const Ints& all, const Ints& some) {
-  Ints found;
-  found.reserve(some.size());
-  for (int64_t label : some) found.push_back(position(all, label));
-  return found;
-}
-
-}  // namespace plait::rewrite
+}  // namespace plait::ir
