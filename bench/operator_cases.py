@@ -1,5 +1,7 @@
 """The operators that `operators.py` times, and their arguments for a size `n`, which is the side of a matrix."""
 
+import math
+
 import torch
 
 
@@ -55,6 +57,48 @@ def tall(n):
 
 def cast(draw, dtype):
     return lambda n: tuple(x.to(dtype) for x in draw(n))
+
+
+def reshaped(shape_for):
+    """Gives the elements another shape, where all arguments are one square matrix or several."""
+
+    def change(args):
+        n = args[0].shape[0]
+        if any(x.shape != (n, n) or x.dtype == torch.int64 for x in args):
+            return None
+        shape = shape_for(n * n)
+        return tuple(x.flatten()[: math.prod(shape)].reshape(shape) for x in args)
+
+    return change
+
+
+def converted(applies, convert):
+    def change(args):
+        return tuple(convert(x) if applies(x) else x for x in args) if any(map(applies, args)) else None
+
+    return change
+
+
+def permuted(x):
+    """Column-major for a matrix, and channels last for images."""
+    axis = 0 if x.dim() == 2 else 1
+    return x.movedim(axis, -1).contiguous().movedim(-1, axis)
+
+
+def is_single(x):
+    return x.dtype == torch.float32
+
+
+# Each changes a row's arguments, or gives None.
+VARIATIONS = {
+    "tall": reshaped(lambda count: (count // 10, 10)),
+    "wide": reshaped(lambda count: (10, count // 10)),
+    "4-d": reshaped(lambda count: (count // (24 * 7 * 7), 24, 7, 7)),
+    "permuted": converted(lambda x: x.dim() > 1, permuted),
+    "strided": converted(lambda x: x.dim() > 0, lambda x: x.repeat_interleave(2, -1)[..., ::2]),
+    "float64": converted(is_single, torch.Tensor.double),
+    "int64": converted(is_single, lambda x: (10 * x).long()),
+}
 
 
 def cases(t, F):
@@ -147,6 +191,18 @@ def cases(t, F):
             "one_hot": (lambda i: F.one_hot(i, len(i)), lambda n: with_rows(n)[1:]),
             "embedding_bag": (lambda table, i: F.embedding_bag(i[:, :16], table), with_elements),
         },
+        "writes": {
+            "add_": (lambda x, y: x.add_(y, alpha=0.5), matrices),
+            "clamp_": (lambda x: x.clamp_(-1, 1), matrix),
+            "addcdiv_": (lambda x, y, z: x.addcdiv_(y, z, value=-0.1), lambda n: matrices(n) + positive(n)),
+            "zero_": (lambda x: x.zero_(), matrix),
+            "copy_": (lambda x, y: x.copy_(y), matrices),
+            "add, with out": (lambda x, y, z: t.add(y, z, out=x), lambda n: matrices(n) + matrix(n)),
+            "add_, to a block": (lambda x, y: x[:, 2:].add_(y[:, 2:]), matrices),
+            "index_add_": (lambda x, y, i: x.index_add_(0, i[:8], y[:8]), lambda n: matrix(n) + with_rows(n)),
+            "set a column": (lambda x, y: x.__setitem__((..., 1), y) or x, lambda n: (normal(n, n), normal(n))),
+            "set some rows": (lambda x, i: x.__setitem__(i[:8], 1) or x, with_rows),
+        },
         "products": {
             "matmul": (t.matmul, matrices),
             "mv": (t.mv, lambda n: (normal(n, n), normal(n))),
@@ -206,6 +262,9 @@ def cases(t, F):
             # One value's gradient is ill-conditioned beside a close neighbour, so these sum over the spectrum.
             "eigvalsh": (lambda a: t.linalg.eigvalsh(a).log().sum(), lambda n: system(n)[:1]),
             "svdvals": (lambda a: t.linalg.svdvals(a).sum(), tall),
+            "eigh": (lambda a: t.linalg.eigh(a)[0].log().sum(), lambda n: system(2 * n)[:1]),
+            "svd": (lambda a: t.linalg.svd(a, full_matrices=False)[1].sum(), lambda n: tall(2 * n)),
+            "eigvals": (lambda a: t.linalg.eigvals(a).abs().sum(), lambda n: matrix(n // 4)),
             "matrix_exp": (t.matrix_exp, lambda n: system(n)[:1]),
             "lstsq": (lambda a, b: t.linalg.lstsq(a, b)[0], lambda n: (*tall(n), normal(n // 2, 3))),
             "pinv": (t.linalg.pinv, tall),

@@ -9,7 +9,7 @@ import time
 import torch
 from run import KEEP_PAGES
 
-import plait
+SLOW = 1.5
 
 
 def parser(description):
@@ -39,13 +39,21 @@ def seconds(function, args, budget):
     return statistics.median(times)
 
 
+def as_tensor(result):
+    return (
+        torch.from_dlpack(result)
+        if hasattr(result, "__dlpack__") and not torch.is_tensor(result)
+        else torch.as_tensor(result)
+    )
+
+
 def agree(got, expected):
     if isinstance(expected, dict):
         return all(agree(got[key], expected[key]) for key in expected)
     if isinstance(expected, tuple):
         return all(agree(*pair) for pair in zip(got, expected, strict=True))
-    got = torch.from_dlpack(got) if isinstance(got, plait.Tensor) else torch.as_tensor(got)
-    expected = torch.as_tensor(expected)
+    got = as_tensor(got)
+    expected = as_tensor(expected)
     tolerance = 2e-2 if expected.dtype in (torch.float16, torch.bfloat16) else 2e-3
     wide = torch.promote_types(expected.dtype, torch.float32)
     return (
@@ -71,7 +79,7 @@ class Table:
                 self.show(f"  {name}", self.cells.values())
 
     def compare(self, column, *calls, check=True):
-        """Times plait's function on its arguments, and PyTorch's."""
+        """Times plait's function on its arguments, and the peer's."""
         results = [function(*args) for function, args in calls]
         if check and not agree(*results):
             raise ArithmeticError(f"the results of {self.row} ({column}) differ")
@@ -87,6 +95,7 @@ class Table:
         if not self.ratios:
             return f"no family or row is called {' or '.join(self.options.names)}"
         worst = sorted(self.ratios, key=self.ratios.get, reverse=True)
-        print(f"geomean {statistics.geometric_mean(self.ratios.values()):.2f}x over {len(worst)} figures; the worst:")
-        print(*(f"  {self.ratios[name]:5.2f}x {name}" for name in worst[:10]), sep="\n")
+        mean, slow = statistics.geometric_mean(self.ratios.values()), sum(x > SLOW for x in self.ratios.values())
+        print(f"geomean {mean:.2f}x over {len(worst)} figures, of which {slow} are above {SLOW}x; the worst:")
+        print(*(f"  {self.ratios[name]:5.2f}x {name}" for name in worst[: max(slow, 10)]), sep="\n")
         return int(self.ratios[worst[0]] > self.options.worst)

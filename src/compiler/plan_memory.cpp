@@ -81,14 +81,18 @@ int64_t padded(int64_t bytes) { return ((bytes + kBufferAlignment - 1) / kBuffer
 
 }  // namespace
 
+std::vector<int> buffers_of(const Step& step) {
+  std::vector<int> buffers;
+  std::visit([&](const auto& each) { collect(each, buffers); }, step);
+  return buffers;
+}
+
 void plan_memory(Plan& plan) {
   constexpr int64_t kUnused = -1;
   std::vector<std::vector<Buffer*>> born(plan.steps.size());
   Ints last_use(plan.buffers.size(), kUnused);
   for (int64_t step = 0; step < std::ssize(plan.steps); ++step) {
-    std::vector<int> used;
-    std::visit([&](const auto& each) { collect(each, used); }, plan.steps[step]);
-    for (int buffer : used) {
+    for (int buffer : buffers_of(plan.steps[step])) {
       if (plan.buffers[buffer].kind != Buffer::Kind::temporary) continue;
       if (std::exchange(last_use[buffer], step) == kUnused) born[step].push_back(&plan.buffers[buffer]);
     }

@@ -1,29 +1,17 @@
 #include "cpu/program.h"
 
-#include <cstring>
-
-#include "compiler/compile.h"
-#include "core/interrupt.h"
 #include "core/require.h"
-#include "cpu/jit/target.h"
 #include "cpu/program/family.h"
 
 namespace plait::cpu {
 namespace {
 
-/// Below this, planning a copy takes longer than making it element by element.
-constexpr int64_t kSmallestPlannedCopy = 1024;
-
-void copy_elements(const Array& target, std::byte* to, const Array& source, const std::byte* from, size_t axis) {
-  const int64_t bytes = itemsize(target.dtype);
-  if (axis == target.shape.size()) {
-    std::memcpy(to, from, bytes);
-    return;
-  }
-  for (int64_t i = 0; i < target.shape[axis]; ++i) {
-    copy_elements(target, to + i * target.strides[axis] * bytes, source, from + i * source.strides[axis] * bytes,
-                  axis + 1);
-  }
+std::vector<Array> run_family(Family& family, Inputs inputs, Fusion fusion) {
+  if (inputs.destinations.empty()) return family.run(inputs, fusion);
+  inputs.overwrites = possible_overwrites(inputs.destinations, inputs.arguments, inputs.leaves);
+  std::vector<Array> results = family.run(inputs, fusion);
+  write_back(results, inputs.destinations);
+  return results;
 }
 
 }  // namespace
@@ -37,9 +25,9 @@ struct Program::State {
 Program::Program(const ir::Values& parameters, const ir::Values& results, const ir::Values& effects, Fusion fusion)
     : state_(std::make_shared<const State>(State{Trace(parameters, results, effects), fusion})) {}
 
-std::vector<Array> Program::run(std::span<const Array> arguments, const Bindings& bindings) const {
-  const Inputs inputs{arguments, state_->trace.leaves(), bindings};
-  return state_->family->run(inputs, state_->fusion);
+std::vector<Array> Program::run(std::span<const Array> arguments, const Bindings& bindings,
+                                std::span<const Array> destinations) const {
+  return run_family(*state_->family, {arguments, state_->trace.leaves(), bindings, destinations}, state_->fusion);
 }
 
 std::string Program::explain(std::span<const Array> arguments, const Bindings& bindings) const {
@@ -50,28 +38,11 @@ std::string Program::explain(std::span<const Array> arguments, const Bindings& b
   return text("{}\n{}plan\n{}", blueprint->graph(), guards, blueprint->fitted(inputs));
 }
 
-std::vector<Array> evaluate(const ir::Values& values, const ir::Values& effects, Fusion fusion) {
+std::vector<Array> evaluate(const ir::Values& values, const ir::Values& effects, Fusion fusion,
+                            std::span<const Array> destinations) {
   const Trace trace({}, values, effects);
   const Bindings none;
-  const Inputs inputs{{}, trace.leaves(), none};
-  return Family::of(trace, fusion)->run(inputs, fusion);
-}
-
-void copy(const Array& target, const Array& source) {
-  if (target.numel() == 0) return;
-  if (target.is_contiguous() && source.is_contiguous()) {
-    std::memcpy(target.data.get(), source.data.get(), target.numel() * itemsize(target.dtype));
-    return;
-  }
-  if (target.numel() < kSmallestPlannedCopy)
-    return copy_elements(target, target.data.get(), source, source.data.get(), 0);
-  const Uninterrupted whole_or_not_at_all;
-  const compiler::Plan plan = compiler::compile_copy(target, source, {cpu::target().machine, /*specialize=*/false});
-  KernelBatch kernels;
-  const Executable executable(plan, kernels);
-  kernels.compile(/*reusable=*/true);
-  const std::array<Address, 4> bases = {0, 0, address_of(source.data.get()), address_of(target.data.get())};
-  executable.run(bases.data());
+  return run_family(*Family::of(trace, fusion), {{}, trace.leaves(), none, destinations}, fusion);
 }
 
 Statistics statistics() { return {optimized_plan_count(), compiled_kernel_count()}; }

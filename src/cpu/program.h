@@ -21,7 +21,9 @@ class Program {
 
   /// Gives fresh, contiguous arrays, or throws if a check fails. The arguments may have any strides. Their dtypes
   /// and shapes are the parameters', with symbols as in `bindings`.
-  std::vector<Array> run(std::span<const Array> arguments, const Bindings& bindings = {}) const;
+  /// The last results are not given but stored in `destinations`, which have their types, once no check can fail.
+  std::vector<Array> run(std::span<const Array> arguments, const Bindings& bindings = {},
+                         std::span<const Array> destinations = {}) const;
 
   /// The plan that `run` would follow: regions, kernels and memory.
   std::string explain(std::span<const Array> arguments, const Bindings& bindings = {}) const;
@@ -31,12 +33,14 @@ class Program {
   std::shared_ptr<const State> state_;
 };
 
-/// The arrays of `values`, after `effects` have run.
+/// The arrays of `values`, after `effects` have run. `destinations` are as for `Program::run`.
 std::vector<Array> evaluate(const ir::Values& values, const ir::Values& effects = {},
-                            Fusion fusion = Fusion::when_it_pays);
+                            Fusion fusion = Fusion::when_it_pays, std::span<const Array> destinations = {});
 
 /// Overwrites `target` with `source`, which has the same dtype and shape and does not overlap it.
 void copy(const Array& target, const Array& source);
+/// Removes the last of `results`, and copies those that are not there yet into `destinations`.
+void write_back(std::vector<Array>& results, std::span<const Array> destinations);
 
 /// Counts since the process began.
 struct Statistics {

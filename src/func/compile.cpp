@@ -51,10 +51,14 @@ struct Compiled::State {
         layout(trace.depends_on_layout ? layout_signature(trace, ArgumentArrays(inputs).arrays()) : Ints{}),
         program(program_of(trace)) {}
 
-  std::vector<Array> run(std::span<const Array> arguments, const Bindings& bindings) const {
+  std::vector<Array> run(std::span<const Array> arguments, const Bindings& bindings,
+                         std::span<const Array> destinations) const {
     if (!is_watched) [[likely]]
-      return program.run(arguments, bindings);
-    return run_watched(ir::substitute(ir::Graph(trace.parameters, trace.results, trace.effects), bindings), arguments);
+      return program.run(arguments, bindings, destinations);
+    std::vector<Array> results =
+        run_watched(ir::substitute(ir::Graph(trace.parameters, trace.results, trace.effects), bindings), arguments);
+    cpu::write_back(results, destinations);
+    return results;
   }
 
   /// Whether the types and the guards on sizes hold, which is what memory safety rests on.
@@ -112,18 +116,15 @@ Tensors Compiled::operator()(const Tensors& inputs) const {
 std::vector<Array> Compiled::run(std::span<const Array> inputs) const {
   const Trace& trace = state_->trace;
   const Bindings bindings = state_->bind(inputs);
-  for (const Place& target : trace.written) require_writable(target.in(inputs));
+  std::vector<Array> destinations;
+  destinations.reserve(trace.written.size());
+  for (const Place& target : trace.written) require_writable(destinations.emplace_back(target.in(inputs)));
   std::vector<Array> with_key;
   if (trace.key_source) {
     with_key.assign(inputs.begin(), inputs.end());
     with_key.push_back(draw_key(trace.key_source));
   }
-  std::vector<Array> arrays = state_->run(trace.key_source ? with_key : inputs, bindings);
-
-  const size_t count = arrays.size() - trace.written.size();
-  for (size_t i = 0; i < trace.written.size(); ++i) cpu::copy(trace.written[i].in(inputs), arrays[count + i]);
-  arrays.resize(count);
-  return arrays;
+  return state_->run(trace.key_source ? with_key : inputs, bindings, destinations);
 }
 
 std::string Compiled::explain(const Tensors& inputs) const {

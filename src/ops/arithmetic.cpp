@@ -10,6 +10,8 @@ namespace {
 
 using ir::Value;
 
+constexpr auto kBinary = overload<const Tensor&, const Tensor&>;
+
 void require_number_dtype(DType dtype) {
   require<TypeError>(dtype != bool_, "expected numbers, but got bool; use the logical operators, or convert first");
 }
@@ -38,6 +40,7 @@ Value floored_remainder(const Value& a, const Value& b) {
 
 /// A division that keeps integers whole, and so cannot take a zero integer divisor.
 Tensor whole_division(std::string_view name, const Tensor& input, const Tensor& other, BinaryRule rule) {
+  if (!is_recording()) return eagerly(name, &whole_division, name, input, other, rule);
   return operation(name, [&] {
     require_real(input);
     require_real(other, "other");
@@ -57,12 +60,6 @@ Value shifted_by(const Tensor& input, const Tensor& other, Scalar alpha, bool su
   const Value a = widened(input, dtype);
   const Value b = scaled(widened(other, dtype), alpha);
   return convert(subtract ? a - b : a + b, dtype);
-}
-
-Tensor update(std::string_view name, const Tensor& input, const Tensor& other,
-              Tensor (*pure)(const Tensor&, const Tensor&)) {
-  const ErrorContext context(name);
-  return write_result(input, pure(input, other));
 }
 
 /// Euclid's algorithm, on all elements at once.
@@ -175,6 +172,7 @@ Tensor reciprocal(const Tensor& input) {
 }
 
 Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2, Scalar value) {
+  if (!is_recording()) return eagerly("addcmul", &addcmul, input, tensor1, tensor2, value);
   return operation("addcmul", [&] {
     const DType dtype = result_type({input, tensor1, tensor2});
     require_number_dtype(dtype);
@@ -184,6 +182,7 @@ Tensor addcmul(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2
 }
 
 Tensor addcdiv(const Tensor& input, const Tensor& tensor1, const Tensor& tensor2, Scalar value) {
+  if (!is_recording()) return eagerly("addcdiv", &addcdiv, input, tensor1, tensor2, value);
   return operation("addcdiv", [&] {
     require<TypeError>(is_inexact(result_type({tensor1, tensor2})),
                        "expected tensor1 or tensor2 to be floating or complex, but got {} and {}", tensor1.dtype(),
@@ -216,10 +215,18 @@ Tensor operator*(const Tensor& input, const Tensor& other) { return mul(input, o
 Tensor operator/(const Tensor& input, const Tensor& other) { return div(input, other); }
 Tensor operator%(const Tensor& input, const Tensor& other) { return remainder(input, other); }
 
-Tensor operator+=(const Tensor& input, const Tensor& other) { return update("add_", input, other, &operator+); }
-Tensor operator-=(const Tensor& input, const Tensor& other) { return update("sub_", input, other, &operator-); }
-Tensor operator*=(const Tensor& input, const Tensor& other) { return update("mul_", input, other, &operator*); }
-Tensor operator/=(const Tensor& input, const Tensor& other) { return update("div_", input, other, &operator/); }
+Tensor operator+=(const Tensor& input, const Tensor& other) {
+  return eagerly_into(input, "add_", kBinary(&operator+), input, other);
+}
+Tensor operator-=(const Tensor& input, const Tensor& other) {
+  return eagerly_into(input, "sub_", kBinary(&operator-), input, other);
+}
+Tensor operator*=(const Tensor& input, const Tensor& other) {
+  return eagerly_into(input, "mul_", kBinary(&operator*), input, other);
+}
+Tensor operator/=(const Tensor& input, const Tensor& other) {
+  return eagerly_into(input, "div_", kBinary(&operator/), input, other);
+}
 
 namespace {
 

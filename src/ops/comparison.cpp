@@ -27,6 +27,7 @@ Tensor compare(std::string_view name, const Tensor& input, const Tensor& other, 
 }
 
 Tensor classify(std::string_view name, const Tensor& input, UnaryRule rule) {
+  if (!is_recording()) return eagerly(name, &classify, name, input, rule);
   return operation(name, [&] { return rule(widened(input, inexact_dtype(input.dtype()))); });
 }
 
@@ -90,6 +91,7 @@ Tensor isneginf(const Tensor& input) {
 }
 
 Tensor isclose(const Tensor& input, const Tensor& other, double rtol, double atol, bool equal_nan) {
+  if (!is_recording()) return eagerly("isclose", &isclose, input, other, rtol, atol, equal_nan);
   return operation("isclose", [&] {
     if (!bare_number(other)) require_same_dtype(input, "input", other, "other");
     require<ValueError>(rtol >= 0 && atol >= 0, "expected tolerances of at least 0, but got rtol={} and atol={}", rtol,
@@ -216,6 +218,7 @@ Tensor clamp_max(const Tensor& input, const Tensor& max) {
 
 Tensor nan_to_num(const Tensor& input, std::optional<double> nan, std::optional<double> posinf,
                   std::optional<double> neginf) {
+  if (!is_recording()) return eagerly("nan_to_num", &nan_to_num, input, nan, posinf, neginf);
   return operation("nan_to_num", [&] {
     const Value x = value_of(input);
     if (!is_inexact(x.dtype())) return x;

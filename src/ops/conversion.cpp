@@ -59,7 +59,7 @@ bool can_cast(DType from, DType to) { return kind_of(from) <= kind_of(to); }
 
 Tensor to(const Tensor& input, DType dtype, bool copy) {
   if (input.dtype() == dtype && !copy && !bare_number(input)) return input;
-  return operation("to", [&] { return value_as(input, dtype); });
+  return pure_operation("to", [](const Tensor& x, DType dtype) { return value_as(x, dtype); }, input, dtype);
 }
 
 Tensor type_as(const Tensor& input, const Tensor& other) { return to(input, other.dtype()); }
@@ -85,6 +85,11 @@ Tensor copy_(const Tensor& input, const Tensor& src) {
 }
 
 Tensor fill_(const Tensor& input, const Tensor& value) {
+  const ErrorContext context("fill_");
+  if (const std::optional<Scalar> number = bare_number(value)) {
+    require_representable(*number, input.dtype());
+    return copy_(input, value);
+  }
   return operation("fill_", [&] { return copy_(input, tensor_of(fill_value_as(value, input.dtype()))); });
 }
 

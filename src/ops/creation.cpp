@@ -148,6 +148,7 @@ DType spacing_dtype(const Tensor& start, const Tensor& end, std::optional<DType>
 }
 
 Tensor filled(std::string_view name, const Shape& size, const Tensor& fill_value, DType dtype) {
+  if (!is_recording()) return eagerly(name, &filled, name, size, fill_value, dtype);
   return operation(name, [&] { return ir::broadcast(fill_value_as(fill_value, dtype), checked_shape(size), {}); });
 }
 
@@ -191,18 +192,15 @@ Tensor tensor(const NestedList& data, std::optional<DType> dtype) {
 }
 
 Tensor zeros(const Shape& size, std::optional<DType> dtype) {
-  if (!is_recording()) return eagerly("zeros", &zeros, size, dtype);
   return filled("zeros", size, 0, dtype.value_or(default_dtype()));
 }
 Tensor ones(const Shape& size, std::optional<DType> dtype) {
-  if (!is_recording()) return eagerly("ones", &ones, size, dtype);
   return filled("ones", size, 1, dtype.value_or(default_dtype()));
 }
 Tensor empty(const Shape& size, std::optional<DType> dtype) {
   return filled("empty", size, 0, dtype.value_or(default_dtype()));
 }
 Tensor full(const Shape& size, const Tensor& fill_value, std::optional<DType> dtype) {
-  if (!is_recording()) return eagerly("full", &full, size, fill_value, dtype);
   return filled("full", size, fill_value, dtype.value_or(result_type({fill_value})));
 }
 
@@ -227,6 +225,8 @@ Tensor new_full(const Tensor& input, const Shape& size, const Tensor& fill_value
 }
 
 Tensor arange(Number start, Number end, Number step, std::optional<DType> dtype) {
+  if (!is_recording())
+    return eagerly("arange", overload<Number, Number, Number, std::optional<DType>>(&arange), start, end, step, dtype);
   return operation("arange", [&] {
     const std::optional<Size> first = as_size(start);
     const std::optional<Size> last = as_size(end);
@@ -239,6 +239,7 @@ Tensor arange(Number start, Number end, Number step, std::optional<DType> dtype)
 Tensor arange(Number end, std::optional<DType> dtype) { return arange(0, end, 1, dtype); }
 
 Tensor linspace(const Tensor& start, const Tensor& end, Size steps, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("linspace", &linspace, start, end, steps, dtype);
   return operation("linspace", [&] {
     const DType result = spacing_dtype(start, end, dtype);
     auto whole_if_due = [&](const Tensor& bound) { return is_integer(result) ? to(bound, result) : bound; };
@@ -254,6 +255,7 @@ Tensor logspace(const Tensor& start, const Tensor& end, Size steps, double base,
 }
 
 Tensor eye(Size n, std::optional<Size> m, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("eye", &eye, n, m, dtype);
   return operation("eye", [&] {
     const Shape shape = checked_shape({n, m.value_or(n)});
     if (provably_equal(shape[0], shape[1])) return ir::delta(n, dtype.value_or(default_dtype()));

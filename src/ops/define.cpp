@@ -82,17 +82,36 @@ std::vector<Parameter> parse_parameters(std::string_view source, std::span<const
   return parameters;
 }
 
-Argument invoke(const Definition& definition, std::span<const Argument> arguments) {
-  if (is_recording()) return definition.invoke(definition.function, arguments.data());
-  const auto procedure = [&](const StandIns& given) {
+/// A call of a definition, on the tensors among `arguments` or on their stand-ins.
+struct Invocation {
+  const Definition& definition;
+  std::span<const Argument> arguments;
+
+  Argument operator()(const StandIns& given) const {
     if (given.tensors().empty()) return definition.invoke(definition.function, arguments.data());
     Argument::List replaced;
     for (const Argument& argument : arguments) replaced.push_back(given(argument));
     return definition.invoke(definition.function, replaced.data());
-  };
-  EagerCall call(reinterpret_cast<const void*>(definition.function));
-  for (const Argument& argument : arguments) call.add(argument);
-  return call.run(std::cref(procedure));
+  }
+
+  EagerCall described() const {
+    EagerCall call(reinterpret_cast<const void*>(definition.function));
+    for (const Argument& argument : arguments) call.add(argument);
+    return call;
+  }
+};
+
+Argument invoke(const Definition& definition, std::span<const Argument> arguments) {
+  const Invocation invocation{definition, arguments};
+  return is_recording() ? invocation({}) : invocation.described().run(std::cref(invocation));
+}
+
+Argument invoke_in_place(const Definition& definition, std::span<const Argument> arguments) {
+  const Invocation invocation{definition, arguments};
+  const Tensor& target = arguments[0].as<Tensor>();
+  if (is_recording()) return {write_result(target, invocation({}).as<Tensor>())};
+  invocation.described().run_into(target, std::cref(invocation));
+  return {target};
 }
 
 /// `definition` without a name: its signature starts at the parenthesis.
@@ -110,11 +129,11 @@ Overload parse_overload(const Definition& definition, std::string_view signature
   return overload;
 }
 
-Overload in_place_form(Overload overload, const std::string& name) {
+Overload in_place_form(Overload overload, const Definition& definition, const std::string& name) {
   overload.parameters[0].accepts = &Converter<StrictTensor>::accepts;
-  overload.invoke = [name, pure = std::move(overload.invoke)](std::span<const Argument> arguments) {
+  overload.invoke = [name, definition](std::span<const Argument> arguments) {
     const ErrorContext context(name);
-    return to_argument(write_result(arguments[0].as<Tensor>(), pure(arguments).as<Tensor>()));
+    return invoke_in_place(definition, arguments);
   };
   return overload;
 }
@@ -137,7 +156,7 @@ Family::Family(std::string_view name, std::initializer_list<Definition> definiti
       add(std::string(alias), name, overload);
       if (definition.forms == Forms::with_in_place) {
         const std::string in_place = std::string(alias) + "_";
-        add(in_place, name, in_place_form(overload, in_place));
+        add(in_place, name, in_place_form(overload, definition, in_place));
       }
     }
   }

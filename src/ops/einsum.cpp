@@ -1,5 +1,6 @@
 #include "ops/contraction.h"
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/products.h"
 #include "tensor/views.h"
@@ -127,6 +128,7 @@ Value sum_of_products(std::vector<Indexed> factors, const Ints& result) {
 }
 
 Tensor einsum(std::string_view equation, const Tensors& operands) {
+  if (!is_recording()) return eagerly("einsum", &einsum, equation, operands);
   return operation("einsum", [&] {
     const size_t arrow = equation.find("->");
     const std::vector<std::string_view> sources = split_at_commas(equation.substr(0, arrow));

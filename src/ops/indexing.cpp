@@ -154,6 +154,7 @@ Tensor index_select(const Tensor& input, int64_t dim, const Tensor& index) {
 }
 
 Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source) {
+  if (!is_recording()) return eagerly("index_copy", &index_copy, input, dim, index, source);
   return operation("index_copy", [&] {
     const Places places = Places::entries(input, dim, index);
     return places.result(places.values_from(source, "source"), Combiner::replace);
@@ -161,6 +162,7 @@ Tensor index_copy(const Tensor& input, int64_t dim, const Tensor& index, const T
 }
 
 Tensor index_add(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& source, Scalar alpha) {
+  if (!is_recording()) return eagerly("index_add", &index_add, input, dim, index, source, alpha);
   return operation("index_add", [&] {
     const Places places = Places::entries(input, dim, index);
     return places.result(scaled(places.values_from(source, "source"), alpha), Combiner::add);
@@ -176,6 +178,7 @@ Tensor index_reduce(const Tensor& input, int64_t dim, const Tensor& index, const
 }
 
 Tensor index_fill(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& value) {
+  if (!is_recording()) return eagerly("index_fill", &index_fill, input, dim, index, value);
   return operation("index_fill", [&] {
     const Places places = Places::entries(input, dim, index, Negative::wraps);
     return places.result(places.filled(value), Combiner::replace);
@@ -188,6 +191,7 @@ Tensor gather(const Tensor& input, int64_t dim, const Tensor& index) {
 }
 
 Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<int64_t> dim) {
+  if (!is_recording()) return eagerly("take_along_dim", &take_along_dim, input, indices, dim);
   return operation("take_along_dim", [&] {
     if (!dim) return take(input, flatten(indices));
     require_dtype(indices, "indices", int64);
@@ -201,6 +205,7 @@ Tensor take_along_dim(const Tensor& input, const Tensor& indices, std::optional<
 }
 
 Tensor scatter(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src) {
+  if (!is_recording()) return eagerly("scatter", &scatter, input, dim, index, src);
   return operation("scatter", [&] {
     const Places places = Places::elements(input, dim, index);
     return places.result(places.values_from(src, "src"), Combiner::replace);
@@ -215,6 +220,7 @@ Tensor scatter_add(const Tensor& input, int64_t dim, const Tensor& index, const 
 
 Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, const Tensor& src, std::string_view reduce,
                       bool include_self) {
+  if (!is_recording()) return eagerly("scatter_reduce", &scatter_reduce, input, dim, index, src, reduce, include_self);
   return operation("scatter_reduce", [&] {
     const Places places = Places::elements(input, dim, index);
     return reduced_into(places, places.values_from(src, "src"), reduce, include_self);
@@ -222,6 +228,7 @@ Tensor scatter_reduce(const Tensor& input, int64_t dim, const Tensor& index, con
 }
 
 Tensor take(const Tensor& input, const Tensor& index) {
+  if (!is_recording()) return eagerly("take", &take, input, index);
   return operation("take", [&] {
     require_dtype(index, "index", int64);
     const Value positions = checked_index(index, input.numel(), Negative::wraps);

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/conversion.h"
 #include "tensor/views.h"
@@ -78,6 +79,7 @@ Value hypotenuse(const Value& a, const Value& b) {
 
 /// The complex tensor that `rule` makes of two floating ones.
 Tensor from_parts(std::string_view name, const Tensor& first, const Tensor& second, BinaryRule rule) {
+  if (!is_recording()) return eagerly(name, &from_parts, name, first, second, rule);
   return operation(name, [&] {
     require_floating(first, "each argument");
     require_same_dtype(first, "the first argument", second, "the second");
@@ -125,6 +127,7 @@ Tensor xlogy(const Tensor& input, const Tensor& other) {
 Tensor sigmoid(const Tensor& input) { return fractional("sigmoid", input, ir::logistic); }
 
 Tensor logit(const Tensor& input, std::optional<double> eps) {
+  if (!is_recording()) return eagerly("logit", &logit, input, eps);
   return operation("logit", [&] {
     require_real(input);
     const DType dtype = inexact_dtype(result_type({input}));
@@ -189,6 +192,7 @@ Tensor frac(const Tensor& input) {
 }
 
 Tensor abs(const Tensor& input) {
+  if (!is_recording()) return eagerly("abs", &abs, input);
   return operation("abs", [&] {
     require<TypeError>(input.dtype() != bool_, "expected numbers, but got bool");
     return abs(value_as(input, result_type({input})));
@@ -210,6 +214,7 @@ Tensor sgn(const Tensor& input) {
 }
 
 Tensor signbit(const Tensor& input) {
+  if (!is_recording()) return eagerly("signbit", &signbit, input);
   return operation("signbit", [&] { return copysign(1, widened(input, inexact_dtype(input.dtype()))) < 0; });
 }
 
@@ -230,6 +235,7 @@ Tensor conj(const Tensor& input) {
 }
 
 Tensor angle(const Tensor& input) {
+  if (!is_recording()) return eagerly("angle", &angle, input);
   return operation("angle", [&] {
     const Value x = value_as(input, inexact_dtype(result_type({input})));
     if (is_complex(x.dtype())) return atan2(imag(x), real(x));

@@ -110,6 +110,7 @@ Tensor vector_norm(const Tensor& x, double ord, const Dims& dim, bool keepdim, s
 }
 
 Tensor matrix_norm(const Tensor& input, NormOrder ord, const Ints& dim, bool keepdim, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("linalg.matrix_norm", &matrix_norm, input, ord, dim, keepdim, dtype);
   return operation("linalg.matrix_norm", [&] {
     const DType chosen = norm_dtype(input, dtype);
     require_min_rank(input, "input", 2);
@@ -144,10 +145,12 @@ Tensor norm(const Tensor& input, std::optional<NormOrder> p, const Dims& dim, bo
 }
 
 Tensor dist(const Tensor& input, const Tensor& other, double p) {
+  if (!is_recording()) return eagerly("dist", &dist, input, other, p);
   return operation("dist", [&] { return linalg::vector_norm(input - other, p); });
 }
 
 Tensor cdist(const Tensor& x1, const Tensor& x2, double p, std::string_view compute_mode) {
+  if (!is_recording()) return eagerly("cdist", &cdist, x1, x2, p, compute_mode);
   return operation("cdist", [&] {
     constexpr int64_t kMostDirectRows = 25;
     const bool by_size = compute_mode == "use_mm_for_euclid_dist_if_necessary";

@@ -92,6 +92,7 @@ Tensor outer(const Tensor& input, const Tensor& vec2) {
 }
 
 Tensor kron(const Tensor& input, const Tensor& other) {
+  if (!is_recording()) return eagerly("kron", &kron, input, other);
   return operation("kron", [&] {
     Shape coarse;
     Shape fine;
@@ -108,6 +109,7 @@ Tensor kron(const Tensor& input, const Tensor& other) {
 }
 
 Tensor cross(const Tensor& input, const Tensor& other, std::optional<int64_t> dim) {
+  if (!is_recording()) return eagerly("cross", &cross, input, other, dim);
   return operation("cross", [&] {
     require_factors(input, other);
     require_rank(other, "other", input.dim());
@@ -132,6 +134,7 @@ Tensor addmm(const Tensor& input, const Tensor& mat1, const Tensor& mat2, Scalar
 }
 
 Tensor addmv(const Tensor& input, const Tensor& mat, const Tensor& vec, Scalar beta, Scalar alpha) {
+  if (!is_recording()) return eagerly("addmv", &addmv, input, mat, vec, beta, alpha);
   return operation("addmv", [&] { return accumulated(input, mat, vec, beta, alpha, mv); });
 }
 
@@ -145,6 +148,7 @@ Tensor addr(const Tensor& input, const Tensor& vec1, const Tensor& vec2, Scalar 
 }
 
 Tensor baddbmm(const Tensor& input, const Tensor& batch1, const Tensor& batch2, Scalar beta, Scalar alpha) {
+  if (!is_recording()) return eagerly("baddbmm", &baddbmm, input, batch1, batch2, beta, alpha);
   return operation("baddbmm", [&] { return accumulated(input, batch1, batch2, beta, alpha, bmm); });
 }
 
@@ -186,6 +190,7 @@ Tensor tensordot_over_pairs(const Tensor& a, const Tensor& b, const std::vector<
 }
 
 Tensor vecdot(const Tensor& x, const Tensor& y, int64_t dim) {
+  if (!is_recording()) return eagerly("linalg.vecdot", &vecdot, x, y, dim);
   return operation("linalg.vecdot", [&] {
     require_inexact(x, "x");
     require_same_dtype(x, "x", y, "y");

@@ -6,11 +6,13 @@
 
 #include "core/axes.h"
 #include "cpu/program.h"
+#include "ops/support.h"
 #include "plait/core/debug.h"
 #include "plait/ops/conversion.h"
 #include "tensor/argument_arrays.h"
 #include "tensor/random.h"
 #include "tensor/recording.h"
+#include "tensor/views.h"
 
 namespace plait {
 namespace {
@@ -21,19 +23,37 @@ using registry::Argument;
 constexpr int64_t kNumber = -1;
 constexpr int64_t kRepeated = -2;
 
+std::span<const Argument> listed(const Argument& result) {
+  return result.is<Argument::List>() ? std::span(result.as<Argument::List>()) : std::span(&result, 1);
+}
+
+/// Whether it is a tensor that is laid out as a program's results are.
+bool is_row_major(const Argument& result) {
+  if (!result.is<Tensor>() || !result.as<Tensor>().impl().memory) return false;
+  const Tensor::Impl& tensor = result.as<Tensor>().impl();
+  return tensor.offset == 0 && tensor.memory->strides == contiguous_strides(tensor.memory->shape);
+}
+
+}  // namespace
+
 /// The program of a pure call.
-struct Replay {
+struct EagerCall::Replay {
   Ints description;
   cpu::Program program;
   bool takes_key;
-  bool gives_list;
+  /// That of the result, unless it is a list.
+  std::optional<ir::Type> type;
 
-  Argument run(std::span<Tensor::Impl* const> tensors) const {
+  std::vector<Array> run(std::span<Tensor::Impl* const> tensors, std::span<const Array> destinations = {}) const {
     ArgumentArrays arguments;
     for (const Tensor::Impl* tensor : tensors) arguments.add(*tensor->memory);
     if (takes_key) arguments.add(draw_key(current_key_source()));
-    std::vector<Array> arrays = program.run(arguments.arrays());
-    if (!gives_list) return {Tensor(std::move(arrays[0]))};
+    return program.run(arguments.arrays(), {}, destinations);
+  }
+
+  Argument result(std::span<Tensor::Impl* const> tensors) const {
+    std::vector<Array> arrays = run(tensors);
+    if (type) return {Tensor(std::move(arrays[0]))};
     Argument::List items;
     items.reserve(arrays.size());
     for (Array& array : arrays) items.emplace_back().value = Tensor(std::move(array));
@@ -42,7 +62,7 @@ struct Replay {
 };
 
 /// What one thread knows of its calls, by the hashes of their descriptions.
-class History {
+class EagerCall::History {
  public:
   static History& of_thread() {
     thread_local History history;
@@ -83,49 +103,6 @@ class History {
   std::vector<Sighting> sightings_ = std::vector<Sighting>(size_t{1} << kSightingBits);
 };
 
-std::span<const Argument> listed(const Argument& result) {
-  return result.is<Argument::List>() ? std::span(result.as<Argument::List>()) : std::span(&result, 1);
-}
-
-/// Whether it is a tensor that is laid out as a program's results are.
-bool is_row_major(const Argument& result) {
-  if (!result.is<Tensor>() || !result.as<Tensor>().impl().memory) return false;
-  const Tensor::Impl& tensor = result.as<Tensor>().impl();
-  return tensor.offset == 0 && tensor.memory->strides == contiguous_strides(tensor.memory->shape);
-}
-
-/// Null unless the call reads no element, writes to no argument, and gives results that alias nothing. `keys` is how
-/// many random keys it takes when it runs.
-std::shared_ptr<const Replay> record(const EagerCall::Procedure& procedure, std::span<const int64_t> description,
-                                     std::span<Tensor::Impl* const> tensors, int64_t keys) {
-  Recording recording(Recording::Purpose::compile);
-  const StandIns stand_ins(tensors);
-  ir::Values parameters = values_of(stand_ins.tensors());
-  Argument result;
-  try {
-    result = procedure(stand_ins);
-  } catch (const Error&) {
-    return nullptr;  // It has just run on the tensors themselves, so it needs what a stand-in lacks.
-  }
-  if (values_of(stand_ins.tensors()) != parameters || keys != (recording.key() ? 1 : 0)) return nullptr;
-
-  std::vector<const Tensor::Impl*> bases;
-  for (const Tensor& stand_in : stand_ins.tensors()) bases.push_back(&stand_in.impl());
-  ir::Values values;
-  for (const Argument& item : listed(result)) {
-    const Tensor::Impl* base = &item.as<Tensor>().impl().base();
-    if (std::ranges::count(bases, base) > 0) return nullptr;
-    bases.push_back(base);
-    values.push_back(value_of(item.as<Tensor>()));
-  }
-  if (keys > 0) parameters.push_back(recording.key());
-  const cpu::Program program(parameters, values, recording.take_effects(), cpu::Fusion::when_it_pays);
-  return std::make_shared<const Replay>(
-      Replay{{description.begin(), description.end()}, program, keys > 0, result.is<Argument::List>()});
-}
-
-}  // namespace
-
 StandIns::StandIns(std::span<Tensor::Impl* const> originals) : originals_(originals) {
   // Offsets are left out of descriptions, so that all rows of a matrix share a program.
   static const Size& unknown_offset = *new Size(Size::symbol("storage_offset"));  // Threads may outlive it.
@@ -159,7 +136,7 @@ Argument StandIns::operator()(Argument argument) const {
   return argument;
 }
 
-EagerCall::EagerCall(const void* code) : is_described_(!is_debugging_nans()) {
+EagerCall::EagerCall(const void* code) : is_described_(!is_recording() && !is_debugging_nans()) {
   add_word(reinterpret_cast<intptr_t>(code));
   add(default_dtype());
   add(ErrorContext::name());  // A check names the operator that the user called.
@@ -221,27 +198,76 @@ void EagerCall::add(const Argument& argument) {
       argument.value);
 }
 
-Argument EagerCall::run(const Procedure& procedure) const {
-  if (!is_described_) return procedure({});
-  const std::span description(words_.data(), word_count_);
-  const std::span tensors(tensors_.data(), tensor_count_);
+uint64_t EagerCall::hash() const {
   uint64_t hash = 0;
-  for (const int64_t word : description) hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
+  for (const int64_t word : description()) hash = (std::rotl(hash, 23) ^ word) * 0x9e3779b97f4a7c15;
+  return hash;
+}
 
-  History& history = History::of_thread();
-  if (const auto replay = history.find(hash); replay && std::ranges::equal(replay->description, description)) {
-    return replay->run(tensors);
+std::shared_ptr<const EagerCall::Replay> EagerCall::find_replay(uint64_t hash) const {
+  std::shared_ptr<const Replay> replay = History::of_thread().find(hash);
+  if (replay && !std::ranges::equal(replay->description, description())) replay.reset();
+  return replay;
+}
+
+std::shared_ptr<const EagerCall::Replay> EagerCall::record(const Procedure& procedure, int64_t keys) const {
+  Recording recording(Recording::Purpose::compile);
+  const StandIns stand_ins(tensors());
+  ir::Values parameters = values_of(stand_ins.tensors());
+  Argument result;
+  try {
+    result = procedure(stand_ins);
+  } catch (const Error&) {
+    return nullptr;  // It has just run on the tensors themselves, so it needs what a stand-in lacks.
   }
-  if (!history.is_second_sighting(hash)) return procedure({});
+  if (values_of(stand_ins.tensors()) != parameters || keys != (recording.key() ? 1 : 0)) return nullptr;
 
+  std::vector<const Tensor::Impl*> bases;
+  for (const Tensor& stand_in : stand_ins.tensors()) bases.push_back(&stand_in.impl());
+  ir::Values values;
+  for (const Argument& item : listed(result)) {
+    const Tensor::Impl* base = &item.as<Tensor>().impl().base();
+    if (std::ranges::count(bases, base) > 0) return nullptr;
+    bases.push_back(base);
+    values.push_back(value_of(item.as<Tensor>()));
+  }
+  if (keys > 0) parameters.push_back(recording.key());
+  const cpu::Program program(parameters, values, recording.take_effects(), cpu::Fusion::when_it_pays);
+  const std::optional<ir::Type> type = result.is<Tensor>() ? std::optional(values[0].type()) : std::nullopt;
+  return std::make_shared<const Replay>(Replay{{description().begin(), description().end()}, program, keys > 0, type});
+}
+
+Argument EagerCall::examine(const Procedure& procedure, uint64_t hash) const {
   int64_t keys = 0;
   const KeySourceScope counting([&keys, &source = current_key_source()] { return ++keys, source(); },
                                 [] { return DrawNumber{Recording::current()->count_draw(), /*is_relative=*/true}; });
   Argument result = procedure({});
   if (std::ranges::all_of(listed(result), is_row_major)) {
-    if (auto replay = record(procedure, description, tensors, keys)) history.keep(hash, std::move(replay));
+    if (auto replay = record(procedure, keys)) History::of_thread().keep(hash, std::move(replay));
   }
   return result;
+}
+
+Argument EagerCall::run(const Procedure& procedure) const {
+  if (!is_described_) return procedure({});
+  const uint64_t key = hash();
+  if (const auto replay = find_replay(key)) return replay->result(tensors());
+  return History::of_thread().is_second_sighting(key) ? examine(procedure, key) : procedure({});
+}
+
+void EagerCall::run_into(const Tensor& target, const Procedure& procedure) const {
+  const auto write = [&](const Argument& result) { return write_result(target, result.as<Tensor>()); };
+  const uint64_t key = hash();
+  const std::shared_ptr<const Replay> replay = is_described_ ? find_replay(key) : nullptr;
+  if (replay && view::is_plain_memory(target) && ir::provably_equal(*replay->type, target.impl().type)) {
+    replay->run(tensors(), {&*target.impl().memory, 1});
+  } else if (replay) {
+    write(replay->result(tensors()));
+  } else if (is_described_ && History::of_thread().is_second_sighting(key)) {
+    write(examine(procedure, key));
+  } else {
+    operation(ErrorContext::name(), [&] { return write(procedure({})); });
+  }
 }
 
 }  // namespace plait

@@ -10,6 +10,7 @@
 #include "plait/ops/creation.h"
 #include "plait/ops/sorting.h"
 #include "plait/ops/views.h"
+#include "primitives/linalg.h"
 #include "tensor/random.h"
 #include "tensor/views.h"
 
@@ -101,6 +102,7 @@ enum class Dropped : uint8_t { zero, selu_limit };
 
 Tensor drop(std::string_view name, const Tensor& input, double p, bool training, Granularity granularity,
             Dropped dropped) {
+  if (!is_recording()) return eagerly(name, &drop, name, input, p, training, granularity, dropped);
   return operation(name, [&] {
     require<ValueError>(0 <= p && p <= 1, "the probability has to be between 0 and 1, but got {}", p);
     if (!training || p == 0) return input;
@@ -145,10 +147,12 @@ Tensor drop_channels(const Tensor& input, double p, bool training) {
 void manual_seed(uint64_t seed) { seed_keys(seed); }
 
 Tensor rand(const Shape& size, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("rand", &rand, size, dtype);
   return operation("rand", [&] { return uniform_between(size, dtype.value_or(default_dtype()), 0, 1); });
 }
 
 Tensor rand_like(const Tensor& input, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("rand_like", &rand_like, input, dtype);
   return operation("rand_like", [&] { return rand(input.shape(), dtype.value_or(input.dtype())); });
 }
 
@@ -161,10 +165,12 @@ Tensor randn(const Shape& size, std::optional<DType> dtype) {
 }
 
 Tensor randn_like(const Tensor& input, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("randn_like", &randn_like, input, dtype);
   return operation("randn_like", [&] { return randn(input.shape(), dtype.value_or(input.dtype())); });
 }
 
 Tensor randint(int64_t low, int64_t high, const Shape& size, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("randint", &randint, low, high, size, dtype);
   return operation("randint", [&] { return integers(size, dtype.value_or(int64), low, high); });
 }
 
@@ -173,19 +179,25 @@ Tensor randint_like(const Tensor& input, int64_t low, int64_t high, std::optiona
 }
 
 Tensor randperm(Size n, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("randperm", &randperm, n, dtype);
   return operation("randperm", [&] {
     const DType wanted = dtype.value_or(int64);
     require<ValueError>(wanted == int64 || n <= 0 || Scalar(n.value() - 1).rounded_to(wanted).to_int() == n - 1,
                         "{} cannot hold the integers below {}", wanted, n);
-    return ir::convert(ir::argsort(random_bits({n}), false), wanted);
+    // The Fisher-Yates shuffle swaps each element with one that does not come before it.
+    const Value bits = random_bits({n}) & std::numeric_limits<int64_t>::max();
+    const Value step = ir::iota(n);
+    return ir::convert(ir::pivot_order(step + ir::rem(bits, ir::size_value(n) - step), n), wanted);
   });
 }
 
 Tensor bernoulli(const Tensor& input) {
+  if (!is_recording()) return eagerly("bernoulli", &bernoulli, input);
   return operation("bernoulli", [&] { return ir::convert(coin_flips(input.shape(), input), input.dtype()); });
 }
 
 Tensor normal(const Tensor& mean, const Tensor& std) {
+  if (!is_recording()) return eagerly("normal", &normal, mean, std);
   return operation("normal", [&] {
     require_real(std, "std");
     const DType dtype = inexact_dtype(result_type({mean, std}));
@@ -197,6 +209,7 @@ Tensor normal(const Tensor& mean, const Tensor& std) {
 }
 
 Tensor multinomial(const Tensor& input, Size num_samples, bool replacement) {
+  if (!is_recording()) return eagerly("multinomial", &multinomial, input, num_samples, replacement);
   return operation("multinomial", [&] {
     require_floating(input);
     require<ShapeError>(input.dim() == 1 || input.dim() == 2, "expected weights of 1 or 2 dimensions, but got shape {}",

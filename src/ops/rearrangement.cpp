@@ -130,6 +130,7 @@ Tensor block_diag(const Tensors& tensors) {
 }
 
 Tensor repeat(const Tensor& input, const Shape& repeats) {
+  if (!is_recording()) return eagerly("repeat", &repeat, input, repeats);
   return operation("repeat", [&] {
     const int64_t added = std::ssize(repeats) - input.dim();
     require<ShapeError>(added >= 0, "the repeats {} are fewer than the dimensions of {}", repeats, input.shape());
@@ -155,6 +156,7 @@ Tensor tile(const Tensor& input, const Shape& dims) {
 }
 
 Tensor repeat_interleave(const Tensor& input, Size repeats, std::optional<int64_t> dim) {
+  if (!is_recording()) return eagerly("repeat_interleave", &repeat_interleave, input, repeats, dim);
   return operation("repeat_interleave", [&] {
     require<ValueError>(repeats >= 0, "expected at least 0 repeats, but got {}", repeats);
     const int64_t axis = dim ? existing_axis(input, *dim) : 0;
@@ -187,12 +189,14 @@ Tensor repeat_interleave_each(const Tensor& input, const Tensor& repeats, std::o
 }
 
 Tensor flip(const Tensor& input, const Ints& dims) {
+  if (!is_recording()) return eagerly("flip", &flip, input, dims);
   return operation("flip", [&] {
     return reshape(flip(at_least_vector(value_of(input)), wrap_dims(dims, input.dim())), input.shape());
   });
 }
 
 Tensor roll(const Tensor& input, const Shape& shifts, const IntOrInts& dims) {
+  if (!is_recording()) return eagerly("roll", &roll, input, shifts, dims);
   return operation("roll", [&] {
     require<ValueError>(shifts.size() == std::max<size_t>(dims.size(), 1), "the shifts {} do not match the dims {}",
                         shifts, Ints(dims));
@@ -231,6 +235,7 @@ Tensor diag(const Tensor& input, int64_t diagonal) {
 }
 
 Tensor diag_embed(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {
+  if (!is_recording()) return eagerly("diag_embed", &diag_embed, input, offset, dim1, dim2);
   return operation("diag_embed", [&] {
     require_min_rank(input, "input", 1);
     const int64_t rank = input.dim() + 1;

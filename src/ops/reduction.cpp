@@ -42,6 +42,7 @@ Value extreme_value(const Value& x, const Ints& axes) {
 }
 
 Tensor truth(std::string_view name, const Tensor& input, const Dims& dim, bool keepdim, Reducer reducer) {
+  if (!is_recording()) return eagerly(name, &truth, name, input, dim, keepdim, reducer);
   return operation(name, [&] {
     return to(reduction(name, input, dim, keepdim, bool_, reducer), input.dtype() == uint8 ? uint8 : bool_);
   });
@@ -88,6 +89,7 @@ TensorPair moments(const Tensor& input, const Dims& dim, double correction, bool
 }
 
 Tensor running(std::string_view name, const Tensor& input, int64_t dim, std::optional<DType> dtype, Combiner combiner) {
+  if (!is_recording()) return eagerly(name, &running, name, input, dim, dtype, combiner);
   return operation(name, [&] {
     const DType result = accumulation_dtype(input, dtype);
     const Value x = convert(at_least_vector(value_as(input, result)), compute_dtype(result));
@@ -112,6 +114,7 @@ Tensor sum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DTy
 }
 
 Tensor nansum(const Tensor& input, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  if (!is_recording()) return eagerly("nansum", &nansum, input, dim, keepdim, dtype);
   return operation("nansum", [&] {
     const Value x = value_of(input);
     return sum(tensor_of(where(is_nan(x), 0, x)), dim, keepdim, dtype);
@@ -156,6 +159,7 @@ Tensor all(const Tensor& input, const Dims& dim, bool keepdim) {
 }
 
 Tensor count_nonzero(const Tensor& input, const Dims& dim) {
+  if (!is_recording()) return eagerly("count_nonzero", &count_nonzero, input, dim);
   return operation("count_nonzero", [&] { return sum(to(input, bool_), dim); });
 }
 
@@ -180,9 +184,11 @@ Tensor min(const Tensor& input) {
   return reduction("min", input, {}, false, input.dtype(), extreme_value<Combiner::min>);
 }
 TensorPair max(const Tensor& input, int64_t dim, bool keepdim) {
+  if (!is_recording()) return eagerly("max", overload<const Tensor&, int64_t, bool>(&max), input, dim, keepdim);
   return operation("max", [&] { return extreme_along(input, dim, keepdim, Combiner::max); });
 }
 TensorPair min(const Tensor& input, int64_t dim, bool keepdim) {
+  if (!is_recording()) return eagerly("min", overload<const Tensor&, int64_t, bool>(&min), input, dim, keepdim);
   return operation("min", [&] { return extreme_along(input, dim, keepdim, Combiner::min); });
 }
 
@@ -205,17 +211,19 @@ Tensor var(const Tensor& input, const Dims& dim, double correction, bool keepdim
   return operation("var", [&] { return std::get<0>(moments(input, dim, correction, keepdim, Spread::variance)); });
 }
 Tensor std(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  if (!is_recording()) return eagerly("std", &plait::std, input, dim, correction, keepdim);
   return operation("std", [&] { return std::get<0>(moments(input, dim, correction, keepdim, Spread::deviation)); });
 }
 TensorPair var_mean(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  if (!is_recording()) return eagerly("var_mean", &var_mean, input, dim, correction, keepdim);
   return operation("var_mean", [&] { return moments(input, dim, correction, keepdim, Spread::variance); });
 }
 TensorPair std_mean(const Tensor& input, const Dims& dim, double correction, bool keepdim) {
+  if (!is_recording()) return eagerly("std_mean", &std_mean, input, dim, correction, keepdim);
   return operation("std_mean", [&] { return moments(input, dim, correction, keepdim, Spread::deviation); });
 }
 
 Tensor cumsum(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
-  if (!is_recording()) return eagerly("cumsum", &cumsum, input, dim, dtype);
   return running("cumsum", input, dim, dtype, Combiner::add);
 }
 Tensor cumprod(const Tensor& input, int64_t dim, std::optional<DType> dtype) {
@@ -239,14 +247,17 @@ Tensor logcumsumexp(const Tensor& input, int64_t dim) {
 }
 
 TensorPair cummax(const Tensor& input, int64_t dim) {
+  if (!is_recording()) return eagerly("cummax", &cummax, input, dim);
   return operation("cummax", [&] { return running_extreme(input, dim, Combiner::max); });
 }
 TensorPair cummin(const Tensor& input, int64_t dim) {
+  if (!is_recording()) return eagerly("cummin", &cummin, input, dim);
   return operation("cummin", [&] { return running_extreme(input, dim, Combiner::min); });
 }
 
 Tensor diff(const Tensor& input, int64_t n, int64_t dim, const std::optional<Tensor>& prepend,
             const std::optional<Tensor>& append) {
+  if (!is_recording()) return eagerly("diff", &diff, input, n, dim, prepend, append);
   return operation("diff", [&] {
     const int64_t axis = existing_axis(input, dim);
     require<ValueError>(n >= 0, "expected an order of at least 0, but got {}", n);

@@ -137,6 +137,7 @@ TensorPair sort(const Tensor& input, int64_t dim, bool descending) {
 }
 
 Tensor argsort(const Tensor& input, int64_t dim, bool descending) {
+  if (!is_recording()) return eagerly("argsort", &argsort, input, dim, descending);
   return operation("argsort",
                    [&] { return reshape(order_of(input, wrap_dim(dim, input.dim()), descending), input.shape()); });
 }
@@ -151,6 +152,7 @@ TensorPair topk(const Tensor& input, Size k, int64_t dim, bool largest) {
 }
 
 TensorPair kthvalue(const Tensor& input, Size k, int64_t dim, bool keepdim) {
+  if (!is_recording()) return eagerly("kthvalue", &kthvalue, input, k, dim, keepdim);
   return operation("kthvalue", [&] {
     const int64_t axis = wrap_dim(dim, input.dim());
     require_count(input, axis, k, 1);
@@ -160,6 +162,7 @@ TensorPair kthvalue(const Tensor& input, Size k, int64_t dim, bool keepdim) {
 }
 
 TensorPair median(const Tensor& input, int64_t dim, bool keepdim) {
+  if (!is_recording()) return eagerly("median", overload<const Tensor&, int64_t, bool>(&median), input, dim, keepdim);
   return operation("median", [&] { return middle_along(input, dim, keepdim, Missing::wins); });
 }
 
@@ -191,6 +194,7 @@ TensorPair mode(const Tensor& input, int64_t dim, bool keepdim) {
 }
 
 Tensor searchsorted(const Tensor& sorted_sequence, const Tensor& input, bool right) {
+  if (!is_recording()) return eagerly("searchsorted", &searchsorted, sorted_sequence, input, right);
   return operation("searchsorted", [&] {
     require_min_rank(sorted_sequence, "the sequence", 1);
     const int64_t axis = sorted_sequence.dim() - 1;

@@ -1,11 +1,14 @@
 // Python's square brackets, and the other operators that take masks.
 
+#include "cpu/library/nonzero.h"
 #include "ops/define.h"
 #include "ops/nested_list.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/indexing.h"
 #include "plait/ops/sorting.h"
 #include "plait/ops/views.h"
+#include "tensor/overlap.h"
 #include "tensor/views.h"
 
 namespace plait {
@@ -28,16 +31,15 @@ std::optional<Size> entry_of(const Index& item) {
   return tensor && !is_mask(*tensor) ? fixed_integer(*tensor) : std::nullopt;
 }
 
-/// A tensor between the brackets, and the first axis that it indexes.
-struct Picker {
-  Tensor tensor;
-  int64_t axis;
-};
-
 /// The view that the items which are not tensors select, and the tensors that are left to apply to it.
 struct Subscript {
   Tensor base;
-  std::vector<Picker> pickers;
+  Tensors pickers;
+  /// The first axis that each indexes.
+  Ints axes;
+
+  Subscript(Tensor base, Tensors pickers, Ints axes)
+      : base(std::move(base)), pickers(std::move(pickers)), axes(std::move(axes)) {}
 
   Subscript(const Tensor& input, const Indices& indices) : base(input) {
     int64_t unnamed = input.dim();
@@ -65,7 +67,8 @@ struct Subscript {
   int64_t add_picker(const Tensor& tensor, int64_t axis) {
     if (!is_mask(tensor)) {
       require<IndexError>(is_integer(tensor.dtype()), "expected integer or bool indices, but got {}", tensor.dtype());
-      pickers.push_back({tensor, axis});
+      pickers.push_back(tensor);
+      axes.push_back(axis);
       return 1;
     }
     if (tensor.dim() == 0) base = unsqueeze(base, axis);
@@ -73,19 +76,23 @@ struct Subscript {
     const Shape covered = pick(base.shape(), range(axis, axis + mask.dim()));
     require<IndexError>(mask.shape() == covered, "a mask of shape {} does not match the sizes {}", mask.shape(),
                         covered);
-    pickers.push_back({mask, axis});
+    pickers.push_back(mask);
+    axes.push_back(axis);
     return mask.dim();
   }
 };
 
+/// Reads which elements are not zero.
+Array flags_of(const Tensor& mask) {
+  const Array flags = to(mask, bool_).array();
+  return flags.is_contiguous() ? flags : contiguous_copy(flags);
+}
+
 /// The row-major positions of the elements of `mask` that are not zero, which it reads.
 Value true_positions(const Tensor& mask) {
-  const std::vector<uint8_t> flags = to(mask, bool_).to_vector<uint8_t>();
-  const int64_t count = std::ranges::count(flags, 1);
-  const Array positions = Array::allocate(int64, {count});
-  // Writing every position, and moving on only after a true one, leaves no branch to guess.
-  for (int64_t i = 0, found = 0; found < count; found += flags[i++] == 1 ? 1 : 0) positions.as<int64_t>()[found] = i;
-  return value_of(Tensor(positions));
+  const Array flags = flags_of(mask);
+  const Array column = cpu::true_coordinates({flags.data, bool_, {flags.numel()}, {1}});
+  return value_of(Tensor(Array{column.data, int64, {column.shape[0]}, {1}}));
 }
 
 /// A subscript's tensors as one index into the rows of a table: the base with the indexed axes merged, in front.
@@ -93,7 +100,9 @@ class Rows {
  public:
   explicit Rows(const Subscript& subscript) : shape_(subscript.base.shape()) {
     Ints entry_axes;  // Those of 0-d tensors which, as in PyTorch, count as integers for the result's layout.
-    for (const auto& [tensor, axis] : subscript.pickers) {
+    for (size_t i = 0; i < subscript.pickers.size(); ++i) {
+      const Tensor& tensor = subscript.pickers[i];
+      const int64_t axis = subscript.axes[i];
       const Ints taken = range(axis, axis + (is_mask(tensor) ? tensor.dim() : 1));
       const Size size = numel(pick(shape_, taken));
       append(is_mask(tensor) ? true_positions(tensor) : checked_index(tensor, size, Negative::wraps), size);
@@ -168,7 +177,8 @@ Value written(const Subscript& subscript, const Tensor& values, bool accumulate)
 
   if (values.dim() > 0) require_same_dtype(subscript.base, "input", values, "values");
   // What one mask selects need not be counted if every selected entry gets the same.
-  const auto& [first, axis] = subscript.pickers[0];
+  const Tensor& first = subscript.pickers[0];
+  const int64_t axis = subscript.axes[0];
   if (const int64_t end = axis + first.dim();
       subscript.pickers.size() == 1 && is_mask(first) && update.rank() <= base.rank() - end) {
     return where(broadcast(value_as(first, bool_), base.shape(), range(axis, end)), replacement(base.shape()), base);
@@ -197,25 +207,36 @@ Tensor index(const Tensor& input, const Indices& indices) {
   const ErrorContext context("index");
   const Subscript subscript(input, indices);
   if (subscript.pickers.empty()) return subscript.base;
-  const auto picks_one = [](const auto& picker) {
-    const auto& [tensor, axis] = picker;
-    return tensor.dim() == 0 && !is_mask(tensor);
-  };
+  const auto picks_one = [](const Tensor& picker) { return picker.dim() == 0 && !is_mask(picker); };
   if (is_tracing() && std::ranges::all_of(subscript.pickers, picks_one)) {
     const Rows rows(subscript);
     return view::entry(
         subscript.base, rows.axes(), [rows](const Value& base) { return rows.read(base); },
         [rows](const Value& base, const Value& part) { return rows.written(base, part, Combiner::replace); });
   }
-  return operation("index", [&] { return Rows(subscript).read(value_of(subscript.base)); });
+  const auto body = [](const Tensor& base, const Tensors& pickers, const Ints& axes) {
+    return Rows({base, pickers, axes}).read(value_of(base));
+  };
+  return pure_operation("index", body, subscript.base, subscript.pickers, subscript.axes);
 }
 
 Tensor index_put_(const Tensor& input, const Indices& indices, const Tensor& values, bool accumulate) {
-  return operation("index_put_", [&] {
-    const Subscript subscript(input, indices);
-    view::write(subscript.base, written(subscript, values, accumulate));
-    return input;
-  });
+  const ErrorContext context("index_put_");
+  const Subscript subscript(input, indices);
+  const Tensor& target = subscript.base;
+  if (!view::is_plain_memory(target)) {
+    operation("index_put_", [&] {
+      view::write(target, written(subscript, values, accumulate));
+      return input;
+    });
+  } else if (subscript.pickers.empty() && !accumulate && bare_number(values)) {
+    fill_(target, values);
+  } else if (!subscript.pickers.empty() || accumulate || !view::try_store(target, values)) {
+    const auto body = [](const Tensor& base, const Tensors& pickers, const Ints& axes, const Tensor& values,
+                         bool accumulate) { return tensor_of(written({base, pickers, axes}, values, accumulate)); };
+    eagerly_into(target, "index_put_", +body, target, subscript.pickers, subscript.axes, values, accumulate);
+  }
+  return input;
 }
 
 Tensor index_put(const Tensor& input, const Indices& indices, const Tensor& values, bool accumulate) {
@@ -223,7 +244,10 @@ Tensor index_put(const Tensor& input, const Indices& indices, const Tensor& valu
 }
 
 Tensor nonzero(const Tensor& input) {
-  return operation("nonzero", [&] { return coordinates_of(true_positions(input), input.shape()); });
+  const ErrorContext context("nonzero");
+  const Tensor coordinates(cpu::true_coordinates(flags_of(input)));
+  // A trace would otherwise keep the memory, and see what one call wrote to it in the next.
+  return is_recording() ? tensor_of(value_of(coordinates)) : coordinates;
 }
 
 Tensor nonzero_static(const Tensor& input, Size size, int64_t fill_value) {
@@ -288,8 +312,9 @@ using registry::Argument;
 template <auto put>
 Tensor put_at(const Tensor& input, const std::vector<std::optional<Tensor>>& tensors, const Tensor& values,
               bool accumulate) {
+  static const Index whole = Slice{};
   Indices indices;
-  for (const std::optional<Tensor>& tensor : tensors) indices.push_back(tensor ? Index(*tensor) : Index(Slice{}));
+  for (const std::optional<Tensor>& tensor : tensors) indices.push_back(tensor ? Index(*tensor) : whole);
   return put(input, indices, values, accumulate);
 }
 

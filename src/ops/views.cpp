@@ -236,7 +236,11 @@ Tensor slice(const Tensor& input, int64_t dim, std::optional<Size> start, std::o
   const Size size = input.size(axis);
   const Size first = start ? clipped(*start, size) : 0;
   const Size last = end ? clipped(*end, size) : size;
-  return view::slice(input, axis, first, last >= first ? ceil_div(last - first, step) : 0, step);
+  // A step this long is seldom taken, and its product with a symbolic size or a stride could overflow.
+  constexpr int64_t kLongStep = int64_t{1} << 31;
+  const Size length = last >= first ? last - first : 0;
+  if (step >= kLongStep && length <= step) return view::slice(input, axis, first, min(length, 1), 1);
+  return view::slice(input, axis, first, ceil_div(length, step), step);
 }
 
 Tensor diagonal(const Tensor& input, int64_t offset, int64_t dim1, int64_t dim2) {

@@ -157,12 +157,26 @@ void write_through(const Tensor& target, const Value& value) {
   recording.write(base, std::move(part));
 }
 
+bool view::is_plain_memory(const Tensor& target) {
+  const std::optional<Array>& memory = target.impl().memory;
+  return !is_recording() && memory && !memory->read_only && !contains(memory->strides, 0);
+}
+
 bool view::try_store(const Tensor& target, const Tensor& source) {
-  const std::optional<Array>& to = target.impl().memory;
+  if (!is_plain_memory(target)) return false;
+  const Array& to = *target.impl().memory;
+  if (const std::optional<Scalar>& number = source.impl().number) {
+    alignas(16) std::array<std::byte, 16> element;
+    number->store(element.data(), to.dtype);
+    cpu::copy(to, {{std::shared_ptr<void>(), element.data()}, to.dtype, to.shape, Ints(to.shape.size(), 0)});
+    return true;
+  }
   const std::optional<Array>& from = source.impl().memory;
-  if (is_recording() || !to || !from || to->dtype != from->dtype || to->shape != from->shape) return false;
-  if (to->read_only || contains(to->strides, 0) || may_overlap(*to, *from)) return false;
-  cpu::copy(*to, *from);
+  if (!from || to.dtype != from->dtype || to.shape != from->shape) return false;
+  // Python follows `x[i] += y` with such an assignment.
+  if (to.data == from->data && to.strides == from->strides) return true;
+  if (may_overlap(to, *from)) return false;
+  cpu::copy(to, *from);
   return true;
 }
 

@@ -1,5 +1,6 @@
 #include "tensor/overlap.h"
 
+#include "core/address_range.h"
 #include "core/require.h"
 #include "cpu/program.h"
 #include "ir/graph.h"
@@ -8,23 +9,7 @@
 namespace plait {
 namespace {
 
-/// The offsets of the lowest element and of one past the highest.
-std::pair<int64_t, int64_t> element_range(const Ints& shape, const Ints& strides) {
-  if (contains(shape, 0)) return {0, 0};
-  int64_t low = 0;
-  int64_t high = 1;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    (strides[axis] < 0 ? low : high) += (shape[axis] - 1) * strides[axis];
-  }
-  return {low, high};
-}
-
 int64_t address_of(const Array& array) { return reinterpret_cast<int64_t>(array.data.get()); }
-
-std::pair<int64_t, int64_t> address_range(const Array& array) {
-  const auto [low, high] = element_range(array.shape, array.strides);
-  return {address_of(array) + low * itemsize(array.dtype), address_of(array) + high * itemsize(array.dtype)};
-}
 
 ir::Value positions(const Shape& shape, const Ints& strides, int64_t offset) {
   ir::Value index = ir::full(shape, offset, int64);
@@ -48,11 +33,7 @@ ir::Value store(const ir::Value& span, const ir::Value& index, const ir::Value& 
 
 }  // namespace
 
-bool may_overlap(const Array& a, const Array& b) {
-  const auto [a_begin, a_end] = address_range(a);
-  const auto [b_begin, b_end] = address_range(b);
-  return std::max(a_begin, b_begin) < std::min(a_end, b_end);
-}
+bool may_overlap(const Array& a, const Array& b) { return address_range(a).meets(address_range(b)); }
 
 ir::Value after_write(const Array& memory, const ir::Value& elements, const Array& target, const ir::Value& written) {
   if (memory.data == target.data && memory.strides == target.strides &&
@@ -66,8 +47,8 @@ ir::Value after_write(const Array& memory, const ir::Value& elements, const Arra
   // The positions hold for these sizes only.
   to_ints(join(elements.shape(), written.shape()));
 
-  const int64_t begin = std::min(address_range(memory).first, address_range(target).first);
-  const int64_t end = std::max(address_range(memory).second, address_range(target).second);
+  const int64_t begin = std::min(address_range(memory).begin, address_range(target).begin);
+  const int64_t end = std::max(address_range(memory).end, address_range(target).end);
   const ir::Value index = positions(memory, elements.shape(), begin);
   ir::Value span = ir::full({(end - begin) / itemsize(dtype)}, 0, dtype);
   span = store(store(span, index, elements), positions(target, written.shape(), begin), written);

@@ -233,17 +233,20 @@ std::vector<ImplRef> Recording::survivors() {
   return alive;
 }
 
-std::vector<Array> Recording::run(const ir::Values& values, const ir::Values& effects) const {
+std::vector<Array> Recording::run(const ir::Values& values, const ir::Values& effects,
+                                  std::span<const Array> destinations) const {
   const Pause pause;
   if (ir::any_watched(values)) {
     std::vector<Array> known;
     for (const ir::Value& evaluation : evaluations_) known.push_back(ir::captured_array(evaluation.node()));
-    return run_watched(ir::Graph(evaluated_, values, effects), known);
+    std::vector<Array> arrays = run_watched(ir::Graph(evaluated_, values, effects), known);
+    cpu::write_back(arrays, destinations);
+    return arrays;
   }
-  if (evaluated_.empty()) return cpu::evaluate(values, effects);
+  if (evaluated_.empty()) return cpu::evaluate(values, effects, cpu::Fusion::when_it_pays, destinations);
   ir::EffectScope remaining;
   const ir::Values rest = ir::call(ir::Graph(evaluated_, values, effects), evaluations_);
-  return cpu::evaluate(rest, remaining.take());
+  return cpu::evaluate(rest, remaining.take(), cpu::Fusion::when_it_pays, destinations);
 }
 
 Array Recording::evaluate(const ir::Value& value) {
@@ -339,14 +342,15 @@ void Recording::finish(const Tensors& results) {
   for (const ImplRef& base : only_concrete(std::move(escaped))) want(*base);
 
   if (has_read_meta_) effects_.take();
-  for (const Root* root : written_roots_) values.push_back(root->contents.value);
+  std::vector<Array> destinations;
+  for (const Root* root : written_roots_) {
+    values.push_back(root->contents.value);
+    destinations.push_back(*root->owner->memory);
+  }
   std::vector<Array> arrays;
-  if (!values.empty() || !effects_.effects().empty()) arrays = run(values, effects_.take());
+  if (!values.empty() || !effects_.effects().empty()) arrays = run(values, effects_.take(), destinations);
   for (size_t i = 0; i < bases.size(); ++i) bases[i]->adopt(std::move(arrays[i]));
   made_.clear();
-  for (size_t i = 0; i < written_roots_.size(); ++i) {
-    cpu::copy(*written_roots_[i]->owner->memory, arrays[bases.size() + i]);
-  }
 
   // A view's cache would keep the whole record alive, and with it the caller's memory.
   for (const Tensor& result : results) {

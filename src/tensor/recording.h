@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -142,7 +143,9 @@ class Recording {
   void release_escapees();
   /// For a recording that ends without `finish`: makes what escapes read copies of the memory, which may change.
   void freeze_survivors() noexcept;
-  std::vector<Array> run(const ir::Values& values, const ir::Values& effects) const;
+  /// The last of `values` are stored in `destinations`.
+  std::vector<Array> run(const ir::Values& values, const ir::Values& effects,
+                         std::span<const Array> destinations = {}) const;
 
   int64_t id_;
   Purpose purpose_;

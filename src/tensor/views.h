@@ -60,7 +60,9 @@ std::optional<Tensor> reshape_computed(const Tensor& x, const Shape& shape);
 /// `operation`. Throws if several of `target`'s elements share one location.
 void write(const Tensor& target, const ir::Value& value);
 
-/// Makes that write at once, from `source`, if nothing is recording and a copy between two arrays is all it takes.
+/// Whether nothing is recording, and a write to `target` is no more than a store in its memory.
+bool is_plain_memory(const Tensor& target);
+/// Makes that write at once, if `target` is plain memory and `source` is a bare number or memory of the same type.
 bool try_store(const Tensor& target, const Tensor& source);
 
 }  // namespace plait::view

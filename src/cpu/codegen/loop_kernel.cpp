@@ -175,7 +175,7 @@ class LoopEmitter {
     const Addresses addresses = locate(instruction, position, row);
     if (const std::optional<ir::Combiner> combiner = operand(instruction).accumulation) {
       const Elements before = load(addresses, instruction.dtype);
-      value = combine(*combiner, before, value);
+      if (*combiner != ir::Combiner::replace) value = combine(*combiner, before, value);
       if (position.fresh) value = select(position.fresh, value, before);
     }
     store(addresses, value);

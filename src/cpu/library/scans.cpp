@@ -1,7 +1,7 @@
 #include <cmath>
 #include <complex>
+#include <numeric>
 
-#include "core/axes.h"
 #include "cpu/library.h"
 #include "cpu/library/batches.h"
 #include "primitives/reduction.h"
@@ -18,33 +18,77 @@ template <typename T>
 using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t,
                                 std::conditional_t<std::is_floating_point_v<T>, double, std::complex<double>>>;
 
+/// The running maximum or minimum. A NaN in `running` fails the comparison, and so stays.
+template <bool kLargest>
+struct Extreme {
+  template <typename T>
+  T operator()(T running, T next) const {
+    const T better = (kLargest ? next > running : next < running) ? next : running;
+    return std::isnan(next) ? next : better;
+  }
+};
+
+// NOLINTBEGIN(bugprone-signed-char-misuse): an int8 is a number.
+
+/// Several rows at once, since each element has to wait for the one before it.
+template <int kRows, typename T, typename Running, typename Combine>
+void scan_rows(const T* from, T* to, int64_t length, Combine combine) {
+  std::array<Running, kRows> running;
+#pragma GCC unroll 4
+  for (int row = 0; row < kRows; ++row) running[row] = static_cast<Running>(to[row * length] = from[row * length]);
+  for (int64_t i = 1; i < length; ++i) {
+#pragma GCC unroll 4
+    for (int row = 0; row < kRows; ++row) {
+      running[row] = combine(running[row], static_cast<Running>(from[row * length + i]));
+      to[row * length + i] = static_cast<T>(running[row]);
+    }
+  }
+}
+
+constexpr int64_t kMostColumns = 1024;
+
+/// The leading `columns` of `length` rows that lie `stride` apart.
+template <typename T, typename Running, typename Combine>
+void scan_columns(const T* from, T* to, int64_t length, int64_t stride, int64_t columns, Running* running,
+                  Combine combine) {
+  for (int64_t j = 0; j < columns; ++j) running[j] = static_cast<Running>(to[j] = from[j]);
+  for (int64_t row = 1; row < length; ++row) {
+    from += stride, to += stride;
+#pragma omp simd
+    for (int64_t j = 0; j < columns; ++j) {
+      running[j] = combine(running[j], static_cast<Running>(from[j]));
+      to[j] = static_cast<T>(running[j]);
+    }
+  }
+}
+
+// NOLINTEND(bugprone-signed-char-misuse)
+
 template <typename T, typename Running, typename Combine>
 void cumulate_as(const Array& input, const Array& output, int64_t axis, Combine combine) {
-  constexpr int64_t kColumns = 256;
+  constexpr double kWorkPerElement = 2;
   const int64_t length = input.shape[axis];
-  const int64_t inner = product(Ints(input.shape.begin() + axis + 1, input.shape.end()));
-  const int64_t blocks = (inner + kColumns - 1) / kColumns;
-  const int64_t count = input.numel() / (length * inner) * blocks;
-  for_ranges(count, 3.0 * input.numel() / count, [&](int64_t begin, int64_t end) {
+  const int64_t inner = std::reduce(input.shape.begin() + axis + 1, input.shape.end(), int64_t{1}, std::multiplies());
+  const int64_t outer = input.numel() / (length * inner);
+  const T* from = input.as<T>();
+  T* to = output.as<T>();
+  if (inner == 1) {
+    return for_ranges(outer, kWorkPerElement * length, [&](int64_t row, int64_t end) {
+      for (; row + 4 <= end; row += 4)
+        scan_rows<4, T, Running>(from + row * length, to + row * length, length, combine);
+      for (; row < end; ++row) scan_rows<1, T, Running>(from + row * length, to + row * length, length, combine);
+    });
+  }
+  // Memory is read fastest in long runs, so a row is cut only as far as the threads need.
+  const int64_t shares = outer >= available_threads() ? 1 : std::clamp<int64_t>(inner / 64, 1, available_threads());
+  const int64_t blocks = std::max(shares, (inner + kMostColumns - 1) / kMostColumns);
+  for_ranges(outer * blocks, kWorkPerElement * length * inner / blocks, [&](int64_t begin, int64_t end) {
+    std::array<Running, kMostColumns> running;
     for (int64_t item = begin; item < end; ++item) {
-      const int64_t column = item % blocks * kColumns;
-      const T* from = input.as<T>() + item / blocks * length * inner + column;
-      T* to = output.as<T>() + (from - input.as<T>());
-      if (inner == 1) {
-        // NOLINTNEXTLINE(bugprone-signed-char-misuse): an int8 is a number.
-        auto running = static_cast<Running>(to[0] = from[0]);
-        for (int64_t i = 1; i < length; ++i) to[i] = static_cast<T>(running = combine(running, Running(from[i])));
-        continue;
-      }
-      const int64_t columns = std::min(kColumns, inner - column);
-      std::array<Running, kColumns> running;
-      // NOLINTNEXTLINE(bugprone-signed-char-misuse)
-      for (int64_t j = 0; j < columns; ++j) running[j] = static_cast<Running>(to[j] = from[j]);
-      for (int64_t row = inner; row < length * inner; row += inner) {
-        for (int64_t j = 0; j < columns; ++j) {
-          to[row + j] = static_cast<T>(running[j] = combine(running[j], Running(from[row + j])));
-        }
-      }
+      const int64_t column = inner * (item % blocks) / blocks;
+      const int64_t first = item / blocks * length * inner + column;
+      scan_columns<T, Running>(from + first, to + first, length, inner, inner * (item % blocks + 1) / blocks - column,
+                               running.data(), combine);
     }
   });
 }
@@ -64,9 +108,8 @@ void cumulate(const ir::Attributes& attributes, const std::vector<Array>& inputs
   if (input.dtype == complex128) return arithmetic(std::complex<double>());
   if (combiner == Combiner::add || combiner == Combiner::mul) return with_real_type(input.dtype, arithmetic);
   with_real_type(input.dtype, [&]<typename T>(T) {
-    cumulate_as<T, T>(input, outputs[0], axis, [largest = combiner == Combiner::max](T running, T next) {
-      return std::isnan(next) || (largest ? next > running : next < running) ? next : running;
-    });
+    if (combiner == Combiner::max) return cumulate_as<T, T>(input, outputs[0], axis, Extreme<true>());
+    cumulate_as<T, T>(input, outputs[0], axis, Extreme<false>());
   });
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "compiler/plan.h"
+#include "cpu/program/destinations.h"
 #include "cpu/program/trace.h"
 #include "rewrite/shortcuts.h"
 
@@ -15,6 +16,9 @@ struct Inputs {
   std::span<const Array> arguments;
   const std::vector<Leaf>& leaves;
   const Bindings& bindings;
+  /// The memory that the last results are owed to.
+  std::span<const Array> destinations = {};
+  std::vector<Overwrite> overwrites = {};
 };
 
 /// How a plan takes a trace's leaves.

@@ -2,7 +2,9 @@
 
 #include <llvm/ADT/SmallVector.h>
 
+#include "compiler/in_place.h"
 #include "core/axes.h"
+#include "core/interrupt.h"
 #include "core/pool.h"
 
 namespace plait::cpu {
@@ -15,6 +17,8 @@ constexpr int64_t kStackWorkspaceBytes = 4096;
 Variant::Variant(const Blueprint& blueprint, const Inputs& inputs, int64_t lifetime)
     : bindings_(inputs.bindings),
       leaves_(blueprint.leaves()),
+      overwrites_(inputs.overwrites),
+      destination_count_(inputs.destinations.size()),
       optimized_(blueprint.is_optimized()),
       lifetime_(lifetime) {
   for (const Array& argument : inputs.arguments) strides_.push_back(argument.strides);
@@ -24,13 +28,41 @@ Variant::Variant(const Blueprint& blueprint, const Inputs& inputs, int64_t lifet
     results_.push_back({{nullptr, dtype, shape, contiguous_strides(shape)}, bytes});
   }
 
-  const compiler::Plan plan = blueprint.fitted(inputs);
+  compiler::Plan plan = blueprint.fitted(inputs);
+  const compiler::Plan last_steps = overwrites_.empty() ? compiler::Plan{} : split_off_overwrites(plan, inputs);
   KernelBatch kernels;
+  if (!last_steps.steps.empty()) overwriting_ = std::make_unique<const Executable>(last_steps, kernels);
   executable_ = std::make_unique<const Executable>(plan, kernels);
   kernels.compile(/*reusable=*/!optimized_);
 }
 
+compiler::Plan Variant::split_off_overwrites(compiler::Plan& plan, const Inputs& inputs) {
+  const size_t arguments = inputs.arguments.size();
+  size_t later_steps = 0;
+  for (const auto& [destination, input] : overwrites_) {
+    std::optional<int64_t> port = input;
+    if (input && *input >= arguments) {
+      // A leaf that is folded is a copy, and has no port.
+      const auto passed = std::ranges::find(leaves_.passed, *input - arguments);
+      port = passed == leaves_.passed.end() ? std::nullopt
+                                            : std::optional<int64_t>(arguments + (passed - leaves_.passed.begin()));
+    }
+    const size_t result = results_.size() - destination_count_ + destination;
+    const auto result_port = static_cast<int64_t>(arguments + leaves_.passed.size() + result);
+    if (const std::optional<size_t> first = compiler::compute_in_place(plan, result_port, port)) {
+      results_[result].destination = destination;
+      later_steps = std::max(later_steps, plan.steps.size() - *first);
+    }
+  }
+  compiler::Plan later = plan;
+  plan.steps.resize(plan.steps.size() - std::min(later_steps, plan.steps.size()));
+  later.steps.erase(later.steps.begin(), later.steps.begin() + std::ssize(plan.steps));
+  return later;
+}
+
 bool Variant::serves(const Inputs& inputs) const {
+  if (overwrites_ != inputs.overwrites || (overwriting_ && destination_count_ != inputs.destinations.size()))
+    return false;
   auto same = [](const auto& a, const auto& b) { return a.second == b.second && provably_equal(a.first, b.first); };
   if (!std::equal(bindings_.begin(), bindings_.end(), inputs.bindings.begin(), inputs.bindings.end(), same))
     return false;
@@ -53,10 +85,15 @@ std::vector<Array> Variant::run(const Inputs& inputs) const {
   results.reserve(results_.size());
   for (const Result& result : results_) {
     results.push_back(result.layout);
-    results.back().data = allocate_buffer(result.bytes);
+    results.back().data =
+        result.destination ? inputs.destinations[*result.destination].data : allocate_buffer(result.bytes);
     bases.push_back(address_of(results.back().data.get()));
   }
   executable_->run(bases.data());
+  if (overwriting_) {
+    const Uninterrupted whole_or_not_at_all;
+    overwriting_->run(bases.data());
+  }
   return results;
 }
 

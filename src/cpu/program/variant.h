@@ -24,13 +24,22 @@ class Variant {
     /// Without data.
     Array layout;
     int64_t bytes;
+    /// Set if it is computed in that destination.
+    std::optional<size_t> destination = {};
   };
+
+  /// Makes the overwrites that `plan` allows, and moves its steps from the first of them on to the plan that it gives.
+  compiler::Plan split_off_overwrites(compiler::Plan& plan, const Inputs& inputs);
 
   std::vector<Ints> strides_;
   Bindings bindings_;
   LeafUse leaves_;
   std::vector<Result> results_;
+  std::vector<Overwrite> overwrites_;
+  size_t destination_count_;
   std::unique_ptr<const Executable> executable_;
+  /// The steps that follow, once the caller's memory has begun to change. May be null.
+  std::unique_ptr<const Executable> overwriting_;
   bool optimized_;
   std::atomic<int64_t> lifetime_;
 };

@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "ops/linalg/support.h"
+#include "ops/pure.h"
 #include "primitives/rules.h"
 #include "transforms/custom_call.h"
 
@@ -93,10 +94,12 @@ Values signed_log_determinant(const Value& a) {
 }  // namespace
 
 Tensor det(const Tensor& A) {
+  if (!is_recording()) return eagerly("linalg.det", &det, A);
   return operation("linalg.det", [&] { return determinant(square_matrices(A)); });
 }
 
 TensorPair slogdet(const Tensor& A) {
+  if (!is_recording()) return eagerly("linalg.slogdet", &slogdet, A);
   return operation("linalg.slogdet", [&] {
     Values results = signed_log_determinant(square_matrices(A));
     return TensorPair{tensor_of(results[0]), tensor_of(results[1])};

@@ -1,4 +1,5 @@
 #include "ops/linalg/support.h"
+#include "ops/pure.h"
 
 namespace plait {
 namespace linalg {
@@ -88,6 +89,7 @@ TensorTriple lu(const Tensor& A, bool pivot) {
 }
 
 Tensor cholesky(const Tensor& A, bool upper) {
+  if (!is_recording()) return eagerly("linalg.cholesky", &cholesky, A, upper);
   return operation("linalg.cholesky", [&] { return cholesky_factor(A, upper, /*check_errors=*/true).first; });
 }
 

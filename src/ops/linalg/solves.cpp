@@ -1,4 +1,5 @@
 #include "ops/linalg/support.h"
+#include "ops/pure.h"
 
 namespace plait {
 namespace linalg {
@@ -52,6 +53,7 @@ Value solve_by_cholesky(const Value& factor, bool upper, const Value& b) {
 }  // namespace
 
 Tensor solve(const Tensor& A, const Tensor& B, bool left) {
+  if (!is_recording()) return eagerly("linalg.solve", &solve, A, B, left);
   return operation("linalg.solve", [&] {
     Value a = square_matrices(A);
     return solve_with(a, factors_for_solving(a, /*check_errors=*/true), B, left);
@@ -67,6 +69,7 @@ TensorPair solve_ex(const Tensor& A, const Tensor& B, bool left, bool check_erro
 }
 
 Tensor inv(const Tensor& A) {
+  if (!is_recording()) return eagerly("linalg.inv", &inv, A);
   return operation("linalg.inv", [&] {
     Value a = square_matrices(A);
     return invert_with(a, factors_for_solving(a, /*check_errors=*/true));
@@ -82,6 +85,7 @@ TensorPair inv_ex(const Tensor& A, bool check_errors) {
 }
 
 Tensor solve_triangular(const Tensor& A, const Tensor& B, bool upper, bool left, bool unitriangular) {
+  if (!is_recording()) return eagerly("linalg.solve_triangular", &solve_triangular, A, B, upper, left, unitriangular);
   return operation("linalg.solve_triangular", [&] {
     Value a = square_matrices(A);
     Triangle triangle = unitriangular ? (upper ? Triangle::unit_upper : Triangle::unit_lower)

@@ -77,10 +77,12 @@ Tensor relu(const Tensor& input) {
 }
 
 Tensor relu6(const Tensor& input) {
+  if (!is_recording()) return eagerly("relu6", &relu6, input);
   return choice("relu6", input, [](const Value& x) { return nn::clip(x, 0, 6); });
 }
 
 Tensor hardtanh(const Tensor& input, Scalar min_val, Scalar max_val) {
+  if (!is_recording()) return eagerly("hardtanh", &hardtanh, input, min_val, max_val);
   return choice("hardtanh", input, [&](const Value& x) {
     require<ValueError>(min_val.to_double() <= max_val.to_double(), "min_val {} is greater than max_val {}", min_val,
                         max_val);
@@ -109,6 +111,7 @@ Tensor rrelu(const Tensor& input, double lower, double upper, bool training) {
 }
 
 Tensor prelu(const Tensor& input, const Tensor& weight) {
+  if (!is_recording()) return eagerly("prelu", &prelu, input, weight);
   return activation("prelu", input, [&](const Value& x) {
     require_same_dtype(input, "input", weight, "weight");
     require<ShapeError>(weight.dim() <= 1, "expected weight to be 0-d or a vector, but got shape {}", weight.shape());
@@ -118,7 +121,10 @@ Tensor prelu(const Tensor& input, const Tensor& weight) {
   });
 }
 
-Tensor hardsigmoid(const Tensor& input) { return activation("hardsigmoid", input, hard_gate); }
+Tensor hardsigmoid(const Tensor& input) {
+  if (!is_recording()) return eagerly("hardsigmoid", &hardsigmoid, input);
+  return activation("hardsigmoid", input, hard_gate);
+}
 
 Tensor hardshrink(const Tensor& input, double lambd) {
   return activation("hardshrink", input, [&](const Value& x) { return ir::select(ir::abs(x) <= lambd, 0, x); });
@@ -132,6 +138,7 @@ Tensor softshrink(const Tensor& input, double lambd) {
 }
 
 Tensor elu(const Tensor& input, double alpha, double scale, double input_scale) {
+  if (!is_recording()) return eagerly("elu", &elu, input, alpha, scale, input_scale);
   return activation("elu", input, [&](const Value& x) { return exponential_linear(x, alpha, scale, input_scale); });
 }
 
@@ -143,6 +150,7 @@ Tensor celu(const Tensor& input, double alpha) {
 }
 
 Tensor selu(const Tensor& input) {
+  if (!is_recording()) return eagerly("selu", &selu, input);
   constexpr double kAlpha = 1.6732632423543772;
   constexpr double kScale = 1.0507009873554805;
   return activation("selu", input, [](const Value& x) { return exponential_linear(x, kAlpha, kScale, 1); });
@@ -168,16 +176,19 @@ Tensor silu(const Tensor& input) {
 }
 
 Tensor mish(const Tensor& input) {
+  if (!is_recording()) return eagerly("mish", &mish, input);
   return activation("mish", input, [](const Value& x) {
     return x * ir::tanh(with_slope(x, "softplus", nn::log1p_exp, ir::logistic));
   });
 }
 
 Tensor hardswish(const Tensor& input) {
+  if (!is_recording()) return eagerly("hardswish", &hardswish, input);
   return activation("hardswish", input, [](const Value& x) { return x * hard_gate(x); });
 }
 
 Tensor glu(const Tensor& input, int64_t dim) {
+  if (!is_recording()) return eagerly("glu", &glu, input, dim);
   return activation("glu", input, [&](const Value& x) {
     require_min_rank(input, "input", 1);
     const int64_t axis = wrap_dim(dim, x.rank());
@@ -188,6 +199,7 @@ Tensor glu(const Tensor& input, int64_t dim) {
 }
 
 Tensor softplus(const Tensor& input, double beta, double threshold) {
+  if (!is_recording()) return eagerly("softplus", &softplus, input, beta, threshold);
   return activation("softplus", input, [&](const Value& widened) {
     return with_slope(
         widened, "softplus",
@@ -197,6 +209,7 @@ Tensor softplus(const Tensor& input, double beta, double threshold) {
 }
 
 Tensor logsigmoid(const Tensor& input) {
+  if (!is_recording()) return eagerly("logsigmoid", &logsigmoid, input);
   return activation("logsigmoid", input, [](const Value& widened) {
     return with_slope(
         widened, "logsigmoid", [](const Value& x) { return ir::select(x > 0, 0, x) - nn::softplus_tail(x); },

@@ -1,5 +1,6 @@
 #include "ops/define.h"
 #include "ops/nn/maxima.h"
+#include "ops/pure.h"
 #include "plait/ops/nn/pooling.h"
 
 namespace plait {
@@ -72,6 +73,7 @@ nn::Candidates candidates_in(Value x, const std::vector<Partition>& partitions) 
 }
 
 Tensor adaptive_avg_pool(std::string_view name, int64_t dims, const Tensor& input, const PooledSize& output_size) {
+  if (!is_recording()) return eagerly(name, &adaptive_avg_pool, name, dims, input, output_size);
   return operation(name, [&] {
     const std::vector<Partition> partitions = partitions_of(input, dims, output_size);
     Value x = widened(input);
@@ -85,6 +87,7 @@ Tensor adaptive_avg_pool(std::string_view name, int64_t dims, const Tensor& inpu
 }
 
 Tensor adaptive_max_pool(std::string_view name, int64_t dims, const Tensor& input, const PooledSize& output_size) {
+  if (!is_recording()) return eagerly(name, &adaptive_max_pool, name, dims, input, output_size);
   return operation(name,
                    [&] { return candidates_in(value_of(input), partitions_of(input, dims, output_size)).maxima(); });
 }

@@ -2,6 +2,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/sliding.h"
+#include "ops/pure.h"
 #include "plait/ops/creation.h"
 
 namespace plait {
@@ -130,6 +131,8 @@ nn::Sliding sliding_for(const Shape& kernel, const Ints& stride, const Convoluti
 
 Tensor convolve(std::string_view name, int64_t dims, const Tensor& input, const Tensor& weight, Bias bias,
                 const Ints& stride, const ConvolutionPadding& padding, const Ints& dilation, int64_t groups) {
+  if (!is_recording())
+    return eagerly(name, &convolve, name, dims, input, weight, bias, stride, padding, dilation, groups);
   return operation(name, [&] {
     const Convolution convolution(input, weight, dims, groups);
     return convolution.correlate(sliding_for(convolution.kernel(), stride, padding, dilation), bias);
@@ -139,6 +142,9 @@ Tensor convolve(std::string_view name, int64_t dims, const Tensor& input, const 
 Tensor convolve_transposed(std::string_view name, int64_t dims, const Tensor& input, const Tensor& weight, Bias bias,
                            const Ints& stride, const Ints& padding, const Ints& output_padding, int64_t groups,
                            const Ints& dilation) {
+  if (!is_recording())
+    return eagerly(name, &convolve_transposed, name, dims, input, weight, bias, stride, padding, output_padding, groups,
+                   dilation);
   return operation(name, [&] {
     const Convolution convolution(input, weight, dims, groups);
     const nn::Sliding sliding(convolution.kernel(), stride, padding, dilation);

@@ -163,6 +163,7 @@ Tensor embedding_bag(const Tensor& input, const Tensor& weight, const std::optio
 }
 
 Tensor one_hot(const Tensor& input, Size num_classes) {
+  if (!is_recording()) return eagerly("one_hot", &one_hot, input, num_classes);
   const ErrorContext context("one_hot");
   require_dtype(input, "input", int64);
   if (provably_equal(num_classes, -1)) {

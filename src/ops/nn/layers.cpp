@@ -111,6 +111,9 @@ Tensor bilinear(const Tensor& input1, const Tensor& input2, const Tensor& weight
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const std::optional<Tensor>& attn_mask, double dropout_p, bool is_causal,
                                     std::optional<double> scale, bool enable_gqa) {
+  if (!is_recording())
+    return eagerly("scaled_dot_product_attention", &scaled_dot_product_attention, query, key, value, attn_mask,
+                   dropout_p, is_causal, scale, enable_gqa);
   return operation("scaled_dot_product_attention", [&] {
     return attend(query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa).result;
   });

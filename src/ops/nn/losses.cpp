@@ -205,6 +205,7 @@ Tensor cross_entropy(const Tensor& input, const Tensor& target, const std::optio
 
 Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight,
                             std::string_view reduction) {
+  if (!is_recording()) return eagerly("binary_cross_entropy", &binary_cross_entropy, input, target, weight, reduction);
   return operation("binary_cross_entropy", [&] {
     require_same_dtype(input, "input", target, "target");
     nn::require_shape(target, "target", input.shape());
@@ -218,6 +219,9 @@ Tensor binary_cross_entropy(const Tensor& input, const Tensor& target, const std
 
 Tensor binary_cross_entropy_with_logits(const Tensor& input, const Tensor& target, const std::optional<Tensor>& weight,
                                         std::string_view reduction, const std::optional<Tensor>& pos_weight) {
+  if (!is_recording())
+    return eagerly("binary_cross_entropy_with_logits", &binary_cross_entropy_with_logits, input, target, weight,
+                   reduction, pos_weight);
   return operation("binary_cross_entropy_with_logits", [&] {
     nn::require_shape(target, "target", input.shape());
     const Operands operands = real_operands(input, target);
@@ -242,6 +246,7 @@ Tensor soft_margin_loss(const Tensor& input, const Tensor& target, std::string_v
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction,
                const std::optional<Tensor>& weight) {
+  if (!is_recording()) return eagerly("l1_loss", &l1_loss, input, target, reduction, weight);
   return operation("l1_loss", [&] {
     const Operands operands(input, target);
     return reduce_weighted(operands, ir::abs(operands.x - operands.y), reduction, weight);
@@ -258,6 +263,7 @@ Tensor mse_loss(const Tensor& input, const Tensor& target, std::string_view redu
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, std::string_view reduction, double beta) {
+  if (!is_recording()) return eagerly("smooth_l1_loss", &smooth_l1_loss, input, target, reduction, beta);
   return operation("smooth_l1_loss", [&] {
     require<ValueError>(beta >= 0, "expected beta to be at least 0, but got {}", beta);
     const Operands operands = real_operands(input, target);
@@ -268,6 +274,7 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, std::string_vie
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, std::string_view reduction, double delta,
                   const std::optional<Tensor>& weight) {
+  if (!is_recording()) return eagerly("huber_loss", &huber_loss, input, target, reduction, delta, weight);
   return operation("huber_loss", [&] {
     require<ValueError>(delta > 0, "expected delta to be positive, but got {}", delta);
     const Operands operands = real_operands(input, target);
@@ -276,6 +283,7 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, std::string_view re
 }
 
 Tensor kl_div(const Tensor& input, const Tensor& target, std::string_view reduction, bool log_target) {
+  if (!is_recording()) return eagerly("kl_div", &kl_div, input, target, reduction, log_target);
   return operation("kl_div", [&] {
     require_floating(input);
     require_floating(target, "target");

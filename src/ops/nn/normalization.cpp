@@ -169,6 +169,7 @@ Tensor layer_norm(const Tensor& input, const Shape& normalized_shape, const Opti
 
 Tensor rms_norm(const Tensor& input, const Shape& normalized_shape, const OptionalTensor& weight,
                 std::optional<double> eps) {
+  if (!is_recording()) return eagerly("rms_norm", &rms_norm, input, normalized_shape, weight, eps);
   return operation("rms_norm", [&] {
     require_inexact(input);
     const Ints axes = normalized_axes(input, normalized_shape);
@@ -194,6 +195,7 @@ Normalized native_group_norm(const Tensor& input, int64_t num_groups, const Opti
 
 Tensor group_norm(const Tensor& input, int64_t num_groups, const OptionalTensor& weight, const OptionalTensor& bias,
                   double eps) {
+  if (!is_recording()) return eagerly("group_norm", &group_norm, input, num_groups, weight, bias, eps);
   return operation("group_norm", [&] { return std::get<0>(native_group_norm(input, num_groups, weight, bias, eps)); });
 }
 
@@ -220,6 +222,8 @@ Normalized native_batch_norm(const Tensor& input, const OptionalTensor& weight, 
 Tensor batch_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                   const OptionalTensor& weight, const OptionalTensor& bias, bool training, double momentum,
                   double eps) {
+  if (!is_recording())
+    return eagerly("batch_norm", &batch_norm, input, running_mean, running_var, weight, bias, training, momentum, eps);
   return operation("batch_norm", [&] {
     require<ValueError>(training ? eps > 0 : eps >= 0, "expected eps to be positive, but got {}", eps);
     if (provably_equal(input.shape(), Shape{0})) return clone(input);  // PyTorch's empty tensor of any rank.
@@ -243,6 +247,9 @@ std::tuple<Tensor, Tensor, Tensor, Tensor, Tensor> batch_norm_functional(
 Tensor instance_norm(const Tensor& input, const OptionalTensor& running_mean, const OptionalTensor& running_var,
                      const OptionalTensor& weight, const OptionalTensor& bias, bool use_input_stats, double momentum,
                      double eps) {
+  if (!is_recording())
+    return eagerly("instance_norm", &instance_norm, input, running_mean, running_var, weight, bias, use_input_stats,
+                   momentum, eps);
   return operation("instance_norm", [&] {
     Features channels = channels_of(input);
     const RunningStatistics running(channels, running_mean, running_var);

@@ -2,6 +2,7 @@
 
 #include "ops/define.h"
 #include "ops/nn/support.h"
+#include "ops/pure.h"
 
 namespace plait {
 namespace {
@@ -49,6 +50,7 @@ Value regroup(const Value& x, const Shape& parts, const Ints& order, const Shape
 }  // namespace
 
 Tensor pad(const Tensor& input, const Shape& pad, std::string_view mode, std::optional<Scalar> value) {
+  if (!is_recording()) return eagerly("pad", &plait::pad, input, pad, mode, value);
   return operation("pad", [&] {
     const auto how = static_cast<Mode>(nn::choose("mode", mode, {"constant", "reflect", "replicate", "circular"}));
     const int64_t dims = std::ssize(pad) / 2;
@@ -82,6 +84,7 @@ Tensor pad(const Tensor& input, const Shape& pad, std::string_view mode, std::op
 }
 
 Tensor pixel_shuffle(const Tensor& input, int64_t upscale_factor) {
+  if (!is_recording()) return eagerly("pixel_shuffle", &pixel_shuffle, input, upscale_factor);
   return operation("pixel_shuffle", [&] {
     require_min_rank(input, "input", 3);
     require<ValueError>(upscale_factor > 0, "expected upscale_factor to be positive, but got {}", upscale_factor);

@@ -3,6 +3,7 @@
 #include "ops/define.h"
 #include "ops/nn/maxima.h"
 #include "ops/nn/sliding.h"
+#include "ops/pure.h"
 
 namespace plait {
 namespace {
@@ -128,11 +129,15 @@ Tensor avg_pool(std::string_view name, int64_t dims, const Tensor& input, const 
 
 Tensor max_pool1d(const Tensor& input, const IntOrInts& kernel_size, const IntOrInts& stride, const IntOrInts& padding,
                   const IntOrInts& dilation, bool ceil_mode) {
+  if (!is_recording())
+    return eagerly("max_pool1d", &max_pool1d, input, kernel_size, stride, padding, dilation, ceil_mode);
   return max_pool("max_pool1d", 1, input, {kernel_size, stride, padding, dilation, ceil_mode});
 }
 
 Tensor max_pool2d(const Tensor& input, const IntOrInts& kernel_size, const IntOrInts& stride, const IntOrInts& padding,
                   const IntOrInts& dilation, bool ceil_mode) {
+  if (!is_recording())
+    return eagerly("max_pool2d", &max_pool2d, input, kernel_size, stride, padding, dilation, ceil_mode);
   return max_pool("max_pool2d", 2, input, {kernel_size, stride, padding, dilation, ceil_mode});
 }
 
@@ -176,12 +181,18 @@ Tensor max_unpool3d(const Tensor& input, const Tensor& indices, const IntOrInts&
 
 Tensor avg_pool1d(const Tensor& input, const IntOrInts& kernel_size, const IntOrInts& stride, const IntOrInts& padding,
                   bool ceil_mode, bool count_include_pad, std::optional<int64_t> divisor_override) {
+  if (!is_recording())
+    return eagerly("avg_pool1d", &avg_pool1d, input, kernel_size, stride, padding, ceil_mode, count_include_pad,
+                   divisor_override);
   return avg_pool("avg_pool1d", 1, input, {kernel_size, stride, padding, {1}, ceil_mode}, count_include_pad,
                   divisor_override);
 }
 
 Tensor avg_pool2d(const Tensor& input, const IntOrInts& kernel_size, const IntOrInts& stride, const IntOrInts& padding,
                   bool ceil_mode, bool count_include_pad, std::optional<int64_t> divisor_override) {
+  if (!is_recording())
+    return eagerly("avg_pool2d", &avg_pool2d, input, kernel_size, stride, padding, ceil_mode, count_include_pad,
+                   divisor_override);
   return avg_pool("avg_pool2d", 2, input, {kernel_size, stride, padding, {1}, ceil_mode}, count_include_pad,
                   divisor_override);
 }

@@ -1,6 +1,7 @@
 #include "plait/ops/nn/similarity.h"
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "plait/ops/arithmetic.h"
 #include "plait/ops/norms.h"
@@ -10,6 +11,7 @@
 namespace plait {
 
 Tensor normalize(const Tensor& input, double p, const Dims& dim, double eps) {
+  if (!is_recording()) return eagerly("normalize", &normalize, input, p, dim, eps);
   return operation("normalize", [&] {
     require_inexact(input);
     const Tensor x = tensor_of(widened(input));
@@ -19,6 +21,7 @@ Tensor normalize(const Tensor& input, double p, const Dims& dim, double eps) {
 }
 
 Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double eps) {
+  if (!is_recording()) return eagerly("cosine_similarity", &cosine_similarity, x1, x2, dim, eps);
   return operation("cosine_similarity", [&] {
     const DType dtype = result_type({x1, x2});
     require<TypeError>(is_floating(dtype), "expected floating arguments, but got {} and {}", x1.dtype(), x2.dtype());
@@ -29,6 +32,7 @@ Tensor cosine_similarity(const Tensor& x1, const Tensor& x2, int64_t dim, double
 }
 
 Tensor pairwise_distance(const Tensor& x1, const Tensor& x2, double p, double eps, bool keepdim) {
+  if (!is_recording()) return eagerly("pairwise_distance", &pairwise_distance, x1, x2, p, eps, keepdim);
   return operation("pairwise_distance", [&] { return linalg::vector_norm(x1 - x2 + eps, p, -1, keepdim); });
 }
 

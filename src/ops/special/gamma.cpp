@@ -1,5 +1,6 @@
 // The gamma function and its family.
 
+#include "ops/pure.h"
 #include "ops/special/support.h"
 
 namespace plait {
@@ -88,8 +89,12 @@ Value log_gamma_approximation(const Value& x) {
   const Value r = 1 / w;
   const Value stirling =
       (w - 0.5) * (log(w) - 1) + (std::log(2 * pi) - 1) / 2 + r * polynomial(r * r, stirling_series(0));
-  const Value direct = stirling - log(select(is_near, rising, 1));
-  const Value y = select(reflects, -log(abs(sin(pi * (x - round(x)))) / pi) - direct, direct);
+  // One logarithm serves the recurrence and the reflection. The scale keeps a tiny sine from underflowing.
+  constexpr double kScale = 0x1p22;
+  const Value divisor = select(is_near, rising, 1);
+  const Value sine = abs(sin(pi * (x - round(x))));
+  const Value y = select(reflects, std::log(pi * kScale) - stirling, stirling) -
+                  log(select(reflects, sine * (kScale / divisor), divisor));
   return select(equal(abs(x), kInfinity), kInfinity, select(equal(x, 1) | equal(x, 2), 0, y));
 }
 
@@ -168,9 +173,13 @@ Value hurwitz_zeta(const Value& s, const Value& q) {
 
 }  // namespace
 
-Tensor lgamma(const Tensor& input) { return in_double_precision("lgamma", input, log_gamma); }
+Tensor lgamma(const Tensor& input) {
+  if (!is_recording()) return eagerly("lgamma", &lgamma, input);
+  return in_double_precision("lgamma", input, log_gamma);
+}
 
 Tensor digamma(const Tensor& input) {
+  if (!is_recording()) return eagerly("digamma", &digamma, input);
   return in_double_precision("digamma", input, [](const Value& x) { return polygamma_of(0, x); });
 }
 

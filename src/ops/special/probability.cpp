@@ -1,5 +1,6 @@
 // The error function's family, the normal distribution, and entropy.
 
+#include "ops/pure.h"
 #include "ops/special/support.h"
 #include "plait/ops/math.h"
 #include "plait/ops/reduction.h"
@@ -39,6 +40,7 @@ Value scaled_erfc(const Value& x) {
 }  // namespace
 
 Tensor erfinv(const Tensor& input) {
+  if (!is_recording()) return eagerly("erfinv", &erfinv, input);
   return in_double_precision("erfinv", input, [](const Value& x) {
     return with_slope(
         "erfinv", x, [](const Value& at) { return copysign(inverse_erf(abs(at), 1 - abs(at)), at); },

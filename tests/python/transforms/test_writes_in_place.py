@@ -1,0 +1,123 @@
+"""Writes that are large enough to be computed in the caller's memory, beside eager PyTorch."""
+
+import pytest
+import torch
+
+import plait
+import plait.torch
+
+# Neither is a whole number of vectors, and the second is shared among threads.
+SIDES = (67, 451)
+# A call is first recorded, then examined, and then replayed.
+CALLS = 4
+
+
+def assign(x, index, value):
+    x[index] = value
+
+
+def two_updates(t, x, y, i):
+    y.mul_(0.5).add_(x)
+    x.sub_(y)
+
+
+def swap(t, x, y, i):
+    kept = x.clone()
+    x.copy_(y)
+    y.copy_(kept)
+
+
+WRITES = {
+    "add_": lambda t, x, y, i: x.add_(y, alpha=0.5),
+    "from itself": lambda t, x, y, i: x.addcmul_(x, x, value=-0.01),
+    "broadcast": lambda t, x, y, i: x.sub_(y[0]),
+    "of another dtype": lambda t, x, y, i: x.add_(y.double()),
+    "from its own row": lambda t, x, y, i: x.add_(x[0].clone()),
+    "from its own transpose": lambda t, x, y, i: x.copy_(x.T + x),
+    "from its own reversal": lambda t, x, y, i: x.copy_(x.flip(1) * 2),
+    "from its own sum": lambda t, x, y, i: x.sub_(x.mean(1, keepdim=True)),
+    "from a shifted self": lambda t, x, y, i: x[1:].copy_(x[:-1] + 1),
+    "with a second result": lambda t, x, y, i: (x * 3, x.add_(y))[0],
+    "with a reduction": lambda t, x, y, i: (x.amax(1), x.add_(y))[0],
+    "with the old value kept": lambda t, x, y, i: (x.clone(), x.mul_(2))[0].T.contiguous(),
+    "two updates": two_updates,
+    "swap": swap,
+    "out": lambda t, x, y, i: t.mul(y, y, out=x),
+    "out is an input": lambda t, x, y, i: t.sub(y, x, out=x),
+    "zero_": lambda t, x, y, i: x[2:].zero_(),
+    "cumsum_": lambda t, x, y, i: x.mul_(0.01).cumsum_(0),
+    "a block": lambda t, x, y, i: x[:, 2:].add_(y[:, :-2]),
+    "a transposed target": lambda t, x, y, i: x.T.add_(y),
+    "index_add_": lambda t, x, y, i: x.index_add_(0, i, y[:5]),
+    "index_add_ of its own rows": lambda t, x, y, i: x.index_add_(0, i, x[:5] * 1),
+    "rows": lambda t, x, y, i: assign(x, i[:3], y[:3]),
+    "its own rows": lambda t, x, y, i: assign(x, i[:3], x[i[1:4]]),
+    "columns": lambda t, x, y, i: assign(x, (slice(None), i), 2.5),
+    "one row": lambda t, x, y, i: assign(x, 3, y[4]),
+    "one column": lambda t, x, y, i: assign(x, (..., 3), y[4]),
+    "one element": lambda t, x, y, i: assign(x, (1, -2), 7),
+    "every other column": lambda t, x, y, i: assign(x, (..., slice(1, None, 2)), -1),
+    "a mask": lambda t, x, y, i: assign(x, y > 0, 0),
+}
+
+
+def arguments(side):
+    generator = torch.Generator().manual_seed(side)
+    return [*(torch.randn(side, side, generator=generator) for _ in range(2)), torch.tensor([4, 0, 9, 4, 2])]
+
+
+def natively(write):
+    def run(*args):
+        result = write(plait, *map(plait.from_dlpack, args))
+        return None if result is None else torch.from_dlpack(result)
+
+    return run
+
+
+@pytest.mark.parametrize("name", WRITES)
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+def test_a_write_gives_what_pytorch_gives(name, compiled):
+    write = WRITES[name]
+    run = plait.torch.compile(lambda *args: write(torch, *args)) if compiled else natively(write)
+    for side in SIDES:
+        got, expected = arguments(side), arguments(side)
+        for _ in range(CALLS):
+            torch.testing.assert_close((run(*got), got), (write(torch, *expected), expected), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("source", [lambda x: x.T, lambda x: x[0], lambda x: x[:, :1], lambda x: x[1]])
+def test_an_operand_that_overlaps_the_target_is_read_before_the_write(source):
+    expected = arguments(SIDES[0])[0]
+    x = plait.from_dlpack(expected.clone())
+    for _ in range(CALLS):
+        x.add_(source(x))
+        expected.add_(source(expected).clone())
+        torch.testing.assert_close(torch.from_dlpack(x), expected)
+
+
+@pytest.mark.parametrize("compiled", [False, True], ids=["eager", "compiled"])
+def test_a_failed_check_leaves_the_memory_as_it_was(compiled):
+    def write(t, x, y, i):
+        return x.index_add_(0, i, y[:5])
+
+    def write_and_then_check(t, x, y, i):
+        return x.add_(1)[i]
+
+    for each in (write, write_and_then_check) if compiled else (write,):
+        run = plait.torch.compile(lambda *args, f=each: f(torch, *args)) if compiled else natively(each)
+        x, y, i = arguments(SIDES[0])
+        for _ in range(CALLS):
+            run(x, y, i)
+        before = x.clone()
+        with pytest.raises(IndexError, match="out of range"):
+            run(x, y, i + SIDES[0] - 5)
+        assert torch.equal(x, before)
+
+
+@pytest.mark.parametrize("dtype", [torch.bool, torch.int8, torch.bfloat16, torch.int64, torch.complex128], ids=str)
+def test_a_number_fills_every_layout(dtype):
+    for index in (..., 2, (..., 2), (slice(1, None), slice(3, 40)), (slice(None, None, 2), slice(None, None, 3))):
+        for side in SIDES:
+            got, expected = torch.zeros(side, side, dtype=dtype), torch.zeros(side, side, dtype=dtype)
+            plait.from_dlpack(got)[index] = expected[index] = 3
+            assert torch.equal(got, expected)
