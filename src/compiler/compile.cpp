@@ -11,7 +11,8 @@
 namespace plait::compiler {
 
 ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options) {
-  return options.specialize ? form_regions(legalize(graph), options.machine) : legalize(graph);
+  const ir::Graph legal = legalize(graph, options.machine);
+  return options.specialize ? form_regions(legal, options.machine) : legal;
 }
 
 Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Options& options) {
@@ -32,7 +33,7 @@ Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Op
 }
 
 double unfused_cycles(const ir::Graph& graph, const Machine& machine) {
-  const ir::Graph legal = legalize(graph);
+  const ir::Graph legal = legalize(graph, machine);
   double cycles = 0;
   for (const ir::Node* node : legal.nodes()) {
     if (ir::is_control_flow(*node)) cycles += cost::runs(*node) * unfused_cycles(*(*node)[ir::attr::body], machine);

@@ -19,6 +19,8 @@ inline constexpr double kTask = 20000;
 inline constexpr double kTransposition = 0.5;
 /// Reading or writing one element of a vector by itself.
 inline constexpr double kStrided = 1.5;
+/// The same for an element, or a gap, that goes through a mask.
+inline constexpr double kMasked = 0.15;
 /// Starting on a new stretch of memory, which nothing has fetched ahead.
 inline constexpr double kGap = 30;
 /// Combining the lanes of a vector.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/plan_memory.h"
+#include "compiler/stages.h"
 
 namespace plait::compiler {
 namespace {
@@ -50,8 +51,11 @@ class SharedMemory {
   bool is_updated_elementwise_by(const Loop& loop) const {
     if (loop.first_reduced < std::ssize(loop.extents) || loop.block_rows > 1) return false;
     const auto target = std::ranges::find_if(loop.operands, [&](const Loop::Operand& each) { return is_result(each); });
+    const Ints last_reader = last_readers(loop.body);
+    int64_t last_read = 0;
     bool is_stored = false;
-    for (const Instruction& instruction : loop.body) {
+    for (int64_t i = 0; i < std::ssize(loop.body); ++i) {
+      const Instruction& instruction = loop.body[i];
       if (instruction.operand == Instruction::kNone) continue;
       const Loop::Operand& operand = loop.operands[instruction.operand];
       if (instruction.op == Op::store && operand.lookup) return false;
@@ -61,6 +65,9 @@ class SharedMemory {
         return false;
       }
       is_stored = instruction.op == Op::store;
+      if (is_stored && last_read > i) return false;
+      // Each stage loads again what it reads.
+      if (!loop.stage_starts.empty()) last_read = std::max(last_read, last_reader[i]);
     }
     return true;
   }

@@ -24,7 +24,29 @@ Value spread(const Value& x, const Ints& labels, const Ints& all, const Shape& s
   return broadcast(transpose(x, order), space, axes);
 }
 
-Value legal_contraction(const Value& a, const Value& b, const Node& node) {
+/// Each two neighbours along `axis` of the bfloat16 `x`, in the bits of one float32.
+Value in_pairs(const Value& x, int64_t axis) {
+  auto bits = [&](int64_t first) {
+    return convert(reinterpret(slice_axis(x, axis, first, x.shape()[axis] / 2, 2), int16), int32);
+  };
+  return reinterpret((bits(0) & 0xffff) | shift_left(bits(1), 16), float32);
+}
+
+/// Nothing if the product is too small to repay the pairing, or has no summed axis of even length.
+std::optional<Value> contraction_of_pairs(const Value& a, const Value& b, const Node& node) {
+  constexpr double kLeastExtent = 32;
+  const auto [rows, columns, depth] = cost::Product(node);
+  if (std::min({rows, columns, depth}) < kLeastExtent) return std::nullopt;
+  const Ints& left = node[attr::left];
+  for (int64_t axis = a.rank() - 1; axis >= 0; --axis) {
+    if (contains(node[attr::result], left[axis]) || a.shape()[axis].known().value_or(1) % 2 != 0) continue;
+    const Values pairs = {in_pairs(a, axis), in_pairs(b, position(node[attr::right], left[axis]))};
+    return apply(kContractPairs, pairs, node.attributes());
+  }
+  return std::nullopt;
+}
+
+Value legal_contraction(const Value& a, const Value& b, const Node& node, const Machine& machine) {
   const Ints& left = node[attr::left];
   const Ints& right = node[attr::right];
   Ints all = node[attr::result];
@@ -38,7 +60,10 @@ Value legal_contraction(const Value& a, const Value& b, const Node& node) {
   }
 
   const DType dtype = a.dtype();
-  if (is_half(dtype)) return convert(legal_contraction(convert(a, float32), convert(b, float32), node), dtype);
+  if (dtype == bfloat16 && machine.multiplies_pairs && !is_empty(space)) {
+    if (const std::optional<Value> wide = contraction_of_pairs(a, b, node)) return convert(*wide, dtype);
+  }
+  if (is_half(dtype)) return convert(legal_contraction(convert(a, float32), convert(b, float32), node, machine), dtype);
   const auto [rows, columns, depth] = cost::Product(node);
   const bool is_small = std::min({rows, columns, depth}) <= 1 || rows * columns * depth < kSmallestMatmul;
   if (!is_inexact(dtype) || is_small || is_empty(space)) {
@@ -78,11 +103,19 @@ Value combining_update(const Node& node, Values inputs) {
                {attr::starts(node[attr::starts]), attr::steps(node[attr::steps]), attr::combiner(combiner)});
 }
 
-Values legal(const Node& node, Values inputs) {
+/// An elementwise reader takes this in registers, and the zeros around the diagonal are never stored.
+Value selected_diagonal(const Node& embedding) {
+  const Type& type = embedding.types()[0];
+  const Ints& axes = embedding[attr::axes];
+  const Value entries = broadcast(embedding.input(0), type.shape, complement({axes[1]}, std::ssize(type.shape)));
+  return select(equal(iota(type.shape, axes[0]), iota(type.shape, axes[1])), entries, zeros(type));
+}
+
+Values legal(const Node& node, Values inputs, const Machine& machine) {
   const Type& type = node.types()[0];
   if (node.is(kVariable) || node.is(kDetach)) return inputs;
   if (node.is(kCheck)) return {report(node, std::move(inputs))};
-  if (node.is(kContract)) return {legal_contraction(inputs[0], inputs[1], node)};
+  if (node.is(kContract)) return {legal_contraction(inputs[0], inputs[1], node, machine)};
   if (node.is(kSizeValue) && !node[attr::size].is_symbolic()) return {literal(node[attr::size].value(), int64)};
   if (node.is(kUpdateSlice)) return {combining_update(node, std::move(inputs))};
   if (node.is(kDelta)) return {embed_diagonal(full({type.shape[0]}, 1, type.dtype), 0, 1)};
@@ -94,6 +127,9 @@ Values legal(const Node& node, Values inputs) {
     return {convert(apply(kScatter, wide, node.attributes()), type.dtype)};
   }
   if (node.is(kArgsort) && is_half(inputs[0].dtype())) return reapply(node, {convert(inputs[0], float32)});
+  for (Value& input : inputs) {
+    if (node.primitive().elementwise && input.is(kEmbedDiagonal)) input = selected_diagonal(input.node());
+  }
   return reapply(node, std::move(inputs));
 }
 
@@ -105,6 +141,13 @@ constinit const Primitive kReport{
     .effectful = true,
 };
 
-Graph legalize(const Graph& graph) { return rebuild(graph, legal); }
+constinit const Primitive kContractPairs{
+    .name = "contract_pairs",
+    .infer = [](const Values& inputs, const Attributes& attributes) { return kContract.infer(inputs, attributes); },
+};
+
+Graph legalize(const Graph& graph, const Machine& machine) {
+  return rebuild(graph, [&](const Node& node, Values inputs) { return legal(node, std::move(inputs), machine); });
+}
 
 }  // namespace plait::compiler

@@ -185,7 +185,7 @@ class Lowering {
     if (node.is(ir::kCapture)) return {builder_.constant(ir::captured_array(node))};
     if (reads_little_of_an_updated_base(node)) return {set_aside(view(node, inputs[0]))};
     if (is_view(node)) return {view(node, inputs[0])};
-    if (node.is(ir::kContract)) return {contract(node, inputs)};
+    if (node.is(ir::kContract) || node.is(kContractPairs)) return {contract(node, inputs)};
     if (node.is(ir::kConcat)) return {concat(node, inputs)};
     if (node.is(ir::kUpdateSlice)) return {update_slice(node, inputs)};
     if (node.is(ir::kScatter)) return {scatter(node, inputs)};

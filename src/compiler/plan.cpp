@@ -60,6 +60,7 @@ std::string describe(const Loop& loop, const std::string& /*indent*/) {
   std::string line = text("loop {}, {} lanes along loop {}", loop.extents, loop.width, loop.vector_loop);
   if (loop.first_reduced < std::ssize(loop.extents)) line += text(", reduced from loop {}", loop.first_reduced);
   if (loop.condition) line += ", while a condition holds";
+  if (!loop.stage_starts.empty()) line += text(", {} stages", loop.stage_starts.size() + 1);
   if (loop.chunks > 1) line += text(", {} chunks", loop.chunks);
   line += text(": {} loads, {} stores", loads, stores);
   if (loop.block_rows > 1) return line + text(", transposed in blocks of {}\n", loop.block_rows);
@@ -103,6 +104,13 @@ std::string describe(const Plan& plan, const std::string& indent) {
 }
 
 }  // namespace
+
+bool is_masked(const Loop::Operand& operand, int64_t stride) {
+  constexpr int64_t kWidestStride = 4;
+  const View& view = operand.view;
+  return stride > 1 && stride <= kWidestStride && !operand.lookup && view.source == View::Source::memory &&
+         !is_complex(view.dtype);
+}
 
 Size extent(const Matmul::Axes& axes) {
   Size total = 1;

@@ -68,6 +68,10 @@ struct Loop {
   int64_t width = 1;
   /// Whether the kernel has to allow for an overlapping last vector.
   bool ragged = false;
+  /// Where the stages after the first start in the body. If there are any, each goes through all `width` elements,
+  /// `stage_width` at a time, before the next begins.
+  Ints stage_starts;
+  int64_t stage_width = 0;
   /// If set, the body runs not once but for as long as this operand, a bool, holds in any lane.
   std::optional<int> condition;
 
@@ -81,7 +85,13 @@ struct Loop {
   Size chunk_extent = 0;
   Size chunks = 1;
   bool parallel = false;
+
+  int64_t register_width() const { return stage_starts.empty() ? width : std::min(stage_width, width); }
 };
+
+/// Whether the operand's elements, if `stride` apart along the vectors, are close enough to be moved in whole vectors
+/// with a mask.
+bool is_masked(const Loop::Operand& operand, int64_t stride);
 
 /// c[batch, rows, columns] (+)= sum over depth of a[batch, rows, depth] * b[batch, depth, columns], where each role is
 /// any number of axes. Vectors run along the columns, which are contiguous in `c`.
@@ -97,6 +107,8 @@ struct Matmul {
   View a, b, c;
   Axes batch, rows, columns, depth;
   bool accumulate = false;
+  /// Whether each element of a factor is two bfloat16s.
+  bool in_pairs = false;
 
   /// The kernel holds `strip` rows by `panel` columns in registers.
   int64_t strip = 1, panel = 1;

@@ -20,11 +20,9 @@ constexpr int64_t kLongestChain = 1024;
 /// small reduction does, or for the steps of an elementary function.
 constexpr size_t kSmallBody = 6;
 constexpr size_t kLargestWidenedBody = 100;
-
-bool is_long_chain(const Instruction& instruction) {
-  return instruction.op == Op::apply && cost::is_inlined_function(*instruction.primitive) &&
-         is_floating(instruction.dtype);
-}
+constexpr int64_t kMostVectors = 4;
+/// How many vectors a stage goes through before the next one starts.
+constexpr int64_t kVectorsPerStage = 16;
 
 Size task_count(const Shape& shape, double cycles_per_element, const Machine& machine) {
   const auto elements_per_task = static_cast<int64_t>(cost::kTask / cycles_per_element) + 1;
@@ -165,17 +163,21 @@ std::vector<LoopNest::Run> LoopNest::runs() const {
   return runs;
 }
 
-int64_t LoopNest::width_along(const Run& run, const Options& options) const {
-  if (run.role == Role::serial && scatters()) return 1;
+int64_t LoopNest::vector_lanes(const Machine& machine) const {
   // The widest floating dtype fills the vectors; an index or a mask beside it may take several.
-  int64_t floating_lanes = options.machine.lanes(float32) + 1;
-  int64_t any_lanes = options.machine.lanes(float32);
+  int64_t floating_lanes = machine.lanes(float32) + 1;
+  int64_t any_lanes = machine.lanes(float32);
   for (const Instruction& instruction : body_) {
-    const int64_t lanes = options.machine.lanes(instruction.dtype);
+    const int64_t lanes = machine.lanes(instruction.dtype);
     any_lanes = std::min(any_lanes, lanes);
     if (is_inexact(instruction.dtype)) floating_lanes = std::min(floating_lanes, lanes);
   }
-  const int64_t lanes = floating_lanes > options.machine.lanes(float32) ? any_lanes : floating_lanes;
+  return floating_lanes > machine.lanes(float32) ? any_lanes : floating_lanes;
+}
+
+int64_t LoopNest::width_along(const Run& run, const Options& options) const {
+  if (run.role == Role::serial && scatters()) return 1;
+  const int64_t lanes = vector_lanes(options.machine);
   const bool reduces = !reduced_axes().empty();
   const int64_t extent = estimate(run.extent);
   if (!options.specialize) return reduces && extent >= 16 * lanes ? 4 * lanes : extent >= lanes ? lanes : 1;
@@ -185,9 +187,13 @@ int64_t LoopNest::width_along(const Run& run, const Options& options) const {
     return is_one(stride) || (is_zero(stride) && !operand.lookup);
   });
   const bool waits = (reduces && body_.size() <= kSmallBody) || std::ranges::any_of(body_, is_long_chain);
-  const int64_t most = !all_contiguous || body_.size() > kLargestWidenedBody ? 1 : waits ? 4 : 2;
+  auto suits = [&](int64_t width) { return is_zero(run.extent % width) || extent >= 8 * width; };
+  // The vectors of a stage share one total, so they must not belong to different results.
+  const bool can_stage = stages_ && all_contiguous && (!reduces || run.role == Role::reduced);
+  if (can_stage && suits(kVectorsPerStage * lanes)) return kVectorsPerStage * lanes;
+  const int64_t most = !all_contiguous || body_.size() > kLargestWidenedBody ? 1 : waits ? kMostVectors : 2;
   for (int64_t width = most * lanes; width > lanes; width /= 2) {
-    if (is_zero(run.extent % width) || extent >= 8 * width) return width;
+    if (suits(width)) return width;
   }
   return std::min(lanes, run.extent.known().value_or(lanes));
 }
@@ -203,9 +209,11 @@ bool LoopNest::is_strided(int operand, const Run& vectorized) const {
   return operands_[operand].lookup ? !is_one(stride) : std::abs(stride.known().value_or(2)) > 1;
 }
 
-double LoopNest::strided_cycles(int operand) const {
+double LoopNest::strided_cycles(int operand, const Run& vectorized) const {
   const double visits_per_access = operands_[operand].reduction ? count(reduced_axes()) : 1;
-  return cost::kStrided / visits_per_access;
+  const int64_t stride = stride_along(operands_[operand].view, vectorized.axes).known().value_or(0);
+  return (is_masked(operands_[operand], stride) ? cost::kMasked * static_cast<double>(stride) : cost::kStrided) /
+         visits_per_access;
 }
 
 double LoopNest::relayout_cycles(int index) const {
@@ -236,7 +244,7 @@ double LoopNest::cycles_per_element(const Run& vectorized, const Options& option
     if (instruction.operand == Instruction::kNone) continue;
     iteration += vectors * cost::access(1, width);
     if (is_strided(instruction.operand, vectorized)) {
-      scattered += std::min(strided_cycles(instruction.operand), relayout_cycles(instruction.operand));
+      scattered += std::min(strided_cycles(instruction.operand, vectorized), relayout_cycles(instruction.operand));
     }
   }
   // Entering the loop moves every pointer; leaving a reduced one folds the lanes.
@@ -266,7 +274,7 @@ std::vector<std::pair<Target, View>> LoopNest::relayout(const Run& vectorized, c
   for (const Instruction& instruction : body_) {
     const int index = instruction.operand;
     if (index == Instruction::kNone || !is_strided(index, vectorized) ||
-        relayout_cycles(index) >= strided_cycles(index))
+        relayout_cycles(index) >= strided_cycles(index, vectorized))
       continue;
     Loop::Operand& operand = operands_[index];
     Ints axes = order;
@@ -310,6 +318,7 @@ std::vector<View> LoopNest::schedule(PlanBuilder& builder) {
       builder.copy({view}, View::constant(ir::identity_of(*operand.reduction, view.dtype), view.dtype, view.shape));
     }
   } else if (const std::vector<Run> all = runs(); !add_transposition(all, builder)) {
+    if (builder.options().specialize) stages_ = cut_into_stages(body_);
     size_t best = all.size() - 1;
     if (!scatters()) {
       // Leaving the memory order costs the steps that follow too, so it has to gain clearly.
@@ -400,7 +409,7 @@ void LoopNest::divide(Loop& loop, const std::vector<Run>& runs, const Ints& nest
   const int64_t vectorized = nest[loop.vector_loop];
   const Size tasks = task_count(shape_, cycles_per_element(runs[vectorized], options), options.machine);
   const bool along_reduced = runs[vectorized].role == Role::reduced;
-  const Size chain = numel(pick(shape_, reduced_axes())) / (along_reduced ? loop.width : 1);
+  const Size chain = numel(pick(shape_, reduced_axes())) / (along_reduced ? loop.register_width() : 1);
   const Size blocks = ceil_div(chain, Size(kLongestChain));
 
   // The outermost axis in memory that gives enough chunks is the one to cut; failing that, the one that gives most.
@@ -448,6 +457,11 @@ void LoopNest::add_steps(const std::vector<Run>& runs, size_t vectorized, PlanBu
   }
   loop.vector_loop = position(nest, static_cast<int64_t>(vectorized));
   loop.width = width_along(runs[vectorized], options);
+  if (const int64_t widest = kMostVectors * vector_lanes(options.machine); stages_ && loop.width > widest) {
+    loop.body = stages_->body;
+    loop.stage_starts = stages_->starts;
+    loop.stage_width = widest;
+  }
   loop.ragged = loop.width > 1 && (!options.specialize || !is_zero(runs[vectorized].extent % loop.width));
 
   divide(loop, runs, nest, options);

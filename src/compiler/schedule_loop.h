@@ -2,6 +2,7 @@
 
 #include "compiler/layout_costs.h"
 #include "compiler/plan_builder.h"
+#include "compiler/stages.h"
 
 namespace plait::compiler {
 
@@ -58,6 +59,7 @@ class LoopNest {
   bool scatters() const;
   Ints loop_order() const;
   std::vector<Run> runs() const;
+  int64_t vector_lanes(const Machine& machine) const;
   int64_t width_along(const Run& run, const Options& options) const;
   double cycles_per_element(const Run& vectorized, const Options& options) const;
   double readers_cycles(const Run& vectorized) const;
@@ -65,7 +67,7 @@ class LoopNest {
   Ints axes_of(const Loop::Operand& operand) const;
   /// Per element of the nest, for an operand that is not contiguous along the vectors; infinite where it cannot be
   /// done.
-  double strided_cycles(int operand) const;
+  double strided_cycles(int operand, const Run& vectorized) const;
   double relayout_cycles(int operand) const;
   bool is_strided(int operand, const Run& vectorized) const;
   /// Moves the operands that gain by it into temporaries in `order`. Gives the copies to make after the loop.
@@ -83,6 +85,7 @@ class LoopNest {
   std::vector<Loop::Operand> operands_;
   std::vector<Instruction> body_;
   std::vector<Output> outputs_;
+  std::optional<Stages> stages_;
 };
 
 }  // namespace plait::compiler

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "compiler/cost.h"
+#include "compiler/legalize.h"
 #include "compiler/sizes.h"
 #include "core/axes.h"
 #include "primitives/contraction.h"
@@ -305,6 +306,7 @@ View schedule_matmul(const ir::Node& node, const Factor& left, const Factor& rig
   if (!best.into_target) best.c.view = builder.allocate(dtype, shape, best.c.order_ending_in(best.columns));
   Matmul matmul = best.schedule(builder.options()).first;
   matmul.accumulate = best.into_target && target->accumulation.has_value();
+  matmul.in_pairs = node.is(kContractPairs);
   builder.add(std::move(matmul));
   if (!target) return best.c.view;
   if (!best.into_target) builder.copy(*target, best.c.view);

@@ -303,10 +303,10 @@ std::optional<std::vector<View>> lower_small_loop(const ir::Node& node, const st
   ir::Values results = call_flattened(given, given.parameters());
   // Each vector asks its own lanes whether to go on, so nothing asks the whole batch.
   if (stops_by_example(node)) results[0] = ir::literal(false, bool_);
-  const ir::Graph body = legalize({given.parameters(), results});
+  const Machine& machine = builder.machine();
+  const ir::Graph body = legalize({given.parameters(), results}, machine);
   const int64_t batch = stops_by_example(node) ? results[1].shape()[0].value() : likely_batch(body);
 
-  const Machine& machine = builder.machine();
   std::optional<ScalarStep> step = scalar_step(body, batch, machine);
   if (!step && batch > 1 && !stops_by_example(node)) step = scalar_step(body, 1, machine);
   if (!step || step->cycles > unfused_cycles(given, machine)) return std::nullopt;

@@ -45,10 +45,15 @@ Reg in_lane_order(Reg x, const Addresses& addresses) {
   return shuffle(x, {lanes.rbegin(), lanes.rend()});
 }
 
-Ints every_other(int64_t first, int64_t count) {
+Ints spaced(int64_t first, int64_t step, int64_t count) {
   Ints indices = range(count);
-  for (int64_t& index : indices) index = first + 2 * index;
+  for (int64_t& index : indices) index = first + step * index;
   return indices;
+}
+
+/// Which of the elements that a run with gaps spans belong to it.
+Reg mask_of(const Addresses& addresses) {
+  return equal(addresses.starts[0].emitter->lane_numbers(int32, addresses.run * addresses.step) % addresses.step, 0);
 }
 
 }  // namespace
@@ -65,12 +70,16 @@ Elements select(Reg condition, const Elements& a, const Elements& b) {
 }
 
 Elements load(const Addresses& addresses, DType dtype) {
+  if (addresses.step > 1) {
+    const Reg span = load(addresses.starts[0], stored_dtype(dtype), addresses.run * addresses.step, mask_of(addresses));
+    return {dtype, decode(shuffle(span, spaced(0, addresses.step, addresses.run)), dtype)};
+  }
   const int64_t parts = is_complex(dtype) ? 2 : 1;
   Regs runs;
   for (Reg start : addresses.starts) runs.push_back(load(start, stored_dtype(dtype), parts * addresses.run));
   const Reg all = concatenate(runs);
   if (parts == 1) return {dtype, decode(in_lane_order(all, addresses), dtype)};
-  auto part = [&](int64_t first) { return in_lane_order(shuffle(all, every_other(first, all.width / 2)), addresses); };
+  auto part = [&](int64_t first) { return in_lane_order(shuffle(all, spaced(first, 2, all.width / 2)), addresses); };
   return {dtype, part(0), part(1)};
 }
 
@@ -78,6 +87,11 @@ void store(const Addresses& addresses, const Elements& elements) {
   const int64_t width = addresses.run * std::ssize(addresses.starts);
   const Elements full =
       elements.map([&](Reg part) { return in_lane_order(splat(encode(part, elements.dtype), width), addresses); });
+  if (addresses.step > 1) {
+    Ints lanes = range(addresses.run * addresses.step);
+    for (int64_t& lane : lanes) lane = lane % addresses.step == 0 ? lane / addresses.step : -1;
+    return store(addresses.starts[0], shuffle(full.real, lanes), mask_of(addresses));
+  }
   const Reg all = full.imag ? concatenate({full.real, full.imag}) : full.real;
   int64_t next = 0;
   for (Reg start : addresses.starts) {

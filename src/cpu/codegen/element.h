@@ -30,6 +30,8 @@ struct Addresses {
   int64_t run = 1;
   /// Whether the first lane is the last in memory.
   bool reversed = false;
+  /// From one real element of the run to the next.
+  int64_t step = 1;
 };
 Elements load(const Addresses& addresses, DType dtype);
 void store(const Addresses& addresses, const Elements& elements);

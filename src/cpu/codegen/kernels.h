@@ -35,9 +35,8 @@ struct MatmulWords {
   int64_t accumulate, prefetch;
 };
 
-/// The kernel for a panel of `columns`, which works through its rows `strip` at a time. If it is `masked`, the panel
-/// may end anywhere in its last vector.
-KernelSource matmul_kernel(DType dtype, int64_t strip, int64_t columns, bool masked);
+/// The kernel for a panel of `columns`. If it is `masked`, the panel may end anywhere in its last vector.
+KernelSource matmul_kernel(const compiler::Matmul& matmul, int64_t columns, bool masked);
 
 /// packed[k, j] = source[k, j]. The tables hold offsets, and `pitch` leads from one packed depth to the next.
 struct PackWords {

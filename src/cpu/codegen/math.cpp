@@ -178,6 +178,10 @@ Reg log1p(Reg x) {
 }
 
 Reg erf(Reg x) {
+  if (has_register_tables()) {
+    const auto [end, terms] = x.dtype == float32 ? std::pair(4, 6) : std::pair(6, 14);
+    return copysign(evaluate_in_pieces([](Exact a) { return std::erf(a); }, end, terms, at_most(abs(x), end)), x);
+  }
   if (x.dtype == float64) return double_erf(x);
   // erf(a) = 1 - exp(a p(a)), where p is a minimax fit on [0, 4], weighted by its relative effect on the result.
   const Reg a = at_most(abs(x), 4);

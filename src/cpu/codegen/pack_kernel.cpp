@@ -11,15 +11,16 @@ class PackEmitter {
   PackEmitter(Emitter& emitter, const PackBlock& block)
       : emitter_(emitter),
         block_(block),
-        depth_(word(offsetof(PackWords, depth))),
-        columns_(word(offsetof(PackWords, columns))) {}
+        depth_(emitter_.field(offsetof(PackWords, depth))),
+        columns_(emitter_.field(offsetof(PackWords, columns))) {}
 
   /// Row by row, as the source lies.
   void emit_copy() {
     emitter_.loop(depth_, 1, {}, [&](Reg k, const Regs&) {
-      const Reg row = word(offsetof(PackWords, source)) + entry(offsetof(PackWords, depth_offsets), k);
+      const Reg row =
+          emitter_.field(offsetof(PackWords, source)) + entry(emitter_.field(offsetof(PackWords, depth_offsets)), k);
       return emitter_.loop(columns_, block_.columns, {}, [&](Reg j, const Regs&) {
-        const Reg start = row + entry(offsetof(PackWords, column_offsets), j);
+        const Reg start = row + entry(emitter_.field(offsetof(PackWords, column_offsets)), j);
         store(packed(k, j), load_runs({start}, block_.columns, columns_ - j)[0]);
         return Regs{};
       });
@@ -30,15 +31,15 @@ class PackEmitter {
     emitter_.loop(columns_, block_.columns, {}, [&](Reg j, const Regs&) {
       Regs columns;
       for (int64_t i = 0; i < block_.columns; ++i) {
-        const Reg offset = entry(offsetof(PackWords, column_offsets), at_most(j + i, columns_ - 1));
-        columns.push_back(word(offsetof(PackWords, source)) + offset);
+        const Reg offset = entry(emitter_.field(offsetof(PackWords, column_offsets)), at_most(j + i, columns_ - 1));
+        columns.push_back(emitter_.field(offsetof(PackWords, source)) + offset);
       }
       return emitter_.loop(depth_, block_.depth, {}, [&](Reg k, const Regs&) {
-        const Reg offset = entry(offsetof(PackWords, depth_offsets), k);
+        const Reg offset = entry(emitter_.field(offsetof(PackWords, depth_offsets)), k);
         Regs starts;
         for (Reg column : columns) starts.push_back(column + offset);
         Reg target = packed(k, j);
-        const Reg pitch = word(offsetof(PackWords, pitch));
+        const Reg pitch = emitter_.field(offsetof(PackWords, pitch));
         for (Reg row : transposed(load_runs(starts, block_.depth, depth_ - k))) {
           store(target, row);
           target = target + pitch;
@@ -49,12 +50,9 @@ class PackEmitter {
   }
 
  private:
-  Reg word(size_t offset) const { return emitter_.word(static_cast<int64_t>(offset / sizeof(int64_t))); }
-  Reg entry(size_t table, Reg index) const { return load(word(table) + index * sizeof(int64_t), int64); }
-
   Reg packed(Reg k, Reg j) const {
-    return word(offsetof(PackWords, packed)) + k * word(offsetof(PackWords, pitch)) +
-           entry(offsetof(PackWords, packed_offsets), j);
+    return emitter_.field(offsetof(PackWords, packed)) + k * emitter_.field(offsetof(PackWords, pitch)) +
+           entry(emitter_.field(offsetof(PackWords, packed_offsets)), j);
   }
 
   /// A vector from each of `starts`, of which only `available` elements may be read.

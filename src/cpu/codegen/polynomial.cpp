@@ -3,9 +3,12 @@
 #include <cmath>
 #include <numbers>
 
+#include "cpu/codegen/exponents.h"
+#include "cpu/codegen/external.h"
+
 namespace plait::cpu {
 
-Polynomial interpolate(long double (*function)(long double), long double low, long double high, int terms) {
+Polynomial interpolate(const ExactFunction& function, long double low, long double high, int terms) {
   std::vector<long double> points;
   std::vector<long double> coefficients;
   for (int i = 0; i < terms; ++i) {
@@ -34,6 +37,28 @@ Reg evaluate(const Polynomial& polynomial, Reg x) {
   size_t i = (polynomial.size() - 1) / 2 * 2;
   Reg sum = pair(i);
   for (const Reg square = x * x; i > 0;) sum = multiply_add(sum, square, pair(i -= 2));
+  return sum;
+}
+
+Reg evaluate_in_pieces(const ExactFunction& function, double end, int terms, Reg x) {
+  // Piece i is a polynomial in the distance from i / scale.
+  const double scale = (kTableEntries - 1) / end;
+  std::vector<Polynomial> pieces;
+  // Having no constant term keeps the first one accurate for tiny arguments.
+  pieces.push_back(interpolate([&](long double r) { return function(r / scale) / r; }, 0, 0.5L, terms - 1));
+  pieces[0].insert(pieces[0].begin(), 0);
+  for (int i = 1; i < kTableEntries; ++i)
+    pieces.push_back(interpolate([&](long double r) { return function((i + r) / scale); }, -0.5L, 0.5L, terms));
+
+  const Rounded piece(x * scale);
+  const Reg distance = multiply_add(x, scale, -piece.value());
+  Reg sum;
+  for (int order = terms - 1; order >= 0; --order) {
+    Regs table;
+    for (const Polynomial& each : pieces) table.push_back(x.emitter->constant(each[order], x.dtype));
+    const Reg coefficient = look_up(table, piece.low_bits());
+    sum = sum ? multiply_add(sum, distance, coefficient) : coefficient;
+  }
   return sum;
 }
 

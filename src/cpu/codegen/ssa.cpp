@@ -5,6 +5,8 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include "core/pool.h"
+
 namespace plait::cpu {
 
 struct Emitter::Builder : llvm::IRBuilder<> {
@@ -99,8 +101,9 @@ Reg Emitter::lane_numbers(DType dtype, int64_t width) {
 
 Reg Emitter::stack(int64_t bytes) {
   llvm::BasicBlock& entry = builder_->function->getEntryBlock();
-  llvm::Value* slot = llvm::IRBuilder<>(&entry, entry.begin())
-                          .CreateAlloca(builder_->getInt64Ty(), builder_->getInt64((bytes + 7) / 8));
+  llvm::AllocaInst* slot = llvm::IRBuilder<>(&entry, entry.begin())
+                               .CreateAlloca(builder_->getInt64Ty(), builder_->getInt64((bytes + 7) / 8));
+  slot->setAlignment(llvm::Align(kBufferAlignment));
   return {this, builder_->CreatePtrToInt(slot, builder_->getInt64Ty())};
 }
 
@@ -170,16 +173,16 @@ Regs Emitter::branch(Reg condition, const std::function<Regs()>& then, const std
 }
 
 Reg Emitter::call(const std::string& symbol, const Regs& arguments) {
-  std::vector<llvm::Value*> values;
   std::vector<llvm::Type*> types;
-  for (Reg argument : arguments) {
-    values.push_back(argument.value);
-    types.push_back(argument.value->getType());
-  }
+  for (Reg argument : arguments) types.push_back(argument.value->getType());
+  llvm::FunctionType* signature = llvm::FunctionType::get(types[0], types, false);
+  if (const llvm::Intrinsic::ID id = llvm::Function::lookupIntrinsicID(symbol))
+    signature = llvm::Intrinsic::getType(builder_->getContext(), id);
+  std::vector<llvm::Value*> values;
+  for (Reg argument : arguments)
+    values.push_back(builder_->CreateBitCast(argument.value, signature->getParamType(values.size())));
   llvm::Module& module = *builder_->function->getParent();
-  return like(arguments[0],
-              builder_->CreateCall(module.getOrInsertFunction(symbol, llvm::FunctionType::get(types[0], types, false)),
-                                   values));
+  return like(arguments[0], builder_->CreateCall(module.getOrInsertFunction(symbol, signature), values));
 }
 
 Reg load(Reg address, DType dtype, int64_t width, Reg mask) {
@@ -198,13 +201,15 @@ void store(Reg address, Reg value, Reg mask) {
   }
 }
 
-void prefetch(Reg address) {
+Reg entry(Reg table, Reg index) { return load(table + index * sizeof(int64_t), int64); }
+
+void prefetch(Reg address, bool for_writing) {
   Emitter::Builder& builder = builder_of(address);
-  llvm::Value* const for_writing = builder.getInt32(1);
+
   llvm::Value* const into_every_cache = builder.getInt32(3);
   llvm::Value* const as_data = builder.getInt32(1);
   builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {builder.getPtrTy()},
-                          {pointer(address), for_writing, into_every_cache, as_data});
+                          {pointer(address), builder.getInt32(for_writing ? 1 : 0), into_every_cache, as_data});
 }
 
 Reg operator-(Reg x) { return is_floating(x.dtype) ? like(x, builder_of(x).CreateFNeg(x.value)) : 0 - x; }

@@ -53,6 +53,8 @@ class Emitter {
 
   /// One of the function's arguments.
   Reg word(int64_t index);
+  /// The argument at `offset` in a struct of words.
+  Reg field(size_t offset) { return word(static_cast<int64_t>(offset / sizeof(int64_t))); }
   Reg constant(Scalar number, DType dtype);
   /// 0, 1, ..., width - 1.
   Reg lane_numbers(DType dtype, int64_t width);
@@ -68,7 +70,8 @@ class Emitter {
   /// What `then` gives if the scalar `condition` holds, and else what `otherwise` gives.
   Regs branch(Reg condition, const std::function<Regs()>& then, const std::function<Regs()>& otherwise,
               Likelihood likelihood = Likelihood::even);
-  /// Calls an external function or an intrinsic whose result has the type of its first argument.
+  /// Calls an external function or an intrinsic whose result has the type of its first argument. An intrinsic takes the
+  /// arguments' bits as its own types.
   Reg call(const std::string& symbol, const Regs& arguments);
 
   struct Builder;
@@ -81,8 +84,10 @@ class Emitter {
 /// Consecutive elements, aligned as single ones are. Not bool. Lanes outside a `mask` touch no memory, and read as 0.
 Reg load(Reg address, DType dtype, int64_t width = 1, Reg mask = {});
 void store(Reg address, Reg value, Reg mask = {});
-/// Starts to fetch memory that will be written.
-void prefetch(Reg address);
+/// From a table of int64s.
+Reg entry(Reg table, Reg index);
+/// Starts to fetch memory. The address need not be valid.
+void prefetch(Reg address, bool for_writing);
 
 // Floating operations follow IEEE 754, except that a product may fuse into a sum that is its only use.
 // Integers wrap. Integer division, remainder and shifts are undefined where C's are.

@@ -42,6 +42,8 @@ Target describe_target(std::string triple, std::string cpu, std::map<std::string
     use("avx2", 32, 16);
   } else {
     use("avx512f", 64, 32);
+    // Intel's processors have the instruction too, but at a lower rate.
+    described.machine.multiplies_pairs = has["avx512bf16"] && described.cpu.starts_with("znver");
   }
   return described;
 }

@@ -96,7 +96,7 @@ class MatmulRunner : public Runner {
            along(matmul.rows, &Matmul::Axis::c),
            along(matmul.columns, &Matmul::Axis::c)} {
     auto request = [&](int64_t columns, bool masked) {
-      return kernels.request(matmul_kernel(matmul.c.dtype, matmul.strip, columns, masked));
+      return kernels.request(matmul_kernel(matmul, columns, masked));
     };
     whole_panel_ = request(matmul.panel, false);
     if (matmul.masked) {

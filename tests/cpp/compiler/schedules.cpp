@@ -85,11 +85,12 @@ TEST(Lanes, StructuralZerosCostNothingAndDataZerosKeepNan) {
 
 TEST(Contractions, MatchThreeLoopsAtAwkwardSizesAndLayouts) {
   Random random(1);
-  for (int trial = 0; trial < 24; ++trial) {
-    const int64_t rows = between(random, 2, 70);
-    const int64_t columns = between(random, 2, trial % 3 == 0 ? 1100 : 70);
-    const int64_t depth = between(random, 2, trial % 3 == 1 ? 1100 : 40);
-    const DType dtype = trial % 2 == 0 ? float32 : float64;
+  for (int trial = 0; trial < 40; ++trial) {
+    const int64_t least = trial < 28 ? 2 : 32;
+    const int64_t rows = between(random, least, 70);
+    const int64_t columns = between(random, least, trial % 3 == 0 ? 1100 : 70);
+    const int64_t depth = between(random, least, trial % 3 == 1 ? 1100 : 40);
+    const DType dtype = trial >= 24 ? bfloat16 : trial % 2 == 0 ? float32 : float64;
     auto ordered = [&](int64_t first, int64_t second) {
       return random() % 2 == 0 ? Ints{first, second} : Ints{second, first};
     };
@@ -111,8 +112,10 @@ TEST(Contractions, MatchThreeLoopsAtAwkwardSizesAndLayouts) {
     for (const compiler::Options& options :
          {specialized(2, 1 << 16), compiler::Options{cpu::target().machine, false}}) {
       const std::vector<double> got = numbers(run(plan_for(graph, options), graph, arguments)[0]);
-      for (size_t i = 0; i < got.size(); ++i)
-        ASSERT_NEAR(got[i], expected[i], dtype == float32 ? 1e-4 : 1e-12) << "trial " << trial;
+      for (size_t i = 0; i < got.size(); ++i) {
+        const double last_rounding = dtype == bfloat16 ? std::abs(expected[i]) / 256 : 0;
+        ASSERT_NEAR(got[i], expected[i], dtype == float64 ? 1e-12 : 1e-4 + last_rounding) << "trial " << trial;
+      }
     }
   }
 }
