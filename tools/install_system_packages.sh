@@ -3,7 +3,7 @@
 set -euo pipefail
 
 packages=(
-  g++ cmake ninja-build pkg-config ccache mold python3-dev python3-venv
+  g++ make cmake ninja-build pkg-config ccache mold python3-dev python3-venv
   llvm-19-dev libzstd-dev zlib1g-dev libsleef-dev libfmt-dev libxxhash-dev libdlpack-dev
   libopenblas-dev liblapacke-dev libprotozero-dev nlohmann-json3-dev
   libgtest-dev libgmock-dev libbenchmark-dev clang-format-19 clang-tidy-19 libomp-19-dev

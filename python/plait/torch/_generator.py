@@ -5,6 +5,7 @@ counts the draws. A saved state carries that count along, and `manual_seed` over
 """
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 
@@ -32,6 +33,17 @@ _following = _Following()
 _lock = threading.Lock()
 # The initial seed that the first of the running traces found, and one more entry for each that has joined it.
 _seeds: list[int] = []
+
+
+def _end_other_threads_traces() -> None:
+    """A forked child does not have the threads that would."""
+    if _seeds and not _following.is_on:
+        _set_initial_seed(_seeds[0])
+        _seeds.clear()
+    _lock.release()
+
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_end_other_threads_traces)
 
 
 class Seeding:

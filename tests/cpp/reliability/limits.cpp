@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "cpu/program/pieces.h"
 #include "primitives/builder.h"
 #include "tensor_matchers.h"
 #include "transforms/derivatives.h"
@@ -44,17 +45,46 @@ TEST(Chains, AMillionPrimitivesAreDifferentiatedPrintedHashedAndFreed) {
   });
 }
 
-TEST(Chains, OfOperatorsRunAndCompile) {
+/// For positive `x`, its sum times one more than half of `operators`.
+auto chain_of(int operators) {
+  return [operators](const Tensor& x) {
+    Tensor y = x;
+    for (int i = 0; i < operators / 2; ++i) y = abs(y) + x;
+    return sum(y);
+  };
+}
+
+TEST(Chains, OfAMillionOperatorsRunAndCompile) {
   on_small_stack([] {
-    constexpr int kLength = 20'000 / kSlowdown;
-    const auto chain = [](const Tensor& x) {
-      Tensor y = x;
-      for (int i = 0; i < kLength; ++i) y = abs(y) + x;
-      return sum(y);
-    };
-    EXPECT_THAT(vmap(grad(chain))(doubles({1, 2})), Holds({kLength + 1, kLength + 1}));
-    EXPECT_THAT(compile(chain)(doubles({1, 2})), Holds({3 * (kLength + 1)}));
+    constexpr int kLength = 1'000'000 / kSlowdown;
+    EXPECT_THAT(functionalize(chain_of(kLength))(doubles({1, 2})), Holds({3 * (kLength / 2.0 + 1)}));
+    EXPECT_THAT(compile(chain_of(kLength))(doubles({1, 2})), Holds({3 * (kLength / 2.0 + 1)}));
   });
+}
+
+TEST(Chains, OfOperatorsAreDifferentiatedAndMapped) {
+  on_small_stack([] {
+    constexpr int kLength = 50'000 / kSlowdown;
+    EXPECT_THAT(vmap(grad(chain_of(kLength)))(doubles({1, 2})), Holds({kLength / 2.0 + 1, kLength / 2.0 + 1}));
+  });
+}
+
+TEST(Chains, ThatRunInPiecesKeepTheirViewsChecksAndWrites) {
+  const Tensor total = doubles({0});
+  const auto function = functionalize([&](const Tensor& x, const Tensor& index) {
+    const Tensor first = index_select(x, 0, index);
+    const Tensor everywhere = expand(first * 2, {int64_t{1} << 50});
+    const auto [values, order] = sort(x, -1, true);
+    Tensor y = x;
+    for (size_t i = 0; i <= cpu::kLongestWholeGraph; ++i) y = y + first;
+    copy_(total, sum(y));
+    return everywhere[7] + first + y[order[0]] + values[1];
+  });
+  EXPECT_THAT([&] { function(doubles({1, 2}), tensor({2})); }, Fails<IndexError>("index_select"));
+  EXPECT_THAT(total, Holds({0}));
+  constexpr double kSteps = cpu::kLongestWholeGraph + 1;
+  EXPECT_THAT(function(doubles({1, 2}), tensor({1})), Holds({4 + 2 + (2 + 2 * kSteps) + 1}));
+  EXPECT_THAT(total, Holds({3 + 4 * kSteps}));
 }
 
 TEST(Chains, OfViewsAndWritesAreReadAndFreed) {
@@ -97,6 +127,16 @@ TEST(Limits, ARunawayTraceIsRefused) {
     while (true) detach(x);
   };
   EXPECT_THAT([&] { grad(runaway)(doubles(1)); }, Fails<LimitError>("scan"));
+}
+
+TEST(Limits, ARunawayGraphIsRefusedAndGivesItsRoomBack) {
+  if (kSlowdown > 1) GTEST_SKIP() << "a sanitizer's shadow of twenty million results takes gigabytes";
+  // One node with nearly all the results that a process may hold, in a tenth of the memory that a graph would take.
+  const ir::Node ballast(ir::kParameter, {}, {}, ir::Types(19'500'000));
+  std::function<Tensor(const Tensor&)> derivative = [](const Tensor& x) { return exp(sin(x) * x); };
+  for (int order = 0; order < 100; ++order) derivative = grad(derivative);
+  EXPECT_THAT([&] { derivative(doubles(1)); }, Fails<LimitError>("at most 20000000 primitives"));
+  EXPECT_THAT(functionalize(chain_of(10'000))(doubles({1})), Holds({5001}));
 }
 
 TEST(Limits, WhatTheFuzzerFoundIsRefused) {

@@ -1,5 +1,6 @@
 """Threads, forks and interrupts."""
 
+import os
 import signal
 import sys
 import threading
@@ -120,6 +121,21 @@ print(os.waitpid(child, 0)[1])
 
 def test_a_fork_is_safe_whatever_other_threads_are_doing(tmp_path):
     assert run_python(Path(__file__).with_name("forks.py").read_text(), PLAIT_CACHE_DIR=str(tmp_path)) == "0 failed"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forgets_the_trace_that_another_thread_was_making():
+    tracing, forked = threading.Event(), threading.Event()
+    waits = plait.torch.compile(lambda x: (tracing.set(), forked.wait(), x + 1)[-1])
+    torch.manual_seed(7)
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(waits, torch.ones(()))
+        tracing.wait()
+        if (child := os.fork()) == 0:
+            os._exit(int(torch.initial_seed() != 7 or torch.compiler.is_compiling()))
+        forked.set()
+    assert os.waitpid(child, 0)[1] == 0
+    assert result.result() == 2
 
 
 class Slopes(torch.utils.data.Dataset):
