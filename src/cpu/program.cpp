@@ -2,6 +2,7 @@
 
 #include "core/require.h"
 #include "cpu/program/family.h"
+#include "cpu/program/pieces.h"
 
 namespace plait::cpu {
 namespace {
@@ -12,6 +13,11 @@ std::vector<Array> run_family(Family& family, Inputs inputs, Fusion fusion) {
   std::vector<Array> results = family.run(inputs, fusion);
   write_back(results, inputs.destinations);
   return results;
+}
+
+std::vector<Array> run_whole(const Trace& trace, Fusion fusion, std::span<const Array> destinations) {
+  const Bindings none;
+  return run_family(*Family::of(trace, fusion), {{}, trace.leaves(), none, destinations}, fusion);
 }
 
 }  // namespace
@@ -41,8 +47,11 @@ std::string Program::explain(std::span<const Array> arguments, const Bindings& b
 std::vector<Array> evaluate(const ir::Values& values, const ir::Values& effects, Fusion fusion,
                             std::span<const Array> destinations) {
   const Trace trace({}, values, effects);
-  const Bindings none;
-  return run_family(*Family::of(trace, fusion), {{}, trace.leaves(), none, destinations}, fusion);
+  if (trace.graph().nodes().size() <= kLongestWholeGraph) return run_whole(trace, fusion, destinations);
+  const ir::Graph last = run_up_to_last_piece(trace.graph(), [&](const ir::Graph& piece) {
+    return run_whole(Trace({}, piece.results(), piece.effects()), fusion, {});
+  });
+  return run_whole(Trace({}, last.results(), last.effects()), fusion, destinations);
 }
 
 Statistics statistics() { return {optimized_plan_count(), compiled_kernel_count()}; }

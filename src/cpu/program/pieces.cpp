@@ -38,7 +38,7 @@ class Progress {
 
   /// Puts arrays in place of what the latest piece has left to be read. A view may be far larger than what it shows,
   /// and so stays a view.
-  void compute(const ir::Values& effects, const Evaluator& evaluate) {
+  void compute(ir::Values effects, const Evaluator& evaluate) {
     std::erase_if(made_, [&](int64_t id) { return !current_.contains(id); });
     ir::Values live, wanted;
     std::unordered_set<int64_t> seen;
@@ -49,7 +49,7 @@ class Progress {
       if (!is_leaf && seen.insert(base->id()).second) wanted.push_back(*base);
     }
     ir::Values captures;
-    for (Array& array : evaluate(wanted, effects)) captures.push_back(ir::capture(std::move(array)));
+    for (Array& array : evaluate({{}, wanted, std::move(effects)})) captures.push_back(ir::capture(std::move(array)));
     live = ir::call(ir::Graph(wanted, live), captures);
     for (size_t i = 0; i < made_.size(); ++i) current_[made_[i]] = std::move(live[i]);
   }

@@ -9,7 +9,7 @@ namespace plait::cpu {
 /// An unoptimized plan takes about 4 KB for each node, ten times what the node does. A longer graph runs in pieces.
 inline constexpr size_t kLongestWholeGraph = 100'000;
 
-using Evaluator = std::function<std::vector<Array>(const ir::Values& values, const ir::Values& effects)>;
+using Evaluator = std::function<std::vector<Array>(const ir::Graph& piece)>;
 
 /// Runs `graph`, which has no parameters, a few thousand nodes at a time. Gives the last piece, which is still to run.
 /// The pieces of an unrolled loop are often alike, and then share a plan.

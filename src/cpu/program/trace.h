@@ -30,6 +30,8 @@ class Trace {
   /// Covers all of `structure()`, and the strides of the captures.
   const Hash& key() const { return key_; }
   const std::vector<Leaf>& leaves() const { return leaves_; }
+  /// With its leaves in place.
+  const ir::Graph& graph() const { return graph_; }
   /// The graph, with one more trailing parameter for each leaf.
   ir::Graph structure() const;
 
