@@ -142,7 +142,7 @@ TEST(CompiledErrors, OfAnOperatorThatNoUsersLineCallsNameTheRunningCall) {
 
 TEST(CompiledErrors, NameTheLineUnderADerivativeInALoopAndInAnExpression) {
   constexpr int kFirstLine = __LINE__;
-  const auto pick = [](const Tensor& x, const Tensor& i) { return x[i]; };
+  const auto pick = [](const Tensor& x, const Tensor& i) { return take(x, i); };
   const auto step = [](const Tensor& x, const Tensor& i) { return std::pair(x + take(x, i), i); };
   const auto walk = [&](const Tensor& x, const Tensor& places) { return scan(step, x, places).first; };
   EXPECT_THAT([&] { compile(grad(pick))(doubles({1}), tensor(3)); }, Fails<IndexError>(here(kFirstLine + 1)));

@@ -78,7 +78,7 @@ TEST(Chains, ThatRunInPiecesKeepTheirViewsChecksAndWrites) {
     Tensor y = x;
     for (size_t i = 0; i <= cpu::kLongestWholeGraph; ++i) y = y + first;
     copy_(total, sum(y));
-    return everywhere[7] + first + y[order[0]] + values[1];
+    return everywhere[7] + first + take(y, order[0]) + values[1];
   });
   EXPECT_THAT([&] { function(doubles({1, 2}), tensor({2})); }, Fails<IndexError>("index_select"));
   EXPECT_THAT(total, Holds({0}));
