@@ -1,6 +1,7 @@
 #include "onnx/convert.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "core/require.h"
 #include "cpu/program.h"
@@ -40,6 +41,23 @@ void require_real(const ir::Graph& graph) {
   }
   if (culprit)
     fail<NotImplementedError>("{} gives complex numbers, on which ONNX has no arithmetic", culprit->primitive().name);
+}
+
+void collect_reads(const Graph& graph, std::unordered_set<Name>& names) {
+  for (const Port& input : graph.inputs) names.insert(input.name);
+  for (const Node& node : graph.nodes) {
+    names.insert(node.inputs.begin(), node.inputs.end());
+    for (const Attribute& attribute : node.attributes) {
+      if (const auto* body = std::get_if<std::shared_ptr<const Graph>>(&attribute.value)) collect_reads(**body, names);
+    }
+  }
+}
+
+/// A runtime warns of each, and an operator such as `Relu` leaves its constant behind.
+void drop_unread_initializers(Model& model) {
+  std::unordered_set<Name> read;
+  collect_reads(model.graph, read);
+  std::erase_if(model.initializers, [&](const Initializer& each) { return !read.contains(each.name); });
 }
 
 }  // namespace
@@ -89,6 +107,7 @@ Model convert(const ir::Graph& graph, const std::vector<Parameter>& parameters, 
     builder.add({"Identity", {result}, {outputs[i]}});
     builder.add_output({outputs[i], type});
   }
+  drop_unread_initializers(model);
   return model;
 }
 

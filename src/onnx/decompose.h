@@ -11,6 +11,7 @@ ir::Graph decompose(const ir::Graph& graph);
 
 // The rules. Each gives values that stand for `node`'s results, or none if it has nothing to do. What they build is
 // decomposed in turn.
+ir::Values decompose_movement(const ir::Node& node);
 ir::Values decompose_math(const ir::Node& node);
 ir::Values decompose_contraction(const ir::Node& node);
 ir::Values decompose_linalg(const ir::Node& node);
@@ -20,6 +21,7 @@ ir::Values put_off_transposes(const ir::Node& node);
 // These look at several nodes, and so come first. Each gives null if it finds nothing that ends in `node`.
 ir::Value find_convolution(const ir::Node& node);
 ir::Value find_pooling(const ir::Node& node);
+ir::Value find_arithmetic(const ir::Node& node);
 ir::Values find_lstm(const ir::Node& node);
 
 /// The state after `step(k, state)` for each k below `count`: written out if that is small, and otherwise a scan.

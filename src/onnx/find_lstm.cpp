@@ -5,6 +5,7 @@
 #include "cpu/program.h"
 #include "onnx/decompose.h"
 #include "primitives/indexed.h"
+#include "primitives/matrices.h"
 #include "primitives/rules.h"
 #include "transforms/control_flow.h"
 
@@ -107,6 +108,51 @@ std::optional<Affine> as_affine(const Indexed& x) {
                 zeros({value.dtype(), {width}})};
 }
 
+/// The operands of ONNX's `LSTM`. The rows of the weights and the bias are in the order of `gates_of`.
+struct Lstm {
+  Value inputs, input_weight, state_weight, bias, hidden, memory;
+  bool reverse;
+};
+
+/// The hidden state after each step, the last one, and the last memory.
+Values run(const Lstm& lstm) {
+  const Size batch = lstm.hidden.shape()[0];
+  const auto single = [](const Value& x) { return reshape(x, join({1}, x.shape())); };
+  // ONNX Runtime aborts on an empty batch.
+  const auto nonempty = [&](const Value& x) {
+    return update_slice(zeros({x.dtype(), placed(x.shape(), {1}, {max(batch, 1)})}), x, Shape(3, 0), Ints(3, 1));
+  };
+  Values results = apply_all(kLstm,
+                             {nonempty(lstm.inputs), single(lstm.input_weight), single(lstm.state_weight),
+                              single(concat({lstm.bias, zeros(lstm.bias.type())}, 0)), nonempty(single(lstm.hidden)),
+                              nonempty(single(lstm.memory))},
+                             {attr::reverse(lstm.reverse)});
+  for (Value& x : results) {
+    x = slice_axis(x, x.rank() - 2, 0, batch);
+    x = reshape(x, omit(x.shape(), {x.rank() - 3}));
+  }
+  return results;
+}
+
+/// NaN where `x` has one along `axes`, and otherwise 0.
+Value nans_in(const Value& x, const Ints& axes = {}) { return sum(minimum(maximum(x, 0), 0), axes); }
+
+/// ONNX Runtime's `LSTM` loses NaN. One in an input or the hidden state spoils all units from that step on. One in a
+/// weight or the memory spoils its own unit at once, and the others a step later.
+Values with_nans(const Lstm& lstm, const Values& results) {
+  const Size steps = lstm.inputs.shape()[0], width = lstm.hidden.shape()[1];
+  const Value by_row = nans_in(lstm.input_weight, {1}) + nans_in(lstm.state_weight, {1}) + nans_in(lstm.bias);
+  const auto by_gate = [&](int64_t gate) { return slice_axis(by_row, 0, width * gate, width); };
+  const Value in_memory = nans_in(lstm.memory) + (by_gate(0) + by_gate(2) + by_gate(3));
+  const Value in_hidden = in_memory + by_gate(1);
+
+  const auto in_order = [&](const Value& x) { return lstm.reverse ? flip(x, {0}) : x; };
+  const Value fed_back = select(iota({steps, 1}, 0) > 0, sum(in_hidden, {1}), 0) + nans_in(lstm.hidden, {1});
+  const Value by_step = in_order(nans_in(lstm.inputs, {2})) + fed_back;
+  const Value so_far = as_column(in_order(cumulate(by_step, 0, Combiner::add))), at_last = as_column(sum(by_step, {0}));
+  return {results[0] + so_far + in_hidden, results[1] + at_last + in_hidden, results[2] + at_last + in_memory};
+}
+
 /// For a scan that carries its hidden state at `h`, and its memory in the other place.
 Values as_lstm(const Node& scan, int64_t h) {
   const Graph& body = *scan[attr::body];
@@ -132,34 +178,16 @@ Values as_lstm(const Node& scan, int64_t h) {
   const Ints quarters = is_fixed(fed->weight) ? quarters_of(total, gates) : Ints();
   if (quarters.empty()) return {};
 
-  const auto single = [](const Value& x) { return reshape(x, join({1}, x.shape())); };
   const auto reordered = [&](const Value& x) {
     Values parts;
     for (const int64_t quarter : quarters) parts.push_back(slice_axis(x, 0, width * quarter, width));
-    return single(concat(parts, 0));
+    return concat(parts, 0);
   };
   const Value state_weight = call(Graph(in, {fed->weight}), placed(scan.inputs(), {2}, {in[2]}))[0];
-  // ONNX Runtime aborts on an empty batch.
-  const auto nonempty = [&](const Value& x) {
-    return update_slice(zeros({x.dtype(), placed(x.shape(), {1}, {max(batch, 1)})}), x, Shape(3, 0), Ints(3, 1));
-  };
-  const Value bias = reordered(drive->bias);
-  const Values results = apply_all(
-      kLstm,
-      {nonempty(drive->rows), reordered(drive->weight), reordered(state_weight), concat({bias, zeros(bias.type())}, 1),
-       nonempty(single(scan.input(h))), nonempty(single(scan.input(1 - h)))},
-      {attr::reverse(scan[attr::reverse])});
-  Values outputs = placed(Values(out.size(), results[0]), {h, 1 - h}, part(results, 1));
-  // It also loses a NaN in its input, which has to spoil that step and all that follow. These are NaN there, or else 0.
-  const Value spoilt = sum(minimum(maximum(drive->rows, 0), 0), {2});
-  const auto in_order = [&](const Value& x) { return scan[attr::reverse] ? flip(x, {0}) : x; };
-  const Value at_each_step = in_order(cumulate(in_order(spoilt), 0, Combiner::add)), at_last = sum(spoilt, {0});
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = reshape(slice_axis(outputs[i], outputs[i].rank() - 2, 0, batch), scan.types()[i].shape);
-    outputs[i] =
-        outputs[i] + broadcast(i < 2 ? at_last : at_each_step, outputs[i].shape(), range(outputs[i].rank() - 1));
-  }
-  return outputs;
+  const Lstm lstm{drive->rows,   reordered(drive->weight), reordered(state_weight), reordered(drive->bias),
+                  scan.input(h), scan.input(1 - h),        scan[attr::reverse]};
+  const Values results = with_nans(lstm, run(lstm));
+  return placed(Values(out.size(), results[0]), {h, 1 - h}, part(results, 1));
 }
 
 }  // namespace

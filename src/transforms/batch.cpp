@@ -6,6 +6,7 @@
 #include "ir/value_table.h"
 #include "primitives/builder.h"
 #include "primitives/rules.h"
+#include "transforms/linear_maps.h"
 
 namespace plait::ir {
 namespace {
@@ -75,12 +76,9 @@ Batched batch(const Function& function, const Values& arguments, const Flags& ba
     effects = scope.take();
   }
 
-  Ints present;
-  for (int64_t i = 0; i < std::ssize(outputs); ++i) {
-    if (outputs[i]) present.push_back(i);
-  }
-  Batched results = batch(examples, batches, size, pick(outputs, present), effects);
-  return {placed(outputs, present, results.values), placed(Flags(outputs.size()), present, results.batched)};
+  const Ints places = present(outputs);
+  Batched results = batch(examples, batches, size, pick(outputs, places), effects);
+  return {placed(outputs, places, results.values), placed(Flags(outputs.size()), places, results.batched)};
 }
 
 Values batch_all(const Function& function, const Values& arguments, const Flags& batched, Size size) {

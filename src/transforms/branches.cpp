@@ -66,9 +66,7 @@ Tangents differentiate_branch(const Node& node, const Tangents& tangents, Mode m
     }
     return values;
   });
-  Tangents results;
-  for (const Value& value : pushed) results.push_back({value});
-  return results;
+  return as_tangents(pushed);
 }
 
 /// Where the examples choose for themselves, they all go through the branch, and it is masked for each.
@@ -102,18 +100,15 @@ Values when(const Value& predicate, const Branch& branch) {
     results = branch();
     effects = scope.take();
   }
-  Ints present;
-  for (int64_t i = 0; i < std::ssize(results); ++i) {
-    if (results[i]) present.push_back(i);
-  }
+  const Ints places = present(results);
   // A node has at least one result, also where the branch has only effects.
-  const Values kept = present.empty() ? Values{literal(false, bool_)} : pick(results, present);
+  const Values kept = places.empty() ? Values{literal(false, bool_)} : pick(results, places);
 
   // All that the branch made stays in it, whether or not it depends on anything else in there.
   const Values read = outer_values(join(kept, effects), ignored.id());
   const Closure body = close_over(inserted(read, 0, ignored), kept, effects);
   const Values inputs = join(inserted(read, 0, predicate), body.captured);
-  return placed(results, present, apply_all(kWhen, inputs, {attr::body(body.graph)}));
+  return placed(results, places, apply_all(kWhen, inputs, {attr::body(body.graph)}));
 }
 
 Values cond(const Value& condition, const Branch& if_true, const Branch& if_false) {

@@ -114,11 +114,7 @@ Tangents differentiate_call(const Node& node, const Tangents& tangents, Mode mod
                                                      : "backward or jvp rule, one of which reverse mode needs");
   Values seeds;
   for (int64_t i = 0; i < held.arity; ++i) seeds.push_back(dense(tangents[i]));
-  Tangents results;
-  for (const Value& result : rules.jvp(part(node.inputs(), 0, held.arity), node.outputs(), seeds)) {
-    results.push_back({result});
-  }
-  return results;
+  return as_tangents(rules.jvp(part(node.inputs(), 0, held.arity), node.outputs(), seeds));
 }
 
 /// For a call that a jvp rule makes on its tangents. Its own jvp rule may do just that, so the body is transposed.

@@ -24,9 +24,7 @@ void require_seeds(std::string_view kind, const Values& seeds, const Values& pri
 
 Values jvp(const Values& inputs, const Values& tangents, const Values& outputs) {
   require_seeds("tangent", tangents, inputs);
-  Tangents seeds;
-  for (const Value& tangent : tangents) seeds.push_back({tangent});
-  Tangents pushed = push_forward(inputs, seeds, outputs, Mode::forward);
+  Tangents pushed = push_forward(inputs, as_tangents(tangents), outputs, Mode::forward);
   Values results;
   for (size_t i = 0; i < outputs.size(); ++i) results.push_back(dense(pushed[i], outputs[i].type()));
   return results;

@@ -184,9 +184,7 @@ Tangents apply_transposed(const Types& types, const Function& build, const Tange
 Tangents pull_back(const Values& inputs, const Values& outputs, const Tangents& cotangents) {
   Ints seeded = flagged(nonzero(cotangents));
   auto linearize = [&](const Values& parameters) {
-    Tangents tangents;
-    for (const Value& tangent : parameters) tangents.push_back({tangent});
-    tangents = push_forward(inputs, tangents, pick(outputs, seeded), Mode::reverse);
+    const Tangents tangents = push_forward(inputs, as_tangents(parameters), pick(outputs, seeded), Mode::reverse);
     Values results;
     for (size_t i = 0; i < seeded.size(); ++i) results.push_back(dense(tangents[i], outputs[seeded[i]].type()));
     return results;
@@ -201,9 +199,7 @@ Tangents tangents_by_pullback(const Node& node, const Tangents& tangents, Pullba
   pending->pullback = std::move(pullback);
   Values inputs;
   for (int64_t i : flagged(pending->wanted)) inputs.push_back(dense(tangents[i]));
-  Tangents results;
-  for (const Value& result : apply_all(kLinearized, inputs, {kPending(pending)})) results.push_back({result});
-  return results;
+  return as_tangents(apply_all(kLinearized, inputs, {kPending(pending)}));
 }
 
 Tangents transpose_by_derivative(const Node& node, const Tangents& cotangents, const Flags& linear) {
@@ -224,6 +220,19 @@ Values to_gradients(const Tangents& cotangents) {
   Values gradients;
   for (const Tangent& cotangent : cotangents) gradients.push_back(dense(conjugate(cotangent)));
   return gradients;
+}
+
+Tangents as_tangents(const Values& values) {
+  Tangents tangents;
+  tangents.reserve(values.size());
+  for (const Value& value : values) tangents.push_back({value});
+  return tangents;
+}
+
+Ints present(const Values& values) {
+  Ints places = range(std::ssize(values));
+  std::erase_if(places, [&](int64_t i) { return !values[i]; });
+  return places;
 }
 
 Ints flagged(const Flags& flags) {

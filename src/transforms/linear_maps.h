@@ -34,6 +34,10 @@ Tangents transpose_by_derivative(const Node& node, const Tangents& cotangents, c
 Tangents from_gradients(const Values& gradients);
 Values to_gradients(const Tangents& cotangents);
 
+/// `values` as tangents without masks. A null one is a symbolic zero.
+Tangents as_tangents(const Values& values);
+/// The positions of the values that are not null.
+Ints present(const Values& values);
 /// The positions of the flags that are set.
 Ints flagged(const Flags& flags);
 /// Which of `tangents` are not symbolic zeros.

@@ -91,18 +91,14 @@ Tangents push_forward_loop(const Node& loop, const Tangents& seeds) {
   auto step = [&](const Values& in) {
     const Values entries = part(in, first_entry, first_entry_tangent);
     const Values arguments = with_variables(join(join(part(in, 0, count), entries), primals.constants), flagged(flags));
-    Tangents incoming;
-    for (const Value& each : join(part(in, count, first_entry), part(in, first_entry_tangent)))
-      incoming.push_back({each});
-    incoming = join(incoming, pick(tangents.constants, flagged(active.constants)));
-
+    const Tangents incoming = join(as_tangents(join(part(in, count, first_entry), part(in, first_entry_tangent))),
+                                   pick(tangents.constants, flagged(active.constants)));
     const Values results = recompute(*loop[attr::body], arguments);
     const Tangents outgoing = push_forward(pick(arguments, flagged(flags)), incoming, results, Mode::forward);
     has_tangent = join(active.carries, part(nonzero(outgoing), count));
     return join(part(results, 0, count), dense_where(has_tangent, outgoing, results));
   };
-  Tangents results;
-  for (const Value& each : part(loop_like(loop, step, carries, sequences), count)) results.push_back({each});
+  const Tangents results = as_tangents(part(loop_like(loop, step, carries, sequences), count));
   return placed(Tangents(has_tangent.size()), flagged(has_tangent), results);
 }
 
@@ -157,8 +153,7 @@ Tangents pull_back_scan(const Node& loop, const Tangents& cotangents, const Flag
 
   auto step = [&](const Values& in) {
     const Values arguments = with_variables(join(part(in, first_saved, first_seed), primals.constants), variables);
-    Tangents incoming;
-    for (const Value& each : join(part(in, 0, first_sum), part(in, first_seed))) incoming.push_back({each});
+    const Tangents incoming = as_tangents(join(part(in, 0, first_sum), part(in, first_seed)));
     const Values outputs = pick(recompute(*loop[attr::body], arguments), seeded);
     const Tangents pulled = pull_back(pick(arguments, variables), outputs, incoming);
 
@@ -167,11 +162,8 @@ Tangents pull_back_scan(const Node& loop, const Tangents& cotangents, const Flag
     return dense_where(Flags(outgoing.size(), true), outgoing, pick(arguments, destinations));
   };
   const Values sequences = join(saved, dense_where(stacked_seeds, cotangents, loop.outputs()));
-  Tangents results;
-  for (const Value& each : scan(step, join(carried, sums), sequences, loop[attr::size], !loop[attr::reverse])) {
-    results.push_back({each});
-  }
-  return placed(Tangents(wanted.size()), destinations, results);
+  const Values results = scan(step, join(carried, sums), sequences, loop[attr::size], !loop[attr::reverse]);
+  return placed(Tangents(wanted.size()), destinations, as_tangents(results));
 }
 
 Tangents pull_back_while(const Node& /*loop*/, const Tangents& /*cotangents*/, const Flags& /*wanted*/) {

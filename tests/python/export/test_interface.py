@@ -160,3 +160,28 @@ def test_a_failed_write_keeps_the_earlier_model(export, path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert {each: each.read_bytes() for each in path.parent.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("reshape", "shape"),
+    [
+        (lambda x: x.view(x.shape[0], -1), (0, 15)),
+        (lambda x: x.view(x.shape[0], -1, 3).sum(1), (0, 3)),
+        (lambda x: x.view(x.shape[0] * x.shape[1], -1), (0, 3)),
+        (lambda x: x[: x.shape[0] // 2].view(x.shape[0] // 2, -1), (0, 15)),
+    ],
+)
+def test_an_inferred_size_keeps_its_meaning_in_an_empty_batch(reshape, shape, export):
+    """PyTorch refuses that, and so does `compile`. A model has no checks, and must not divide by zero instead."""
+    model = export(reshape, (torch.ones(4, 2, 3),), ({0: "n", 1: "m"},))
+    assert model(torch.ones(0, 5, 3))[0].shape == shape
+
+
+def test_a_size_that_may_not_divide_is_a_guard(export):
+    with pytest.raises(plait.TraceError, match="only if"):
+        export(lambda x, y: y.view(x.shape[0], -1), (torch.ones(2), torch.ones(6)), ({0: "n"}, None))
+
+
+def test_a_runtime_has_no_unused_constant_to_warn_of(export):
+    graph = export(lambda x: (x.relu(), 1 / x, x.sigmoid()), (torch.ones(2),)).graph
+    assert {each.name for each in graph.initializer} <= {name for node in graph.node for name in node.input}

@@ -1,11 +1,15 @@
 """Exported models keep precision, NaN, infinities, signed zeros and all the bits of integers."""
 
+import itertools
+
 import pytest
 import torch
 import torch.nn.functional as F
+from torch import nn
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
 
+import plait.torch as func
 from plait import Symbol
 
 ROWS = ({0: "n"},)
@@ -120,3 +124,25 @@ def test_factorizations_of_any_size(export):
     for n in 3, 40:
         a = torch.randn(n, n, dtype=torch.float64)
         assert_close(model(a), f(a))
+
+
+def test_an_lstm_keeps_nan_wherever_it_is(export):
+    module = nn.LSTM(3, 4, bidirectional=True)
+    f = lambda params, x, state: tree_leaves(func.functional_call(module, params, (x, state)))
+    params = {name: each.detach() for name, each in module.named_parameters()}
+    draw = lambda length: (params, torch.randn(length, 2, 3), tuple(torch.randn(2, 2, 2, 4).clone().unbind()))
+    model = export(f, draw(3), (None, {0: Symbol("length", min=1)}, None))
+    assert "LSTM" in model.operators
+    # The places reach each of the four gates.
+    for args, place in itertools.product((draw(1), draw(3)), (0.1, 0.3, 0.6, 0.9)):
+        for leaf in tree_leaves(args):
+            element = leaf.view(-1)[int(place * leaf.numel())]
+            number = element.item()
+            element.fill_(torch.nan)
+            assert_close(model(*tree_leaves(args)), tuple(f(*args)), equal_nan=True)
+            element.fill_(number)
+
+
+def test_silu_keeps_its_precision_far_below_zero(export):
+    x = torch.linspace(-80, 80, 999)
+    assert_close(export(F.silu, (x,))(x)[0], F.silu(x.double()).float(), rtol=1e-6, atol=0)

@@ -5,7 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from plait import _core
+
 ROOT = Path(__file__).parents[3]
+BUILD = Path(_core.__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^```(?P<language>\S*) ?(?P<source>\S*)\n(?P<code>.*?)^```$", re.DOTALL | re.MULTILINE)
 

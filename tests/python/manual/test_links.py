@@ -26,6 +26,14 @@ def test_each_link_has_its_target(page):
         assert not anchor or anchor in anchors(file)
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_each_path_in_the_text_exists(page):
+    paths = re.findall(
+        r"`(?:\w+ )?((?:bench|conformance|docs|examples|include|python|src|tests|tools)/[\w./]*)", prose(page)
+    )
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_the_index_leads_to_every_page():
     index = ROOT / "docs/README.md"
     assert {page for page in PAGES if index.parent in page.parents} - {file for file, _ in links(index)} == {index}

@@ -11,11 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from manual.pages import PAGES, ROOT, blocks, name, snippets
-from plait import _core
+from manual.pages import BUILD, PAGES, ROOT, blocks, name, snippets
 
-BUILD = Path(_core.__file__).parents[2]
-LANGUAGES = {"python", "cpp", "text", "sh", "cmake", "toml", "mermaid"}
+LANGUAGES = {"python", "cpp", "text", "sh", "cmake", "mermaid"}
 INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)
 ELISION = re.compile(r"^\s*(?://|#) \.\.\.$", re.MULTILINE)
 SEPARATOR = "\f"
@@ -82,9 +80,3 @@ def test_a_quotation_is_in_its_file(block):
 
 def test_every_block_names_its_language():
     assert [str(block) for page in PAGES for block in blocks(page) if block.language not in LANGUAGES] == []
-
-
-def test_the_make_targets_exist():
-    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
-    named = {target for page in PAGES for target in re.findall(r"(?:^|`)make ([\w-]+)", page.read_text(), re.MULTILINE)}
-    assert named - set(targets) == set()
