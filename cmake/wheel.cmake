@@ -3,6 +3,7 @@ install(TARGETS _core plait LIBRARY DESTINATION plait COMPONENT python)
 install(PROGRAMS ${openblas_library} DESTINATION plait COMPONENT python)
 install(DIRECTORY ${package}/ DESTINATION plait COMPONENT python FILES_MATCHING PATTERN *.pyi PATTERN torch EXCLUDE
                                                                  PATTERN __pycache__ EXCLUDE)
+install(FILES ${package}/descriptions.json DESTINATION plait COMPONENT python)
 
 # auditwheel would rename the OpenMP runtime. Under its own name, which is also that of PyTorch's copy, the first to be
 # loaded serves both, and so they share one pool of threads.

@@ -46,7 +46,7 @@ promotion and subgradients are those of PyTorch 2.14.
 | `topk`, `kthvalue` | take the first of equal elements, and `topk` always sorts |
 | `eigh`, `eigvalsh` | give NaN for a matrix that is not finite, and never raise |
 | `unique`, the Bessel functions, `zeta`, the orthogonal polynomials | have derivatives |
-| `as_strided`, `storage_offset` | count from the first element of a PyTorch tensor from outside, and stay within it |
+| `as_strided` | raises if it reaches past a PyTorch tensor from outside, into the rest of its storage |
 | `view(dtype)` | inside a transform, may change the bits of a half-precision NaN |
 | `view(dtype)` of floating numbers, `frexp`, `nextafter` | cannot be exported to ONNX |
 | a write that names one element twice | keeps the last value, which takes the whole derivative |

@@ -1,14 +1,12 @@
 """Write the type stubs of the built package into the folder that is the only argument.
 
-The operators exist only once the package is imported, so their types come from the registry, and their descriptions
-from the comments of the public headers.
+The operators exist only once the package is imported, so their types and docstrings come from it.
 """
 
 import ast
 import inspect
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from textwrap import indent
@@ -51,24 +49,6 @@ Number: TypeAlias = complex | np.generic | SymbolicSize | SymbolicFloat | Symbol
 TensorLike: TypeAlias = Tensor | np.ndarray[Any, Any] | Number
 """
 NUMPY_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
-DECLARATION = re.compile(
-    r"((?:^///.*\n)+)(?:\[\[.*\]\] )?[\w:<>, ]+ (\w+)\(|^namespace (\w+) \{|^\}  // namespace", re.M
-)
-
-
-def read_descriptions() -> dict[str, list[str]]:
-    found = defaultdict(list)
-    for header in sorted((ROOT / "include/plait/ops").rglob("*.h")):
-        prefix = ""
-        for comment, name, namespace in DECLARATION.findall(header.read_text()):
-            if name:
-                found[prefix + name].append(" ".join(comment.replace("///", "").split()))
-            else:
-                prefix = "" if namespace in ("", "plait") else f"{namespace}."
-    return found
-
-
-DESCRIPTIONS = read_descriptions()
 
 
 def qualified(annotation: str) -> str:
@@ -106,10 +86,8 @@ def parameter_list(signature: str, parameters: list[tuple[str, str, bool]], *, s
 
 
 def description(operator: Operator) -> str:
-    plain = operator.name.removesuffix("_")
-    in_place = [f"`{plain}`, in place."] if plain != operator.name and plain in _tensor.OPERATORS else []
-    sentences = DESCRIPTIONS.get(operator.name, in_place)
-    return "\n\n".join([*sentences, f"{operator.family}, with the semantics of PyTorch's `{operator.name}`."])
+    """Its docstring without the signatures."""
+    return inspect.getdoc(operator).partition("\n\n")[2]
 
 
 def operator_stub(name: str, operator: Operator, *, is_method: bool = False) -> str:

@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "callback.h"
 #include "func/inspect.h"
 #include "plait/func/custom.h"
@@ -98,6 +100,16 @@ void check(const Tensor& ok, const std::string& message) {
   });
 }
 
+void seed_generator(nb::handle seed) {
+  require<TypeError>(PyIndex_Check(seed.ptr()) != 0, "manual_seed: expected an integer, but got {}", kind_of(seed));
+  const nb::object number = checked(PyNumber_Index(seed.ptr()));
+  require<ValueError>(number >= nb::int_(std::numeric_limits<int64_t>::min()) &&
+                          number <= nb::int_(std::numeric_limits<uint64_t>::max()),
+                      "manual_seed: expected a seed from -2**63 to 2**64 - 1, but got one of {} bits",
+                      nb::cast<int64_t>(number.attr("bit_length")()));
+  manual_seed(PyLong_AsUnsignedLongLongMask(number.ptr()));
+}
+
 }  // namespace
 
 void bind_autograd(nb::module_& module) {
@@ -115,17 +127,18 @@ void bind_autograd(nb::module_& module) {
       [](nb::handle function, const Tensors& inputs, double eps, double atol, double rtol, bool reverse, bool forward,
          int order) { gradcheck(flat_function(function), inputs, {eps, atol, rtol, reverse, forward, order}); },
       WithoutGil());
-  module.def("manual_seed", &manual_seed, nb::arg("seed"), "Restarts the random numbers of `plait`.");
+  module.def("manual_seed", &seed_generator, nb::arg("seed").none(),
+             "Restarts the random numbers of `plait`. The seed is an integer of 64 bits, signed or not.");
 
   module.def("is_grad_enabled", &is_grad_enabled, "Whether reverse mode sees what this thread computes.");
   module.def("set_grad_enabled", &set_grad_enabled);
   module.def("is_compiling", &flat::is_compiling);
   module.def("is_readable", &flat::is_readable);
-  module.def("was_written", &flat::was_written);
   module.def("draws_differ", &flat::draws_differ);
   module.def("sample", [](const Tensor& tensor) { return Tensor(flat::sample(tensor)); }, WithoutGil());
   module.def("present_value", [](const Tensor& tensor) { return Tensor(make_base(value_of(tensor))); });
   module.def("depends_on", &flat::depends_on);
+  module.def("dependent", &flat::dependent);
   module.def("are_attached", &flat::are_attached);
   module.def("requires_grad", &flat::requires_grad);
   module.def("require_grad", &flat::require_grad);

@@ -61,9 +61,9 @@ class Arguments : public Buffers {
     key.structure.append(args, frontend, tensors);
     if (kwargs.is_valid()) key.structure.append(kwargs, frontend, tensors);
     key.circumstances.clear();
-    frontend.add_circumstances(tensors, key.circumstances);
+    frontend.add_circumstances(key.circumstances);
     arrays.resize(tensors.size());
-    for (size_t i = 0; i < tensors.size(); ++i) frontend.borrow_memory(tensors[i], arrays[i]);
+    for (size_t i = 0; i < tensors.size(); ++i) frontend.borrow_memory(tensors[i], arrays[i], key.circumstances);
   }
   ~Arguments() {
     key.structure.clear();
@@ -143,7 +143,9 @@ class CompiledFunction {
     int variants = 0;
     for (size_t i = 0; i < entries_.size(); ++i) {
       std::shared_ptr<const Entry> entry = entries_[i];
-      if (!entry->program.compiled().accepts_arrays(call.arrays) || entry->key != call.key) continue;
+      const flat::Compiled& compiled = entry->program.compiled();
+      if (!compiled.accepts_arrays(call.arrays) || entry->key != call.key) continue;
+      if (compiled.reads_offsets() && !compiled.accepts(frontend_.to_tensors(call.tensors))) continue;
       call.fingerprint.clear();
       frontend_.add_fingerprint(entry->captured, call.fingerprint);
       if (call.fingerprint == entry->fingerprint && entry->watch.holds()) {
@@ -157,16 +159,23 @@ class CompiledFunction {
 
   std::shared_ptr<const Entry> find_or_trace(nb::handle self, Arguments& call, nb::handle args, nb::handle kwargs) {
     if (std::shared_ptr<const Entry> entry = find(call)) return entry;
-    const flat::DynamicShapes varying = varying_sizes(call.key, frontend_.to_tensors(call.tensors));
-    return insert(call.key, self.attr("trace")(args, kwargs.is_valid() ? kwargs : nb::dict(), varying));
+    const std::vector<flat::Compiled> earlier = traces_for(call.key);
+    const flat::DynamicShapes varying = flat::Compiled::varying_sizes(earlier, frontend_.to_tensors(call.tensors));
+    const std::shared_ptr<const Entry> entry =
+        insert(call.key, self.attr("trace")(args, kwargs.is_valid() ? kwargs : nb::dict(), varying));
+    if (!earlier.empty()) {
+      const nb::gil_scoped_release release;
+      entry->program.compiled().anticipate(earlier.front());
+    }
+    return entry;
   }
 
-  flat::DynamicShapes varying_sizes(const Key& key, const Tensors& inputs) const {
-    std::vector<flat::Compiled> earlier;
+  std::vector<flat::Compiled> traces_for(const Key& key) const {
+    std::vector<flat::Compiled> traces;
     for (const std::shared_ptr<const Entry>& entry : std::vector(entries_)) {
-      if (entry->key == key) earlier.push_back(entry->program.compiled());
+      if (entry->key == key) traces.push_back(entry->program.compiled());
     }
-    return flat::Compiled::varying_sizes(earlier, inputs);
+    return traces;
   }
 
   std::shared_ptr<const Entry> insert(Key key, nb::handle traced) {

@@ -6,6 +6,7 @@
 
 #include "core/require.h"
 #include "io/dlpack.h"
+#include "numpy.h"
 #include "plait/func/flat.h"
 #include "tensor/impl.h"
 
@@ -41,6 +42,7 @@ nb::object export_array(Array elements) {
 }  // namespace
 
 Tensor import_tensor(nb::handle object) {
+  if (auto array = is_numpy_array(object) ? from_numpy(object) : std::nullopt) return Tensor(*std::move(array));
   if (auto array = try_import<>(object)) return Tensor(*std::move(array));
   if (auto array = try_import<nb::ro>(object)) {
     array->read_only = true;
@@ -50,9 +52,15 @@ Tensor import_tensor(nb::handle object) {
                   kind_of(object));
 }
 
-nb::object export_tensor(const Tensor& tensor, bool read_only) {
+nb::object export_tensor(const Tensor& tensor) {
+  Array array = lend(tensor);
+  return array.read_only ? export_array<nb::ro>(std::move(array)) : export_array<>(std::move(array));
+}
+
+Array lend(const Tensor& tensor) {
   Array array = evaluate(tensor);
-  return read_only || array.read_only ? export_array<nb::ro>(std::move(array)) : export_array<>(std::move(array));
+  array.read_only |= flat::in_transform();
+  return array;
 }
 
 Array evaluate(const Tensor& tensor) {

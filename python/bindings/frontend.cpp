@@ -2,6 +2,7 @@
 
 #include "core/require.h"
 #include "dlpack.h"
+#include "numpy.h"
 #include "tensor/impl.h"
 
 namespace plait::python {
@@ -59,7 +60,7 @@ Tensors Frontend::to_tensors(const Objects& tensors) const {
   return converted;
 }
 
-void Frontend::borrow_memory(nb::handle tensor, Array& array) const {
+void Frontend::borrow_memory(nb::handle tensor, Array& array, Ints& /*facts*/) const {
   const Tensor converted = to_tensor(tensor).value();
   if (const std::optional<Array>& memory = converted.impl().memory) {
     array = *memory;
@@ -134,11 +135,6 @@ nb::object Frontend::from_argument(const Argument& argument) const {
   nb::tuple_builder items(argument.as<Argument::List>().size());
   for (const Argument& item : argument.as<Argument::List>()) items.put(from_argument(item));
   return items.commit();
-}
-
-bool is_numpy_array(nb::handle object) {
-  static const nb::handle numpy_array = imported("numpy", "ndarray");
-  return is_instance(object, numpy_array);
 }
 
 std::optional<Size> to_size(nb::handle object) {

@@ -30,16 +30,17 @@ class Frontend {
   virtual std::optional<Tensor> to_tensor(nb::handle object) const;
   virtual nb::object from_tensor(Tensor tensor) const;
   Tensors to_tensors(const Objects& tensors) const;
-  /// Describes the memory of `tensor` in `array`, whose vectors are reused. It need not own that memory.
-  virtual void borrow_memory(nb::handle tensor, Array& array) const;
+  /// Describes the memory of `tensor` in `array`, whose vectors are reused. It need not own that memory. Adds to
+  /// `facts` what a trace on it depends on besides its type.
+  virtual void borrow_memory(nb::handle tensor, Array& array, Ints& facts) const;
   virtual nb::object from_array(Array array) const { return from_tensor(Tensor(std::move(array))); }
   /// Whether `tensor` is of the kind that results are, and not just one that is accepted.
   virtual bool is_own(nb::handle tensor) const;
   virtual std::optional<DType> to_dtype(nb::handle object) const;
   virtual nb::object from_dtype(DType dtype) const;
 
-  /// Adds what a trace on `arguments` depends on besides their types.
-  virtual void add_circumstances(const Objects& /*arguments*/, Ints& /*facts*/) const {}
+  /// Adds what a trace depends on besides its arguments.
+  virtual void add_circumstances(Ints& /*facts*/) const {}
   /// Adds what changes whenever a trace that holds on to the memory of `captured` goes stale.
   virtual void add_fingerprint(const Objects& /*captured*/, Ints& /*facts*/) const {}
 
@@ -51,7 +52,6 @@ class Frontend {
   bool takes_numpy_;
 };
 
-bool is_numpy_array(nb::handle object);
 /// Nothing unless `object` is an int or a symbolic size.
 std::optional<Size> to_size(nb::handle object);
 /// An int wherever the size is known.
@@ -109,6 +109,8 @@ void bind_watch(nb::module_& module);
 void bind_compile(nb::module_& module);
 void bind_onnx(nb::module_& module);
 void bind_torch(nb::module_& module);
+void bind_torch_captures(nb::module_& module);
+void bind_torch_modes(nb::module_& module);
 void bind_handover(nb::module_& module);
 
 }  // namespace plait::python

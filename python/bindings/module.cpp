@@ -117,5 +117,7 @@ NB_MODULE(_core, module) {
   bind_compile(module);
   bind_onnx(module);
   bind_torch(module);
+  bind_torch_captures(module);
+  bind_torch_modes(module);
   bind_handover(module);
 }

@@ -157,7 +157,7 @@ void bind_symbol(nb::module_& module) {
           },
           nb::arg("name"), nb::arg("min") = 0, nb::arg("max") = nb::none(), nb::kw_only(),
           nb::arg("leeway") = Symbol::Leeway::none)
-      .def_ro("name", &Symbol::name)
+      .def_ro("name", &Symbol::name, "What the dimension is called. Dimensions of one name have one size.")
       .def(nb::self * int64_t())
       .def(int64_t() * nb::self)
       .def(nb::self + int64_t())

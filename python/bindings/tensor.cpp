@@ -1,5 +1,6 @@
 #include "callback.h"
 #include "dlpack.h"
+#include "numpy.h"
 #include "plait/tensor/symbolic.h"
 
 namespace plait::python {
@@ -39,6 +40,7 @@ void bind_tensor(nb::module_& module) {
       .def("_size", [](const Tensor& self, int64_t dim) { return from_size(self.size(dim)); })
       .def("_strides", [](const Tensor& self) { return from_shape(self.strides()); })
       .def("_export", &export_tensor)
+      .def("_numpy", [](const Tensor& self) { return to_numpy(lend(self)); })
       .def("_is", [](const Tensor& self, const Tensor& other) { return &self.impl() == &other.impl(); })
       .def(
           "numel", [](const Tensor& self) { return from_size(self.numel()); }, "The number of elements.")

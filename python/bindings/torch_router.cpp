@@ -1,8 +1,10 @@
 #include "callback.h"
 #include "core/require.h"
+#include "func/inspect.h"
 #include "func/levels.h"
 #include "operators.h"
 #include "plait/tensor/grad_mode.h"
+#include "torch_captures.h"
 #include "torch_layouts.h"
 #include "torch_tensors.h"
 #include "tree.h"
@@ -138,6 +140,22 @@ class Router {
     return fall_through_(function, args, kwargs);
   }
 
+  /// The function mode's `__torch_function__`. A call with a subclass of Tensor goes to the mode's `defer`.
+  nb::object mode_method() {
+    const auto method = [this](nb::handle mode, nb::handle function, nb::handle types, nb::handle positional,
+                               nb::handle keywords) {
+      const nb::tuple args(positional);
+      const nb::dict kwargs = keywords.is_none() ? nb::dict() : nb::cast<nb::dict>(keywords);
+      for (const nb::handle type : types) {
+        if (!TorchApi::get().is_ordinary_type(type)) return mode.attr("defer")(function, types, args, kwargs);
+      }
+      return call(function, args, kwargs);
+    };
+    const nb::object function = nb::cpp_function(method, nb::arg("self"), nb::arg("func"), nb::arg("types"),
+                                                 nb::arg("args") = nb::tuple(), nb::arg("kwargs").none() = nb::none());
+    return checked(PyInstanceMethod_New(function.ptr()));
+  }
+
   /// A method of `Traced` that goes straight to its operator. That is faster than PyTorch's argument parser, which
   /// would also pin symbolic sizes. A subclass of Tensor goes the long way, to have its `__torch_function__` run.
   nb::object shortcut(const nb::object& method) {
@@ -172,24 +190,19 @@ class Router {
   nb::dict ways_;
 };
 
+/// Whether a transform of `plait.torch` is recording on this thread.
+bool is_intercepting() { return Captures::current() != nullptr && flat::in_transform(); }
+
 }  // namespace
 
 void bind_torch(nb::module_& module) {
   nb::class_<TorchFrontend, Frontend>(module, "TorchFrontend").def(nb::init<>());
   nb::class_<TracedFrontend, TorchFrontend>(module, "TracedFrontend").def(nb::init<>());
-  module.def("is_mapping", [] { return !BatchLevel::running().empty(); });
+  module.def("is_intercepting", &is_intercepting);
+  module.def("hides_values",
+             [] { return is_intercepting() && (flat::is_compiling() || !BatchLevel::running().empty()); });
   module.def("torch_size", [](nb::handle size) { return torch_size(*to_size(size)); });
   module.def("torch_shape", [](const Tensor& tensor) { return torch_shape(tensor.shape()); });
-
-  nb::class_<Captures>(module, "Captures")
-      .def(nb::init<>())
-      .def("open", &Captures::open)
-      .def("close", &Captures::close)
-      .def("replace", &Captures::replace)
-      .def("add_unsure", [](Captures& self, const Tensor& tensor) { self.aliases().add_unsure(tensor); })
-      .def("add_leaf", [](Captures& self, const Tensor& tensor) { self.aliases().add_leaf(tensor); })
-      .def_prop_ro("objects", &Captures::objects)
-      .def_prop_ro("tensors", [](const Captures& self) { return self.tensors(); });
 
   nb::enum_<Layout>(module, "Layout")
       .value("row_major", Layout::row_major)
@@ -222,6 +235,7 @@ void bind_torch(nb::module_& module) {
   nb::class_<Router>(module, "Router")
       .def(nb::init<nb::object, nb::object>())
       .def("__call__", &Router::call)
+      .def("mode_method", &Router::mode_method)
       .def("shortcut", &Router::shortcut);
 }
 

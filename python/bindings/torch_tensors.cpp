@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "callback.h"
 #include "core/axes.h"
 #include "core/require.h"
 #include "core/symbols.h"
 #include "dlpack.h"
-#include "func/handover.h"
 #include "io/dlpack.h"
 #include "plait/ops/conversion.h"
 #include "plait/tensor/symbolic.h"
+#include "tensor/impl.h"
+#include "torch_captures.h"
 
 namespace plait::python {
 namespace {
@@ -54,9 +54,10 @@ DLTensor describe(nb::handle tensor) {
   DLTensor description{};
   if (exchange_api().describe_object(tensor.ptr(), &description) == 0) return description;
   PyErr_Clear();
-  fail<TypeError>("expected a dense tensor in the CPU's memory, but got a {} with layout {} on device {}",
-                  kind_of(tensor), nb::str(nb::getattr(tensor, "layout")).c_str(),
-                  nb::str(nb::getattr(tensor, "device")).c_str());
+  fail<TypeError>(
+      "expected a dense tensor in the CPU's memory, but got a {} with layout {} on device {}. A function "
+      "may capture a sparse tensor, but cannot take or return one",
+      kind_of(tensor), nb::str(nb::getattr(tensor, "layout")).c_str(), nb::str(nb::getattr(tensor, "device")).c_str());
 }
 
 /// Whether the memory holds the elements' conjugates or negations.
@@ -65,16 +66,14 @@ bool has_lazy_bit(nb::handle tensor, const DLTensor& description) {
   return is_true(TorchApi::get().is_neg(tensor)) || (is_complex && is_true(TorchApi::get().is_conj(tensor)));
 }
 
-bool has_property(nb::handle tensor, nb::handle property) {
-  return is_true(checked(Py_TYPE(property.ptr())->tp_descr_get(property.ptr(), tensor.ptr(), nullptr)));
+nb::object read_property(nb::handle tensor, nb::handle property) {
+  return checked(Py_TYPE(property.ptr())->tp_descr_get(property.ptr(), tensor.ptr(), nullptr));
 }
 
 bool requires_grad(nb::handle tensor) { return has_property(tensor, TorchApi::get().requires_grad); }
 bool is_on_cpu(nb::handle tensor) { return has_property(tensor, TorchApi::get().is_cpu); }
 
-/// Whether it has elements, but on another device. The engine knows such a tensor as a meta tensor.
-bool is_elsewhere(nb::handle tensor) { return !is_on_cpu(tensor) && !is_true(tensor.attr("is_meta")); }
-
+int64_t code_of(nb::handle object) { return reinterpret_cast<int64_t>(object.ptr()); }
 int64_t device_code(nb::handle tensor) { return nb::hash(nb::str(nb::getattr(tensor, "device"))); }
 
 /// A subclass with `__torch_dispatch__` need not hold its elements in its memory, or have any.
@@ -90,21 +89,9 @@ void require_own_elements(nb::handle tensor) {
 Array share_memory(nb::handle tensor, const DLTensor& description) {
   // The storage is held, not the tensor: an assignment to `.data` gives a tensor other memory.
   Array array;
-  io::read_dlpack(description, share(tensor.attr("untyped_storage")()), array);
+  io::read_dlpack(description, share(TorchApi::get().untyped_storage(tensor)), array);
   return array;
 }
-
-/// Leaves PyTorch's own behaviour in place, whatever modes are on.
-class WithoutTorchFunction {
- public:
-  WithoutTorchFunction() { guard_.attr("__enter__")(); }
-  ~WithoutTorchFunction() { guard_.attr("__exit__")(); }
-  WithoutTorchFunction(const WithoutTorchFunction&) = delete;
-  WithoutTorchFunction& operator=(const WithoutTorchFunction&) = delete;
-
- private:
-  nb::object guard_ = TorchApi::get().disable_torch_function();
-};
 
 Tensor import_meta(nb::handle tensor) {
   Shape shape;
@@ -125,14 +112,20 @@ nb::object export_meta(Tensor tensor) {
                nb::arg("device") = "meta");
 }
 
+Array elements_of(nb::handle tensor) {
+  const DLTensor description = describe(tensor);
+  if (!has_lazy_bit(tensor, description)) return share_memory(tensor, description);
+  static const nb::handle resolve = imported("plait.torch._traced", "resolve_lazy_bits");
+  const nb::object resolved = resolve(tensor);
+  return share_memory(resolved, describe(resolved));
+}
+
 Tensor import_plain(nb::handle tensor) {
   require_own_elements(tensor);
   if (!is_on_cpu(tensor)) return import_meta(tensor);
-  const DLTensor description = describe(tensor);
-  if (!has_lazy_bit(tensor, description)) return Tensor(share_memory(tensor, description));
-  static const nb::handle resolve = imported("plait.torch._traced", "resolve_lazy_bits");
-  const nb::object resolved = resolve(tensor);
-  return Tensor(share_memory(resolved, describe(resolved)));
+  Tensor imported(elements_of(tensor));
+  imported.impl().offset = nb::cast<int64_t>(TorchApi::get().storage_offset(tensor));
+  return imported;
 }
 
 nb::object export_array(Array array) {
@@ -148,9 +141,11 @@ nb::object estimates(const Shape& sizes) {
   return integers.commit();
 }
 
-thread_local Captures* current_captures = nullptr;
-
 }  // namespace
+
+bool has_property(nb::handle tensor, nb::handle property) { return is_true(read_property(tensor, property)); }
+
+bool is_elsewhere(nb::handle tensor) { return !is_on_cpu(tensor) && !is_true(tensor.attr("is_meta")); }
 
 nb::object torch_size(Size size) {
   if (!size.is_symbolic()) return from_size(size);
@@ -171,25 +166,31 @@ const TorchApi& TorchApi::get() {
 
 std::optional<Tensor> TorchFrontend::to_tensor(nb::handle object) const {
   const TorchApi& api = TorchApi::get();
-  if (is_instance(object, api.traced_type)) return nb::cast<Tensor>(object.attr("_value"));
+  if (is_instance(object, api.traced_type)) return nb::cast<Tensor>(read_property(object, api.value));
   if (is_instance(object, api.tensor_type)) return from_plain(object);
   return std::nullopt;
 }
 
-void TorchFrontend::borrow_memory(nb::handle tensor, Array& array) const {
-  if (is_elsewhere(tensor)) {
-    // Its type selects the trace, which PyTorch runs.
-    const Tensor type = import_meta(tensor);
-    const Ints shape = to_ints(type.shape());
-    array = {nullptr, type.dtype(), shape, contiguous_strides(shape)};
-    return;
+void TorchFrontend::borrow_memory(nb::handle tensor, Array& array, Ints& facts) const {
+  const TorchApi& api = TorchApi::get();
+  facts.push_back(requires_grad(tensor));
+  if (!api.is_ordinary(tensor)) facts.push_back(code_of(tensor.type()));
+  if (!is_on_cpu(tensor)) {
+    facts.push_back(device_code(tensor));
+    if (is_elsewhere(tensor)) {
+      // Its type selects the trace, which PyTorch runs.
+      const Tensor type = import_meta(tensor);
+      const Ints shape = to_ints(type.shape());
+      array = {nullptr, type.dtype(), shape, contiguous_strides(shape)};
+      return;
+    }
   }
-  if (!is_instance(tensor, TorchApi::get().traced_type)) {
+  if (tensor.type().is(api.tensor_type) || !is_instance(tensor, api.traced_type)) {
     require_own_elements(tensor);
     const DLTensor description = describe(tensor);
     if (!has_lazy_bit(tensor, description)) return io::read_dlpack(description, nullptr, array);
   }
-  Frontend::borrow_memory(tensor, array);
+  Frontend::borrow_memory(tensor, array, facts);
 }
 
 nb::object TorchFrontend::from_array(Array array) const { return export_array(std::move(array)); }
@@ -217,21 +218,15 @@ nb::object TorchFrontend::from_dtype(DType dtype) const {
   return nb::borrow(torch_dtypes()[static_cast<size_t>(dtype)]);
 }
 
-void TorchFrontend::add_circumstances(const Objects& arguments, Ints& facts) const {
+void TorchFrontend::add_circumstances(Ints& facts) const {
   const TorchApi& api = TorchApi::get();
-  const auto code = [](nb::handle object) { return reinterpret_cast<int64_t>(object.ptr()); };
   const bool is_autocast = is_true(api.is_any_autocast_enabled()) && is_true(api.is_autocast_enabled("cpu"));
   facts.insert(facts.end(),
-               {is_true(api.is_grad_enabled()), code(api.get_default_dtype()), is_true(api.is_inference_mode_enabled()),
-                is_autocast ? code(api.get_autocast_dtype("cpu")) : 0,
+               {is_true(api.is_grad_enabled()), code_of(api.get_default_dtype()),
+                is_true(api.is_inference_mode_enabled()), is_autocast ? code_of(api.get_autocast_dtype("cpu")) : 0,
                 nb::cast<int64_t>(api.forward_ad.attr("_current_level"))});
   for (auto depth = nb::cast<int>(api.count_function_modes()); depth-- > 0;) {
-    facts.push_back(code(api.get_function_mode(depth).type()));
-  }
-  for (const nb::object& argument : arguments) {
-    facts.push_back(requires_grad(argument));
-    if (!api.is_ordinary(argument)) facts.push_back(code(argument.type()));
-    if (!is_on_cpu(argument)) facts.push_back(device_code(argument));
+    facts.push_back(code_of(api.get_function_mode(depth).type()));
   }
 }
 
@@ -255,7 +250,8 @@ void TorchFrontend::add_fingerprint(const Objects& captured, Ints& facts) const 
 
 std::optional<Tensor> TracedFrontend::to_tensor(nb::handle object) const {
   std::optional<Tensor> tensor = TorchFrontend::to_tensor(object);
-  if (tensor && current_captures != nullptr) current_captures->aliases().require_readable(*tensor);
+  if (Captures* captures = Captures::current(); tensor && captures != nullptr)
+    captures->aliases().require_readable(*tensor);
   return tensor;
 }
 
@@ -273,44 +269,9 @@ nb::object TracedFrontend::from_tensor(Tensor tensor) const {
 }
 
 Tensor TracedFrontend::from_plain(nb::handle tensor) const {
-  require<TraceError>(current_captures != nullptr, "no transform is running on this thread");
-  return current_captures->add(tensor);
-}
-
-Captures* Captures::current() { return current_captures; }
-
-void Captures::open() {
-  static const nb::handle draw_key = imported("plait.torch._modes", "draw_key");
-  static const nb::handle next_draw = imported("plait.torch._generator", "next_draw");
-  outer_ = std::exchange(current_captures, this);
-  keys_ = std::make_unique<KeySourceScope>([] { return call_back<int64_t>(draw_key); },
-                                           [] {
-                                             const auto draw = call_back<std::pair<int64_t, bool>>(next_draw);
-                                             return DrawNumber{draw.first, draw.second};
-                                           });
-  outer_default_dtype_ = default_dtype();
-  set_default_dtype(*TorchFrontend().to_dtype(TorchApi::get().get_default_dtype()));
-}
-
-void Captures::close() {
-  set_default_dtype(outer_default_dtype_);
-  keys_.reset();
-  current_captures = outer_;
-}
-
-const Tensor& Captures::add(nb::handle plain) {
-  if (const auto found = positions_.find(plain.ptr()); found != positions_.end()) return tensors_[found->second];
-  const WithoutTorchFunction guard;
-  tensors_.push_back(is_elsewhere(plain) ? flat::stand_in(import_meta(plain)) : import_plain(plain));
-  objects_.push_back(nb::borrow(plain));
-  positions_.emplace(plain.ptr(), tensors_.size() - 1);
-  if (requires_grad(plain) && is_true(plain.attr("is_leaf"))) aliases_.add_leaf(tensors_.back());
-  return tensors_.back();
-}
-
-void Captures::replace(nb::handle plain, nb::object successor) {
-  const auto entry = positions_.extract(plain.ptr());
-  if (entry) objects_[entry.mapped()] = std::move(successor);
+  Captures* const captures = Captures::current();
+  require<TraceError>(captures != nullptr, "no transform is running on this thread");
+  return captures->add(tensor);
 }
 
 }  // namespace plait::python

@@ -1,10 +1,6 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "frontend.h"
-#include "tensor/random.h"
-#include "torch_aliases.h"
 
 // PyTorch's tensors, reached through its Python API and its DLPack table. Nothing here links against libtorch.
 
@@ -15,8 +11,8 @@ struct TorchApi {
   static const TorchApi& get();
 
   /// Whether the class of `tensor` is known to leave all operators as they are.
-  bool is_ordinary(nb::handle tensor) const {
-    const nb::handle type = tensor.type();
+  bool is_ordinary(nb::handle tensor) const { return is_ordinary_type(tensor.type()); }
+  bool is_ordinary_type(nb::handle type) const {
     return type.is(traced_type) || type.is(tensor_type) || type.is(parameter_type);
   }
 
@@ -27,8 +23,12 @@ struct TorchApi {
   nb::handle make_wrapper = nb::getattr(tensor_type, "_make_wrapper_subclass").release();
   nb::handle is_neg = nb::getattr(tensor_type, "is_neg").release();
   nb::handle is_conj = nb::getattr(tensor_type, "is_conj").release();
+  nb::handle storage_offset = nb::getattr(tensor_type, "storage_offset").release();
+  nb::handle untyped_storage = nb::getattr(tensor_type, "untyped_storage").release();
   nb::handle requires_grad = nb::getattr(tensor_type, "requires_grad").release();
   nb::handle is_cpu = nb::getattr(tensor_type, "is_cpu").release();
+  nb::handle is_leaf = nb::getattr(tensor_type, "is_leaf").release();
+  nb::handle value = nb::getattr(traced_type, "_value").release();
   nb::handle is_grad_enabled = imported("torch", "is_grad_enabled");
   nb::handle is_inference_mode_enabled = imported("torch", "is_inference_mode_enabled");
   nb::handle is_autocast_enabled = imported("torch", "is_autocast_enabled");
@@ -43,6 +43,11 @@ struct TorchApi {
 
 inline bool is_true(nb::handle flag) { return flag.ptr() == Py_True; }
 
+/// Reads a bool through its descriptor.
+bool has_property(nb::handle tensor, nb::handle property);
+/// Whether it has elements, but on another device. The engine knows such a tensor as a meta tensor.
+bool is_elsewhere(nb::handle tensor);
+
 /// An int, or a `torch.SymInt`.
 nb::object torch_size(Size size);
 nb::object torch_shape(const Shape& shape);
@@ -53,14 +58,14 @@ class TorchFrontend : public Frontend {
   TorchFrontend() : Frontend(/*takes_numpy=*/false) {}
 
   bool is_tensor(nb::handle object) const override { return is_instance(object, TorchApi::get().tensor_type); }
-  void borrow_memory(nb::handle tensor, Array& array) const override;
+  void borrow_memory(nb::handle tensor, Array& array, Ints& facts) const override;
   nb::object from_array(Array array) const override;
   std::optional<Tensor> to_tensor(nb::handle object) const override;
   nb::object from_tensor(Tensor tensor) const override;
   bool is_own(nb::handle /*tensor*/) const override { return true; }
   std::optional<DType> to_dtype(nb::handle object) const override;
   nb::object from_dtype(DType dtype) const override;
-  void add_circumstances(const Objects& arguments, Ints& facts) const override;
+  void add_circumstances(Ints& facts) const override;
   void add_fingerprint(const Objects& captured, Ints& facts) const override;
 
  protected:
@@ -75,32 +80,6 @@ class TracedFrontend : public TorchFrontend {
 
  protected:
   Tensor from_plain(nb::handle tensor) const override;
-};
-
-/// The plain tensors that one outermost transform has met, each with the one plait tensor that stands for it. While it
-/// is open, the engine follows PyTorch's generator and default dtype.
-class Captures {
- public:
-  /// Null outside a transform.
-  static Captures* current();
-  void open();
-  void close();
-
-  const Tensor& add(nb::handle plain);
-  /// Lets `successor`, an alias of `plain`, take its place, so that `plain` can be given other memory.
-  void replace(nb::handle plain, nb::object successor);
-  Aliases& aliases() { return aliases_; }
-  const Objects& objects() const { return objects_; }
-  const Tensors& tensors() const { return tensors_; }
-
- private:
-  std::unordered_map<PyObject*, size_t> positions_;
-  Objects objects_;
-  Tensors tensors_;
-  Aliases aliases_;
-  Captures* outer_ = nullptr;
-  std::unique_ptr<KeySourceScope> keys_;
-  DType outer_default_dtype_ = float32;
 };
 
 }  // namespace plait::python

@@ -1,4 +1,8 @@
+#include <algorithm>
+#include <array>
+
 #include "callback.h"
+#include "core/require.h"
 #include "plait/func/flat.h"
 
 namespace plait::python {
@@ -27,6 +31,32 @@ Tensors vmap(nb::handle function, const Tensors& inputs, const flat::Dims& in_di
     return flat::MappedOutputs{std::move(outputs), std::move(out_dims)};
   };
   return flat::vmap(mapped, inputs, in_dims, {chunk_size, randomness});
+}
+
+/// As `functools.update_wrapper` without the attributes, since `wrapped` may be a module with its weights there. A
+/// transform is often made for one call, which the module's `__getattr__` would make take twice as long.
+nb::object imitate(nb::object wrapper, nb::handle wrapped) {
+  require<TypeError>(PyCallable_Check(wrapped.ptr()) != 0, "expected a function to transform, but got {}",
+                     kind_of(wrapped));
+  static const std::array names{"__module__", "__name__", "__qualname__", "__doc__", "__annotations__", "__wrapped__"};
+  static const auto keys = [] {
+    std::array<nb::handle, names.size()> interned;
+    std::ranges::transform(names, interned.begin(), PyUnicode_InternFromString);
+    return interned;
+  }();
+  const bool is_instance =
+      PyType_HasFeature(Py_TYPE(wrapped.ptr()), Py_TPFLAGS_HEAPTYPE) && !PyType_Check(wrapped.ptr());
+  for (const nb::handle key : std::span(keys).first(keys.size() - 1)) {
+    const nb::object value =
+        nb::steal((is_instance ? PyObject_GenericGetAttr : PyObject_GetAttr)(wrapped.ptr(), key.ptr()));
+    if (value.is_valid()) {
+      nb::setattr(wrapper, key, value);
+    } else {
+      PyErr_Clear();
+    }
+  }
+  nb::setattr(wrapper, keys.back(), wrapped);
+  return wrapper;
 }
 
 }  // namespace
@@ -68,6 +98,7 @@ void bind_transforms(nb::module_& module) {
   def("trace", [](nb::handle function, const Tensors& inputs, const flat::DynamicShapes& dynamic_shapes) {
     return flat::trace(flat_function(function), inputs, dynamic_shapes);
   });
+  module.def("imitate", &imitate, nb::arg(), nb::arg().none());
   module.def("in_transform", &flat::in_transform);
 }
 

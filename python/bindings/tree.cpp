@@ -8,6 +8,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "core/require.h"
+#include "numpy.h"
 
 namespace plait::python {
 namespace {
@@ -59,7 +60,7 @@ Tree::Split Tree::split(nb::handle object) {
   if (PyTuple_Check(raw) && nb::hasattr(object, "_make")) {
     return {Kind::named_tuple, nb::borrow(object.type()), nb::borrow<nb::tuple>(object)};
   }
-  if (!is_plain_constant(object)) {
+  if (!is_plain_constant(object) && !PyFunction_Check(raw)) {
     static const nb::handle split_container = imported("plait._containers", "split");
     if (const nb::object parts = split_container(object); !parts.is_none()) {
       return {Kind::custom, parts[0], nb::tuple(nb::object(parts[1]))};
@@ -200,6 +201,15 @@ void Tree::unbox_arrays() {
   }
 }
 
+nb::object convert(nb::handle root, const Frontend& from, const Frontend& to) {
+  Objects leaves;
+  Tree tree(root, from, leaves);
+  if (to.takes_numpy() && !from.takes_numpy()) tree.box_arrays();
+  if (from.takes_numpy() && !to.takes_numpy()) tree.unbox_arrays();
+  for (nb::object& leaf : leaves) leaf = to.from_tensor(from.to_tensor(leaf).value());
+  return tree.fill(leaves);
+}
+
 void bind_trees(nb::module_& module) {
   nb::class_<Box>(module, "ndarray").attr("__hash__") = nb::none();
   nb::class_<Tree>(module, "Tree")
@@ -231,18 +241,7 @@ void bind_trees(nb::module_& module) {
         return leaves;
       },
       nb::arg("tree").none(), nb::arg("frontend"), "The tensors of a tree, as the objects that they are.");
-  module.def(
-      "convert",
-      [](nb::handle root, const Frontend& from, const Frontend& to) {
-        Objects leaves;
-        Tree tree(root, from, leaves);
-        if (to.takes_numpy() && !from.takes_numpy()) tree.box_arrays();
-        if (from.takes_numpy() && !to.takes_numpy()) tree.unbox_arrays();
-        for (nb::object& leaf : leaves) leaf = to.from_tensor(from.to_tensor(leaf).value());
-        return tree.fill(leaves);
-      },
-      nb::arg("tree").none(), nb::arg("source"), nb::arg("target"),
-      "The tree with the tensors of one front end replaced by those of another.");
+  module.def("convert", &convert, nb::arg("tree").none(), nb::arg("source"), nb::arg("target"));
 }
 
 }  // namespace plait::python

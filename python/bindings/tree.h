@@ -67,4 +67,7 @@ class Tree {
   size_t tensor_count_ = 0;
 };
 
+/// The tree with the tensors of one front end replaced by those of another.
+nb::object convert(nb::handle root, const Frontend& from, const Frontend& to);
+
 }  // namespace plait::python

@@ -43,6 +43,8 @@ nb::object Watch::Entry::read() const {
       return nb::tuple(owner);
     case Place::bytes:
       return owner.attr("tobytes")();
+    case Place::result:
+      return owner();
   }
   return {};
 }
@@ -89,7 +91,8 @@ void bind_watch(nb::module_& module) {
       .value("cell", Watch::Place::cell)
       .value("length", Watch::Place::length)
       .value("elements", Watch::Place::elements)
-      .value("bytes", Watch::Place::bytes);
+      .value("bytes", Watch::Place::bytes)
+      .value("result", Watch::Place::result);
   watch.def(nb::init<>())
       .def("add", &Watch::add, nb::arg("place"), nb::arg("owner"), nb::arg("key").none() = nb::none())
       .def("drop_changed", &Watch::drop_changed);

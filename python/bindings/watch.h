@@ -17,6 +17,7 @@ class Watch {
     length,    // Of any container.
     elements,  // Of a list, or of anything else that can be iterated over.
     bytes,     // Of a NumPy array.
+    result,    // Of a function without arguments.
   };
 
   /// Remembers what the place holds now, and gives that; None if it is empty.

@@ -29,12 +29,11 @@ from plait._core import (
     set_num_threads,
 )
 from plait._core import __version__ as __version__
-from plait._debug import debug_nans
 from plait._files import load_npy, load_safetensors, load_safetensors_metadata, save_npy, save_safetensors
-from plait._grad_mode import enable_grad, no_grad
 from plait._host import host_callback
 from plait._onnx import export_onnx
 from plait._shapes import eval_shape, meta
+from plait._switches import debug_nans, enable_grad, no_grad
 from plait._tensor import OPERATORS, as_tensor, tensor
 from plait._transforms import (
     functionalize,

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, cast
 
 from plait import _core, errors
 from plait._core import Frontend, Randomness, Tensor, Tree
-from plait._grad_mode import no_grad
 from plait._host import same_elements, sample, try_tracing
+from plait._switches import no_grad
 from plait._tensor import OPERATORS
 
 Derivatives = Sequence[Tensor | None]

@@ -44,16 +44,15 @@ def is_sampling() -> bool:
     return _state.samplings > 0
 
 
-def export(tensor: Tensor) -> Any:
-    """An array with the tensor's memory. Inside a transform it is read-only, since no write to it could be recorded."""
-    if _state.attempts and _core.in_transform():
+def require_exportable(tensor: Tensor) -> None:
+    """For a tensor that is to become an array inside a transform."""
+    if _state.attempts:
         raise errors.UnreadableError("a custom function's tensors have memory only when it runs on the host")
     if _core.is_grad_enabled() and _core.requires_grad(tensor):
         raise errors.TraceError(
             "a tensor that is being differentiated cannot become an array, since its derivative would be lost; use "
             "plait's operators or a plait.Function, or detach() it first"
         )
-    return tensor._export(_core.in_transform())
 
 
 def same_elements(a: Any, b: Any) -> bool:

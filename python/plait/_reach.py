@@ -112,7 +112,7 @@ def _new_phase(place: Place, owner: Any, key: Any, former: Any) -> list[Any]:
 def _keep(node: Any) -> None:
     if isinstance(node, Tensor):
         with contextlib.suppress(errors.TraceError):  # It depends on an argument, and stays unreadable.
-            node._export(False)
+            node._export()
 
 
 class Search:

@@ -2,15 +2,17 @@
 
 import copyreg
 import inspect
+import json
 from collections import namedtuple
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from plait import _core, errors
 from plait._core import Operator, SymbolicBool, SymbolicFloat, SymbolicSize, Tensor
-from plait._host import export
+from plait._host import require_exportable
 
 # The operators behind Python's symbols. Those of `_ARITHMETIC` also have a reflected and an in-place form.
 _ARITHMETIC = {
@@ -40,11 +42,21 @@ PROPERTIES = ("T", "mT", "H", "mH", "real", "imag")
 _OPERANDS = (Tensor, int, float, complex, SymbolicSize, SymbolicFloat, SymbolicBool, np.ndarray, np.generic)
 
 
+def _description(name: str, descriptions: dict[str, str]) -> str:
+    if name in descriptions:
+        return descriptions[name]
+    if name.endswith("_") and name[:-1] in descriptions:
+        return f"`{name[:-1]}`, in place: the result is written into the first argument.\n\n{descriptions[name[:-1]]}"
+    return f"PyTorch's `aten.{name.removeprefix('aten.')}`, with the arguments that its dispatcher passes."
+
+
 def _load_operators() -> dict[str, Operator]:
+    descriptions = json.loads(Path(__file__).with_name("descriptions.json").read_text())
     operators = {operator.name: operator for operator in _core.operators()}
     for name, operator in operators.items():
         operator.__name__ = name.rpartition(".")[2]
-        operator.__doc__ = "\n".join(signature for signature, _, _ in operator.overloads)
+        signatures = "\n".join(dict.fromkeys(signature for signature, _, _ in operator.overloads))
+        operator.__doc__ = f"{signatures}\n\n{_description(name, descriptions)}"
         for _, _, fields in operator.overloads:
             if fields:
                 operator.result_type = namedtuple(operator.__name__, fields)._make  # type: ignore[attr-defined]
@@ -120,7 +132,9 @@ class _Protocols:
         return np.array(self.numpy(), dtype=dtype, copy=copy)
 
     def __dlpack__(self: Any, **options: Any) -> Any:
-        return export(self).__dlpack__(**options)
+        if _core.in_transform():
+            require_exportable(self)
+        return self._export().__dlpack__(**options)
 
     def __dlpack_device__(self: Any) -> tuple[int, int]:
         return 1, 0
@@ -136,13 +150,13 @@ class _Protocols:
 
     def numpy(self: Any) -> Any:
         """A NumPy array that shares this tensor's memory. Inside a transform it is read-only."""
-        if self.dtype is _core.dtype.bfloat16:
-            raise errors.TypeError("NumPy has no bfloat16; convert with to(plait.float32) first")
-        return np.asarray(export(self))
+        if _core.in_transform():
+            require_exportable(self)
+        return self._numpy()
 
     def tolist(self: Any) -> Any:
         """The elements, as nested lists of Python numbers."""
-        return np.asarray(self._widened()._export(True)).tolist()
+        return self._widened()._numpy().tolist()
 
     def dim(self: Any) -> Any:
         """The number of dimensions."""

@@ -1,6 +1,5 @@
 """The transforms over trees. The engine works on flat lists; what concerns arguments and structure is here."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,21 +11,16 @@ Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
 
 _NATIVE = _core.Frontend()
+_RANDOMNESS = dict(Randomness.__members__)
 
 
 def wraps(func: Function) -> Callable[[Function], Function]:
-    """Copies the name and the docstring, but not the attributes: `func` may be a module with its weights there."""
-    if not callable(func):
-        raise errors.TypeError(f"expected a function to transform, but got {type(func).__name__}")
-    return functools.wraps(func, updated=())
-
-
-def _is_int64(number: Any) -> bool:
-    return isinstance(number, int) and number.bit_length() < 64
+    """A decorator that copies the name and the docstring of `func`, which has to be callable."""
+    return lambda wrapper: _core.imitate(wrapper, func)
 
 
 def _is_dim(prefix: Any) -> bool:
-    return prefix is None or _is_int64(prefix)
+    return prefix is None or (isinstance(prefix, int) and prefix.bit_length() < 64)
 
 
 def _input_dims(structure: Tree, in_dims: Any) -> list[int | None]:
@@ -84,13 +78,13 @@ def vmap(
 
 
 def _randomness(transform: str, randomness: str) -> Randomness:
-    if not isinstance(randomness, str) or randomness not in Randomness.__members__:
+    if not isinstance(randomness, str) or randomness not in _RANDOMNESS:
         raise errors.ValueError(f"{transform}: randomness must be 'error', 'same' or 'different', not {randomness!r}")
-    return Randomness[randomness]
+    return _RANDOMNESS[randomness]
 
 
 def _check_chunk_size(transform: str, chunk_size: int | None) -> None:
-    if chunk_size is not None and not (_is_int64(chunk_size) and chunk_size > 0):
+    if chunk_size is not None and not (_is_dim(chunk_size) and chunk_size > 0):
         raise errors.ValueError(f"{transform}: chunk_size must be None or a positive int, not {chunk_size!r}")
 
 

@@ -36,6 +36,10 @@ std::vector<Array> Program::run(std::span<const Array> arguments, const Bindings
   return run_family(*state_->family, {arguments, state_->trace.leaves(), bindings, destinations}, state_->fusion);
 }
 
+void Program::anticipate(std::span<const Array> arguments, const Bindings& bindings) const {
+  state_->family->optimized({arguments, state_->trace.leaves(), bindings});
+}
+
 std::string Program::explain(std::span<const Array> arguments, const Bindings& bindings) const {
   const Inputs inputs{arguments, state_->trace.leaves(), bindings};
   const std::shared_ptr<const Blueprint> blueprint = state_->family->optimized(inputs);

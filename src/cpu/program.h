@@ -25,6 +25,9 @@ class Program {
   std::vector<Array> run(std::span<const Array> arguments, const Bindings& bindings = {},
                          std::span<const Array> destinations = {}) const;
 
+  /// Makes the plan for such arguments now, so that it serves the other sizes within its reach. Reads no element.
+  void anticipate(std::span<const Array> arguments, const Bindings& bindings) const;
+
   /// The plan that `run` would follow: regions, kernels and memory.
   std::string explain(std::span<const Array> arguments, const Bindings& bindings = {}) const;
 

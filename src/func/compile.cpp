@@ -18,6 +18,9 @@
 namespace plait::flat {
 namespace {
 
+/// The factor between two sizes from which a plan for the smaller would not serve the larger.
+constexpr int64_t kMuchLarger = 8;
+
 /// Equal for two calls in which views and writes act alike: the inputs' strides, and how written memory overlaps.
 Ints layout_signature(const Trace& trace, std::span<const Array> inputs) {
   Ints signature;
@@ -158,6 +161,23 @@ DynamicShapes Compiled::varying_sizes(const std::vector<Compiled>& earlier, cons
   std::vector<ir::Types> signatures;
   for (const Compiled& each : earlier) signatures.push_back(each.state_->trace.types);
   return flat::varying_sizes(std::move(signatures), types_of(inputs));
+}
+
+void Compiled::anticipate(const Compiled& earlier) const {
+  const Trace& trace = state_->trace;
+  if (trace.bindings.empty() || !earlier.state_->trace.bindings.empty() || state_->is_watched) return;
+  std::vector<Array> arguments;
+  for (const ir::Type& type : earlier.state_->trace.types) {
+    const Ints shape = to_ints(type.shape);
+    arguments.push_back({nullptr, type.dtype, shape, contiguous_strides(shape)});
+  }
+  Bindings bindings;
+  const auto is_much_larger = [&](const auto& binding) {
+    return binding.second > kMuchLarger * substitute(binding.first, trace.bindings);
+  };
+  if (!state_->fits(arguments, bindings) || !std::ranges::all_of(bindings, is_much_larger)) return;
+  if (trace.key_source) arguments.push_back({nullptr, int64});
+  state_->program.anticipate(arguments, bindings);
 }
 
 std::string trace(const Function& function, const Tensors& inputs, const DynamicShapes& dynamic_shapes) {

@@ -149,11 +149,10 @@ Derivatives grad(const Differentiable& function, const Tensors& inputs, bool wit
                       "grad: expected the function to return a scalar (0-d) tensor, but got one of shape {}. Reduce "
                       "it with sum or mean, or use vjp or jacrev",
                       values[0].shape());
-  require<TypeError>(is_floating(values[0].dtype()),
-                     "grad: expected the function to return a real floating tensor, but got one of dtype {}",
-                     values[0].dtype());
-  return finish(transaction, differentiation.pull_back({ir::literal(1, values[0].dtype())}),
-                with_value ? values : Values{}, differentiation.aux());
+  require<TypeError>(!is_complex(values[0].dtype()),
+                     "grad: expected the function to return a real tensor, but got one of dtype {}", values[0].dtype());
+  const Value seed = is_floating(values[0].dtype()) ? ir::literal(1, values[0].dtype()) : Value();
+  return finish(transaction, differentiation.pull_back({seed}), with_value ? values : Values{}, differentiation.aux());
 }
 
 Derivatives jvp(const Differentiable& function, const Tensors& inputs, const Tensors& tangents) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "core/axes.h"
 #include "cpu/program.h"
 #include "func/host_results.h"
 #include "func/levels.h"
@@ -27,12 +28,15 @@ Recording& running(std::string_view name) {
 
 int64_t lowest_id(const Values& values) { return std::ranges::min(values, {}, &Value::id).node().id(); }
 
-bool has_gradient_path(const Value& output, const Values& sources) {
-  if (sources.empty()) return false;
+bool has_gradient_path(const Value& output, const Values& sources);
+
+/// The positions of the `outputs` from which reverse mode reaches one of `sources`.
+Ints with_gradient_paths(const Values& outputs, const Values& sources) {
+  if (sources.empty()) return {};
   ir::ValueMap<bool> reached;
   for (const Value& source : sources) reached[source.id()] = true;
   const auto carries = [&](const Value& value) { return is_inexact(value.dtype()) && reached.contains(value.id()); };
-  for (const ir::Node* node : ir::nodes_behind({output}, lowest_id(sources))) {
+  for (const ir::Node* node : ir::nodes_behind(outputs, lowest_id(sources))) {
     if (node->is(ir::kParameter) && std::ranges::any_of(BatchLevel::running(), [&](const BatchLevel* level) {
           const Value batch = level->batch_of(node->output());
           return batch && has_gradient_path(batch, sources);
@@ -41,9 +45,15 @@ bool has_gradient_path(const Value& output, const Values& sources) {
     }
     if (node->primitive().jvp == nullptr || node->is(ir::kStopReverse)) continue;
     if (std::ranges::none_of(node->inputs(), carries)) continue;
-    for (const Value& result : node->outputs()) reached[result.id()] = true;
+    for (int64_t i = 0; i < std::ssize(node->types()); ++i) reached[node->id() + i] = true;
   }
-  return carries(output);
+  Ints found = range(std::ssize(outputs));
+  std::erase_if(found, [&](int64_t i) { return !carries(outputs[i]); });
+  return found;
+}
+
+bool has_gradient_path(const Value& output, const Values& sources) {
+  return !with_gradient_paths({output}, sources).empty();
 }
 
 Value sample_of(const Value& value);
@@ -137,6 +147,10 @@ Array sample(const Tensor& tensor) {
 
 bool depends_on(const Tensor& output, const Tensors& inputs) {
   return has_gradient_path(value_of(output), values_of(inputs));
+}
+
+Ints dependent(const Tensors& outputs, const Tensors& inputs) {
+  return with_gradient_paths(values_of(outputs), values_of(inputs));
 }
 
 bool requires_grad(const Tensor& tensor) {

@@ -24,6 +24,8 @@ Array sample(const Tensor& tensor);
 
 /// Whether reverse mode has a path from `output` back to one of `inputs`.
 bool depends_on(const Tensor& output, const Tensors& inputs);
+/// The positions of the `outputs` for which it has.
+Ints dependent(const Tensors& outputs, const Tensors& inputs);
 /// Whether it has one to an input of a running derivative, or to a tensor given to `require_grad`.
 bool requires_grad(const Tensor& tensor);
 /// For each of `inputs`, whether `outputs` read it other than through `detach` or `no_grad`. Its gradient may be zero.

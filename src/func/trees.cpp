@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "core/fork_safe_mutex.h"
@@ -76,6 +77,10 @@ DynamicShapes TraceCache::varying_sizes(const std::type_info& argument_types, co
 
 std::shared_ptr<const TraceCache::Entry> TraceCache::insert(Entry entry) const {
   const State::Item item{std::make_shared<const Entry>(std::move(entry)), default_dtype()};
+  const auto items = state_->snapshot();
+  const auto earlier = std::ranges::find_if(
+      *items, [&](const State::Item& each) { return each.is_for(*item.entry->argument_types, item.entry->encoding); });
+  if (earlier != items->end()) item.entry->compiled.anticipate(earlier->entry->compiled);
   state_->put_first(item);
   return item.entry;
 }

@@ -110,6 +110,9 @@ class Compiled {
   /// Symbols for the dimensions of `inputs` that vary among them and the inputs of `earlier` traces; empty if none
   /// does.
   static DynamicShapes varying_sizes(const std::vector<Compiled>& earlier, const Tensors& inputs);
+  /// Plans for the sizes of `earlier` if this trace holds for them too, and was made at much smaller ones. A plan
+  /// serves far smaller sizes than it was tuned to, but not far larger ones.
+  void anticipate(const Compiled& earlier) const;
 
  private:
   struct State;

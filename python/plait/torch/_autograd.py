@@ -8,11 +8,12 @@ from torch import Tensor
 
 import plait
 from plait import _core, errors
-from plait._grad_mode import grad_mode
+from plait._switches import grad_mode
 from plait._tensor import HookHandle
 from plait.torch._border import as_native
 from plait.torch._custom import GradFn
 from plait.torch._functions import accessors, fall_through, handles
+from plait.torch._saved_tensors import require_no_hooks
 from plait.torch._session import Session, requires_grad
 from plait.torch._traced import Traced, to_native, to_traced
 
@@ -36,7 +37,7 @@ def _require_grad(tensor: Tensor, requires_grad: bool = True) -> Tensor:
         if not _requires_grad(tensor):
             _core.require_grad(tensor._value)
             tensor._plait_grad_fn = None
-            Session.current().captures.add_leaf(tensor._value)
+            Session.current().add_leaf(tensor._value)
         return tensor
     return _detach_in_place(tensor)
 
@@ -139,6 +140,7 @@ def _grad(outputs: Sequence[Tensor], inputs: Sequence[Tensor], **options: Any) -
     if not all(map(requires_grad, results + sources)):
         raise errors.TraceError("autograd.grad: one of the outputs or inputs does not require grad")
     _reject_paths_outside(results, inputs)
+    require_no_hooks("autograd.grad")
 
     def pull_back(cotangents: list[Any]) -> list[Any]:
         found = _core.gradients(results, sources, cotangents)

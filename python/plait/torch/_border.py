@@ -10,19 +10,18 @@ import torch
 import plait
 from plait import _core, errors
 from plait._core import Tensor, Tree, flatten
-from plait._grad_mode import grad_mode
 from plait._transforms import Function
 from plait.torch._devices import Handover
-from plait.torch._modes import running_user_code
+from plait.torch._saved_tensors import refusal
 from plait.torch._session import Session
-from plait.torch._traced import PLAIN, to_native, to_traced
+from plait.torch._traced import PLAIN, to_traced
 
 
 class TorchFunction:
     """A function of plait's tensors, for PyTorch code to call."""
 
     def __init__(self, native: Function) -> None:
-        functools.update_wrapper(self, native, updated=())
+        _core.imitate(self, native)
         self.native = native
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -37,25 +36,16 @@ def as_native(function: Function) -> Function:
     if isinstance(function, TorchFunction):
         return function.native
 
-    @functools.wraps(function, updated=())
     def native(*args: Any, **kwargs: Any) -> Any:
-        args, kwargs = to_traced((args, kwargs))
-        with running_user_code():
-            return to_native(function(*args, **kwargs))
+        return _core.call_torch_code(function, args, kwargs)
 
-    return native
+    return _core.imitate(native, function)
 
 
 def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Calls a function of plait's tensors on PyTorch's."""
-
-    def call() -> Any:
-        native_args, native_kwargs = to_native((args, kwargs))
-        with grad_mode(torch.is_grad_enabled()):
-            return function(*native_args, **native_kwargs)
-
     if _core.in_transform():
-        return to_traced(call())
+        return to_traced(_core.call_plait_code(function, args, kwargs))
 
     link: Link
     structure: Tree
@@ -64,10 +54,11 @@ def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
 
     def record(_: list[Tensor]) -> list[Tensor]:
         nonlocal link, structure, inputs, handover
-        outputs, structure = flatten(call())
-        link = Link(session, outputs, TorchFunction)
-        inputs = link.before(session.sources)
-        outputs += link.extra_outputs(session)
+        outputs, structure = flatten(_core.call_plait_code(function, args, kwargs))
+        link = Link(session, outputs, _uncompiled)
+        if link.is_needed:
+            inputs = link.before(session.sources)
+            outputs += link.extra_outputs(session)
         if session.device() is None:
             return outputs
         handover = Handover(session, outputs)
@@ -76,8 +67,12 @@ def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     with Session() as session:
         results = _core.functionalize(record, [], False)
     structure.unbox_arrays()
-    values = handover(session.sources) if handover else [PLAIN.from_tensor(each) for each in results]
-    return structure.unflatten(link.after(session.sources, inputs, values))
+    values = handover(session.sources) if handover else list(map(PLAIN.from_tensor, results))
+    return structure.unflatten(link.after(session.sources, inputs, values) if link.is_needed else values)
+
+
+def _uncompiled(native: Function) -> Function:
+    return functools.partial(call_native, native)
 
 
 def _require_writable(sources: list[torch.Tensor]) -> None:
@@ -98,48 +93,59 @@ class Link:
     def __init__(self, session: Session, outputs: list[Tensor], prepare: Callable[[Function], Function]) -> None:
         self.count = len(outputs)
         self.written = session.written()
-        _require_writable([session.sources[position] for position in self.written])
         self.differentiable: list[int] = []
-        if not (tracked := session.tracked()):
+        self.rewritten: list[int] = []
+        self.prepare = prepare
+        tracked = session.tracked()
+        if self.written:
+            self.note_writes(session, tracked)
+        if tracked:
+            self.differentiable = _core.dependent(outputs, tracked)
+            self.differentiable += range(self.count, self.count + len(self.rewritten))
+        self.is_needed = bool(self.written or self.differentiable)
+        if not self.differentiable:
             return
-        # The new contents of a written source are outputs too. A leaf has no history for them to join.
+        if session.has_saved_tensors_hooks:
+            raise refusal("the backward pass of a transform")
+        tensors = session.tensors
+        if self.rewritten or len(self.differentiable) < self.count:
+            outputs = outputs + [tensors[position] for position in self.rewritten]
+            outputs = [outputs[position] for position in self.differentiable]
+        # The derivatives compute the values again, but for those that might then differ.
+        key = _core.random_key()
+        self.saved = ([] if key is None else [key]) + _core.host_results(outputs)
+        self.replay = _core.recorded(tensors + self.saved, outputs)
+
+    def note_writes(self, session: Session, tracked: list[Tensor]) -> None:
+        """The new contents of a written source are outputs too. A leaf has no history for them to join."""
         sources, tensors = session.sources, session.tensors
+        _require_writable([sources[position] for position in self.written])
         self.rewritten = [
             position
-            for position in self.written
+            for position in (self.written if tracked else ())
             if not (sources[position].is_leaf and sources[position].requires_grad)
             and (sources[position].requires_grad or _core.depends_on(tensors[position], tracked))
         ]
-        outputs = outputs + [tensors[position] for position in self.rewritten]
-        self.differentiable = [
-            position
-            for position, output in enumerate(outputs)
-            if position >= self.count or _core.depends_on(output, tracked)
-        ]
-        if self.differentiable:
-            outputs = [outputs[position] for position in self.differentiable]
-            # The derivatives compute the values again, but for those that might then differ.
-            key = _core.random_key()
-            self.saved = ([] if key is None else [key]) + _core.host_results(outputs)
-            replay = _core.recorded(tensors + self.saved, outputs)
-            self.pull_back = prepare(functools.partial(_pull_back, replay))
-            self.push_forward = prepare(functools.partial(_push_forward, replay))
 
-    @property
-    def is_needed(self) -> bool:
-        return bool(self.written or self.differentiable)
+    @functools.cached_property
+    def pull_back(self) -> Function:
+        return self.prepare(functools.partial(_pull_back, self.replay))
+
+    @functools.cached_property
+    def push_forward(self) -> Function:
+        return self.prepare(functools.partial(_push_forward, self.replay))
 
     def extra_outputs(self, session: Session) -> list[Tensor]:
         """What the call has to compute for `after`, besides its own outputs."""
         if not self.differentiable:
             return []
         saved, self.saved = self.saved, []
-        return [session.tensors[position].clone() for position in self.rewritten] + saved
+        return [session.tensors[position].clone() for position in self.rewritten] + saved if self.rewritten else saved
 
     def before(self, sources: list[torch.Tensor]) -> list[torch.Tensor]:
         """The sources as the derivatives will need them. Call it before the writes are made."""
-        if not self.differentiable:
-            return []
+        if not self.differentiable or not self.written:
+            return sources
         return [source.clone() if position in self.written else source for position, source in enumerate(sources)]
 
     def after(self, sources: list[torch.Tensor], inputs: list[torch.Tensor], results: list[Any]) -> list[Any]:
@@ -151,10 +157,10 @@ class Link:
             return results
         end = self.count + len(self.rewritten)
         results, saved = results[:end], results[end:]
+        if len(self.differentiable) == self.count == end:
+            return list(_attach(self, results, *inputs, *saved))
         values = [results[position] for position in self.differentiable]
-        for position, value in zip(
-            self.differentiable, PlaitTransform.apply(self, values, *inputs, *saved), strict=True
-        ):
+        for position, value in zip(self.differentiable, _attach(self, values, *inputs, *saved), strict=True):
             results[position] = value
         for position, value in zip(self.rewritten, results[self.count :], strict=True):
             sources[position].copy_(value)
@@ -215,6 +221,10 @@ class PlaitTransform(torch.autograd.Function):
     @staticmethod
     def jvp(ctx: Any, _link: None, _values: None, *tangents: Any) -> Any:
         return ctx.link.push_forward([_primal(source) for source in ctx.saved_tensors], tangents)
+
+
+# `apply` itself would first look for torch.func's transforms, which cannot be running around plait's.
+_attach = super(torch.autograd.Function, PlaitTransform).apply
 
 
 def _primal(tensor: torch.Tensor) -> Any:

@@ -9,8 +9,8 @@ import plait
 from plait import _compile, _core, errors
 from plait._compile import Arguments, FlatCall, Keywords, Trace
 from plait._core import Program, Tensor, flatten
-from plait._grad_mode import grad_mode
 from plait._shapes import SymbolicDims
+from plait._switches import grad_mode
 from plait._transforms import Function
 from plait.torch._border import Link, TorchFunction, as_native
 from plait.torch._devices import Handover
@@ -39,7 +39,8 @@ class Compiled(_compile.Compiled):
         reject_attributes((args, kwargs))
         func = as_native(with_classes_of((args, kwargs), self.func))
         call = FlatCall(func, native_args, native_kwargs, self.dynamic_shapes)
-        search = call.search(self.func, *map(type, _core.objects((args, kwargs), PLAIN)))
+        arguments = _core.objects((args, kwargs), PLAIN)
+        search = call.search(self.func, *map(type, arguments))
         seeding = Seeding()
         links: list[Link] = []
         handover: Handover | None = None
@@ -49,7 +50,7 @@ class Compiled(_compile.Compiled):
 
         def record(inputs: list[Tensor]) -> Any:
             nonlocal handover, seeding
-            session.bind_arguments(inputs)
+            session.bind_arguments(arguments, inputs)
             with grad_mode(torch.is_grad_enabled()), following_generator() as seeding:
                 result = call(inputs)
             links[:] = [Link(session, flatten(result)[0], lambda native: compile(TorchFunction(native)))]
@@ -60,9 +61,10 @@ class Compiled(_compile.Compiled):
             # The program is left with the guards, and the structure of the result.
             return structure.unflatten([plait.zeros(())] * len(outputs))
 
-        with Session(_core.objects((args, kwargs), PLAIN), search.watch) as session:
+        with Session() as session:
+            session.watch = search.watch
             program = call.program(record, varying)
-        captured = session.captures.objects
+        captured = session.captured
         _reject_rebinding(search.settle(), captured)
         if session.has_resized:
             search.expire()

@@ -13,7 +13,7 @@ from torch.nn.modules._functions import BackwardHookFunction
 from plait import _core, errors
 from plait._core import Tensor
 from plait._custom import Call, Library, Rules, bind_defaults
-from plait._grad_mode import grad_mode
+from plait._switches import grad_mode
 from plait.torch._functions import handles
 from plait.torch._modes import in_torch_func, intercepting_user_code, plain_pytorch, running_user_code
 from plait.torch._session import requires_grad
@@ -24,7 +24,7 @@ class _TorchLibrary(Library):
     traced = stash = TRACED
     plain = PLAIN
 
-    def tracing(self) -> running_user_code:
+    def tracing(self) -> _core.Interception:
         return running_user_code()
 
     @contextlib.contextmanager

@@ -16,6 +16,7 @@ from plait.torch._names import route_for_aten
 from plait.torch._random import draw, is_drawn_by_pytorch
 from plait.torch._respellings import RESPELLINGS
 from plait.torch._session import Session
+from plait.torch._sparse import call_on_sparse, takes_sparse
 from plait.torch._traced import SIZE_QUERIES, TRACED, Traced, to_native, to_traced
 
 Decomposition = Callable[..., Any]
@@ -177,7 +178,7 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
         if device.type == "meta":
             raise errors.NotImplementedError(f"{operator}: inside a transform, no tensor can be put on device='meta'")
         # What is recorded has no device. All of it runs on the session's.
-        Session.current().named_devices.add(device)
+        Session.current().named_devices |= {device}
         kwargs = kwargs | {"device": torch.device("cpu")}
 
     for dtype in (*args, kwargs.get("dtype")):
@@ -206,7 +207,7 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
                 return result if count else None
 
     with intercepting():
-        return _expand(operator, args, kwargs)
+        return (call_on_sparse if takes_sparse(args) else _expand)(operator, args, kwargs)
 
 
 def _dispatch_checking_views(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

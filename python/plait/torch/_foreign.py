@@ -183,7 +183,7 @@ def call_foreign(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     results = list(_call_kernel(str(operator), kernel, tensors))
     for result in results:
         if result.ndim > 1:  # The strides that PyTorch gave it are lost.
-            Session.current().captures.add_unsure(to_native(result))
+            Session.current().add_unsure(to_native(result))
     for target in reversed(targets):
         target.copy_(results.pop())
     is_present, form = forms[0]

@@ -8,11 +8,10 @@ from typing import Any, TypeVar
 import torch
 from torch.overrides import redispatch_function
 
-from plait import _core, errors
+from plait import _core
 from plait._core import Route
 from plait.torch._modes import FUNCTION_MODE, call_in_torch_func, in_torch_func, intercepting
 from plait.torch._names import INDEX, RANDOM_FAMILY, route_for_function
-from plait.torch._session import Session
 from plait.torch._traced import Traced
 
 Function = Callable[..., Any]
@@ -76,30 +75,11 @@ def _stft(signal: torch.Tensor, /, *args: Any, **kwargs: Any) -> Any:
     return fall_through(torch.stft, (signal, *args), kwargs)
 
 
-def _with_offset(function: Function, position: int, /, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch counts an offset from the start of the storage, of which the engine sees only the tensor's part."""
-    offset = args[position] if len(args) > position else kwargs.get("storage_offset")
-    if offset is not None:
-        with torch._C.DisableTorchFunction():
-            outside = [x for x in (args[:1] + tuple(Session.current().sources)) if not isinstance(x, Traced)]
-            if any(x.storage_offset() for x in outside):
-                raise errors.NotImplementedError(
-                    "as_strided: a storage_offset is ambiguous, since a tensor from outside the transform starts "
-                    "inside its storage; clone() that tensor first, or slice in the place of the offset"
-                )
-    return fall_through(function, args, kwargs)
-
-
-for _name, _position in (("as_strided", 3), ("as_strided_copy", 3), ("as_strided_scatter", 4)):
-    for _owner in (torch, torch.Tensor):
-        if (_function := getattr(_owner, _name, None)) is not None:
-            handles(_function)(functools.partial(_with_offset, _function, _position))
-
-
 def install() -> None:
     """Connects the function mode and the methods of `Traced` to the engine, once all handlers are known."""
     router = _core.Router(_resolve, fall_through)
     FUNCTION_MODE.handle = router
+    type(FUNCTION_MODE).__torch_function__ = router.mode_method()  # type: ignore[method-assign]
     for name in dir(torch.Tensor):
         method = getattr(torch.Tensor, name)
         if callable(method) and method in INDEX and name not in vars(Traced):

@@ -3,9 +3,8 @@
 import contextlib
 import functools
 import operator
-import threading
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch._C import DispatchKey, DispatchKeySet
@@ -27,10 +26,10 @@ def _keys(*keys: DispatchKey) -> DispatchKeySet:
 
 # With these included, `Function.apply` defers to the function mode even where it was looked up before it was replaced.
 # They are excluded too, so that no operator goes to functorch.
-_FUNCTORCH = _keys(DispatchKey.FuncTorchDynamicLayerFrontMode, DispatchKey.FuncTorchDynamicLayerBackMode)
+FUNCTORCH_KEYS = _keys(DispatchKey.FuncTorchDynamicLayerFrontMode, DispatchKey.FuncTorchDynamicLayerBackMode)
 # With these excluded, PyTorch records no graph of its own, and hands composite operators to the dispatch mode whole.
 _AUTOGRAD = _keys(DispatchKey.AutogradFunctionality, DispatchKey.AutogradOther, DispatchKey.ADInplaceOrView)
-_SKIPPED = _FUNCTORCH | _AUTOGRAD
+SKIPPED_KEYS = FUNCTORCH_KEYS | _AUTOGRAD
 # PyTorch excludes these while a dispatch mode's handler runs. Without them, `conj()` would change nothing.
 _LAZY_BITS = _keys(DispatchKey.Conjugate, DispatchKey.Negative, DispatchKey.ZeroTensor)
 
@@ -38,15 +37,12 @@ _LAZY_BITS = _keys(DispatchKey.Conjugate, DispatchKey.Negative, DispatchKey.Zero
 class FunctionMode(TorchFunctionMode):
     """Sees the functions that the user calls, before PyTorch decomposes them."""
 
+    # Both this and `__torch_function__` are the router's.
     handle: Handler
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if ORDINARY_TYPES.issuperset(types) or not _C._is_torch_function_enabled():
-            return self.handle(func, args, kwargs or {})
-        return self.defer(func, tuple(kind for kind in types if kind not in ORDINARY_TYPES), args, kwargs or {})
 
     def defer(self, func: Any, types: tuple[Any, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Lets the arguments' own `__torch_function__` go first, as it would without a mode."""
+        types = tuple(kind for kind in types if kind not in ORDINARY_TYPES and _C._is_torch_function_enabled())
         overriding = [kind for kind in types if kind.__torch_function__ is not _C._disabled_torch_function_impl]
         if not overriding:
             return self.handle(func, args, kwargs)
@@ -76,101 +72,46 @@ FUNCTION_MODE = FunctionMode()
 DISPATCH_MODE = DispatchMode()  # type: ignore[no-untyped-call]
 
 
-def _pop_function_modes() -> list[Any]:
-    """Empties the stack, and gives its modes from the top."""
-    return [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
+def intercepting() -> _core.Interception:
+    """A context in which both modes are on, for a handler. The subclasses among its arguments have had their turn."""
+    return _core.Interception(with_subclasses=False, hands_over_grad_mode=False)
 
 
-def _push_function_modes(modes: list[Any]) -> None:
-    for mode in reversed(modes):
-        _C._push_on_torch_function_stack(mode)
+def intercepting_user_code() -> _core.Interception:
+    return _core.Interception(with_subclasses=True, hands_over_grad_mode=False)
 
 
-class intercepting:
-    """A context in which both modes are on. PyTorch takes a mode off its stack while its handler runs."""
-
-    # The subclasses among a function's arguments have had their turn before its handler runs.
-    state = _C._TorchFunctionState.SUBCLASSES_DISABLED
-
-    def __enter__(self) -> None:
-        self.function_state = _C._get_torch_function_state()
-        _C._set_torch_function_state(self.state)
-        # Ours calls no mode below it, so the user's have to be above.
-        modes = _pop_function_modes()
-        self.is_new = FUNCTION_MODE not in modes
-        _push_function_modes([*modes, FUNCTION_MODE] if self.is_new else modes)
-        _C._push_on_torch_dispatch_stack(DISPATCH_MODE)
-        self.keys = _C._ForceDispatchKeyGuard(
-            _C._dispatch_tls_local_include_set() | _FUNCTORCH, _C._dispatch_tls_local_exclude_set() | _SKIPPED
-        )
-        self.keys.__enter__()
-
-    def __exit__(self, *exception: Any) -> None:
-        self.keys.__exit__(*exception)
-        _C._pop_torch_dispatch_stack(None)
-        if self.is_new:
-            _push_function_modes([mode for mode in _pop_function_modes() if mode is not FUNCTION_MODE])
-        _C._set_torch_function_state(self.function_state)
+def running_user_code() -> _core.Interception:
+    """For code that the engine calls: PyTorch takes on the engine's grad mode."""
+    return _core.Interception(with_subclasses=True, hands_over_grad_mode=True)
 
 
-class intercepting_user_code(intercepting):
-    state = _C._TorchFunctionState.ENABLED
+_pytorch_is_compiling = torch.compiler.is_compiling
 
 
-class _CompilingFlag:
-    """Holds `torch.compiler.is_compiling()` true, by which libraries know not to read tensors. Threads share it."""
-
-    lock = threading.Lock()
-    found: ClassVar[list[bool]] = []
-
-    @classmethod
-    def acquire(cls) -> None:
-        with cls.lock:
-            cls.found.append(torch.compiler._is_compiling_flag)
-            torch.compiler._is_compiling_flag = True
-
-    @classmethod
-    def release(cls) -> None:
-        with cls.lock:
-            torch.compiler._is_compiling_flag = cls.found.pop()
+@functools.wraps(_pytorch_is_compiling)
+def _is_compiling() -> bool:
+    return _pytorch_is_compiling() or _core.hides_values()
 
 
-class running_user_code(intercepting_user_code):
-    """For code that the engine calls: PyTorch takes on the engine's grad mode, and learns if values cannot be read."""
-
-    def __enter__(self) -> None:
-        self.outer_grad_mode = torch.is_grad_enabled()
-        _set_grad_enabled(_core.is_grad_enabled())
-        self.is_abstract = _core.is_mapping() or _core.is_compiling()
-        if self.is_abstract:
-            _CompilingFlag.acquire()
-        super().__enter__()
-
-    def __exit__(self, *exception: Any) -> None:
-        super().__exit__(*exception)
-        if self.is_abstract:
-            _CompilingFlag.release()
-        _set_grad_enabled(self.outer_grad_mode)
-
-
-def _set_grad_enabled(enabled: bool) -> None:
-    if enabled != torch.is_grad_enabled():
-        _C._set_grad_enabled(enabled)
+# Libraries ask it before they branch on data. PyTorch's own flag would answer for all threads.
+torch.compiler.is_compiling = _is_compiling
 
 
 @contextlib.contextmanager
 def plain_pytorch() -> Iterator[None]:
     """A context in which operators run as if no transform did."""
-    function_modes = _pop_function_modes()
+    function_modes = [_C._pop_torch_function_stack() for _ in range(_C._len_torch_function_stack())]
     dispatch_modes = [_C._pop_torch_dispatch_stack(None) for _ in range(_C._len_torch_dispatch_stack())]
     included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
     try:
-        with _C._ForceDispatchKeyGuard(included - _FUNCTORCH, excluded - _SKIPPED - _LAZY_BITS):
+        with _C._ForceDispatchKeyGuard(included - FUNCTORCH_KEYS, excluded - SKIPPED_KEYS - _LAZY_BITS):
             yield
     finally:
         for mode in reversed(dispatch_modes):
             _C._push_on_torch_dispatch_stack(mode)
-        _push_function_modes(function_modes)
+        for mode in reversed(function_modes):
+            _C._push_on_torch_function_stack(mode)
 
 
 def in_torch_func() -> bool:
@@ -181,7 +122,7 @@ def in_torch_func() -> bool:
 def call_in_torch_func(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Lets `torch.func` apply its transforms. The operators that they come down to reach the dispatch mode."""
     included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
-    with _C._ForceDispatchKeyGuard(included, excluded - _SKIPPED), _C.DisableTorchFunction():
+    with _C._ForceDispatchKeyGuard(included, excluded - SKIPPED_KEYS), _C.DisableTorchFunction():
         return function(*args, **kwargs)
 
 

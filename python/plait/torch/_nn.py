@@ -126,7 +126,7 @@ def _grow(tensor: Tensor, shape: torch.Size, fill: float) -> None:
         )
     former = to_native(tensor)
     with plain_pytorch():
-        session.captures.replace(tensor, tensor.detach())
+        session.replace(tensor, tensor.detach())
         tensor.data = tensor.new_full(shape, fill)
     session.has_resized = True
     kept = min(former.numel(), shape.numel())

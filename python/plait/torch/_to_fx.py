@@ -9,7 +9,7 @@ from torch.utils import _pytree
 
 from plait import _core, errors
 from plait._core import Program, Tensor, flatten
-from plait._grad_mode import grad_mode
+from plait._switches import grad_mode
 from plait._transforms import Function
 from plait.torch._aten import aten
 from plait.torch._border import as_native
@@ -44,12 +44,12 @@ def to_fx(func: Function, /, *args: Any) -> fx.GraphModule:
 
     def record(traced: list[Tensor]) -> None:
         nonlocal handover, result
-        session.bind_arguments(traced)
+        session.bind_arguments(_core.objects(args, PLAIN), traced)
         with grad_mode(torch.is_grad_enabled()), following_generator():
             result = as_native(with_classes_of(args, func))(*structure.unflatten(traced))
         handover = Handover(session, flatten(result)[0])
 
-    with Session(_core.objects(args, PLAIN)) as session:
+    with Session() as session:
         Program(record, inputs, [])
 
     builder = ModuleBuilder(handover.device)
@@ -65,12 +65,13 @@ def to_fx(func: Function, /, *args: Any) -> fx.GraphModule:
 def _add_call(builder: ModuleBuilder, handover: Handover, arguments: list[fx.Node], session: Session) -> list[fx.Node]:
     """Adds what a call of `handover` does, and gives its outputs."""
     handover.require_separate(session.sources)
-    held = session.captures.objects + [PLAIN.from_tensor(constant) for constant in handover.constants]
+    constants = [PLAIN.from_tensor(constant) for constant in handover.constants]
+    held = session.captured + constants
     # The graph has lost its custom derivatives, so PyTorch's autograd must not follow it.
     sources = [builder(aten.detach.default, node) for node in arguments + list(map(builder.constant, held))]
     inputs = [
         node if tensor.device == builder.device else builder(aten._to_copy.default, node, device=builder.device)
-        for node, tensor in zip(sources, session.arguments + held, strict=True)
+        for node, tensor in zip(sources, session.sources + constants, strict=True)
     ]
     if handover.takes_key:
         inputs.append(builder(aten.random_.default, builder.full([], 0, torch.int64)))

@@ -12,6 +12,7 @@ from plait._core import Tensor, flatten
 from plait._transforms import Function
 from plait.torch._border import TorchFunction, as_native, call_native
 from plait.torch._functions import handles
+from plait.torch._saved_tensors import without_hooks
 from plait.torch._session import Session
 from plait.torch._subclasses import with_classes_of
 from plait.torch._traced import PLAIN, TRACED
@@ -42,12 +43,20 @@ def _for_torch(transform: Transform[Options]) -> Transform[Options]:
     return cast(Transform[Options], adapted)
 
 
+def _reverse(transform: Transform[Options]) -> Transform[Options]:
+    @functools.wraps(transform)
+    def checked(func: Function, *args: Options.args, **kwargs: Options.kwargs) -> Function:
+        return transform(without_hooks(transform.__name__, func), *args, **kwargs)
+
+    return cast(Transform[Options], checked)
+
+
 vmap = _for_torch(plait.vmap)
-grad = _for_torch(plait.grad)
-grad_and_value = _for_torch(plait.grad_and_value)
-jacrev = _for_torch(plait.jacrev)
+grad = _for_torch(_reverse(plait.grad))
+grad_and_value = _for_torch(_reverse(plait.grad_and_value))
+jacrev = _for_torch(_reverse(plait.jacrev))
 jacfwd = _for_torch(plait.jacfwd)
-hessian = _for_torch(plait.hessian)
+hessian = _for_torch(_reverse(plait.hessian))
 laplacian = _for_torch(plait.laplacian)
 functionalize = _for_torch(plait.functionalize)
 checkpoint = _for_torch(plait.checkpoint)
@@ -60,12 +69,12 @@ def jvp(func: Function, primals: Any, tangents: Any, *, strict: bool = False, ha
 
 @functools.wraps(plait.vjp)
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:
-    return _linear_map(plait.vjp, func, primals, has_aux=has_aux)
+    return _linear_map(plait.vjp, without_hooks("vjp", _native_for(primals, func)), primals, has_aux=has_aux)
 
 
 @functools.wraps(plait.linearize)
 def linearize(func: Function, *primals: Any) -> Any:
-    return _linear_map(plait.linearize, func, primals)
+    return _linear_map(plait.linearize, _native_for(primals, func), primals)
 
 
 @functools.wraps(plait.cond)
@@ -97,27 +106,34 @@ def _torch_while_loop(cond_fn: Function, body_fn: Function, carried: tuple[Any, 
 def _linear_map(transform: Function, func: Function, primals: tuple[Any, ...], **options: bool) -> Any:
     """Applies `vjp` or `linearize`, which give the function's values, a linear map, and perhaps an auxiliary result."""
     if _core.in_transform():
-        values, linear, *aux = call_native(transform, _native_for(primals, func), *primals, **options)
+        values, linear, *aux = call_native(transform, func, *primals, **options)
         return values, TorchFunction(linear), *aux
 
-    # The map has to take part in PyTorch's autograd too, so it is kept as a function of all that `func` read.
-    replay = _Replay(_native_for(primals, func), options.get("has_aux", False))
+    replay = _Replay(func, options.get("has_aux", False))
 
-    def without_map(*primals: Any) -> Any:
-        values, _, *aux = transform(replay.record, *primals, **options)
+    def record(*primals: Any) -> Any:
+        values, linear, *aux = transform(replay.record, *primals, **options)
+        if not replay.is_needed:
+            return values, TorchFunction(linear), *aux
         replay.copy_sources()
         return values, replay.host_results, *aux
 
     def apply(sources: list[Tensor], inputs: list[Tensor], /, *args: Any, **kwargs: Any) -> Any:
         return transform(functools.partial(replay, sources), *replay.inputs.unflatten(inputs))[1](*args, **kwargs)
 
-    values, host_results, *aux = call_native(without_map, *primals)
+    results = call_native(record, *primals)
+    if not replay.is_needed:
+        return results
+    values, host_results, *aux = results
     inputs = [replay.copies.get(id(tensor), tensor) for tensor in _core.objects(primals, PLAIN)]
     return values, functools.partial(call_native, apply, [*host_results, *replay.copies.values()], inputs), *aux
 
 
 class _Replay:
-    """One call of a function, to be repeated as a function of its arguments and of the tensors that it captured."""
+    """One call of a function, to be repeated as a function of its arguments and of the tensors that it captured.
+
+    A linear map needs that if it takes part in PyTorch's autograd, or runs on another device.
+    """
 
     def __init__(self, function: Function, has_aux: bool) -> None:
         self.function, self.has_aux = function, has_aux
@@ -126,9 +142,13 @@ class _Replay:
         variables, self.inputs = flatten(args)
         variables = list(map(_core.present_value, variables))  # The function may write to its arguments.
         result = self.function(*args)
+        session = Session.current()
+        self.is_needed = bool(session.tracked() or session.named_devices or not session.is_on_cpu)
+        if not self.is_needed:
+            return result
         values, self.outputs = flatten(result[0] if self.has_aux and isinstance(result, tuple) else result)
         host_results = _core.host_results(values)
-        self.graph = _core.recorded(variables + host_results + Session.current().tensors, values)
+        self.graph = _core.recorded(variables + host_results + session.tensors, values)
         self.host_results = [each.detach() for each in host_results]
         return result
 

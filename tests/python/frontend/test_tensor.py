@@ -151,3 +151,11 @@ def test_arguments_that_the_engine_cannot_hold_are_refused():
         plait.sum(x, **{"\ud800": 1})
     with pytest.raises(plait.ValueError, match="floor"):
         plait.div(x, x, rounding_mode="floor\0")
+
+
+def test_a_seed_is_any_integer_of_64_bits():
+    draw = lambda seed: plait.manual_seed(seed) or plait.rand(3).tolist()
+    assert draw(-1) == draw(2**64 - 1) != draw(np.int32(1))
+    for seed, error in ((2**64, plait.ValueError), (-(2**63) - 1, plait.ValueError), (1.5, plait.TypeError)):
+        with pytest.raises(error, match="manual_seed"):
+            plait.manual_seed(seed)

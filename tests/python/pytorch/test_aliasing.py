@@ -141,9 +141,37 @@ def test_the_strides_of_a_foreign_result_are_not_guessed():
         func.functionalize(with_writes(column_major))(torch.ones(2, 3))
 
 
-def test_an_offset_into_the_storage_of_a_slice_is_refused():
-    numbers = torch.arange(12.0)
-    window = lambda x: x.as_strided((2, 2), (1, 2), 5).square().sum()
-    torch.testing.assert_close(func.grad(window)(numbers), torch.func.grad(window)(numbers))
-    with pytest.raises(NotImplementedError, match="storage_offset is ambiguous"):
-        func.grad(window)(numbers[2:])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: x.as_strided((2, 2), (1, 2), 5),
+        lambda x: x[1:].as_strided((3,), (2,), x.storage_offset() + 1),
+        lambda x: torch.as_strided_scatter(x, x[:2].exp(), (2,), (3,), 6),
+        lambda x: x.as_strided((3,), (2,)),
+    ],
+)
+def test_an_offset_counts_from_the_start_of_the_storage(read, finish):
+    numbers = torch.randn(14)
+    transformed = finish(func.grad_and_value(lambda x: read(x).sin().sum()))
+    for start in (0, 2, 3):
+        x = numbers[start : start + 10]
+        steps = 1e-6 * torch.eye(14)[start : start + 10]
+        at = lambda moved: read(moved[start : start + 10]).sin().sum()  # noqa: B023
+        differences = torch.stack([(at(numbers + step) - at(numbers - step)) / 2e-6 for step in steps])
+        torch.testing.assert_close(transformed(x), (differences, at(numbers)))
+
+
+def test_compile_follows_the_layout_that_as_strided_reads():
+    first_two = lambda x: x.as_strided((2,), (1,)) * 1
+    compiled, x = func.compile(first_two), torch.randn(3, 3)
+    for each in (x, x.T):
+        torch.testing.assert_close(compiled(each), first_two(each))
+    native, numbers = plait.compile(lambda x: x.as_strided((2,), (1,), 3) * 1), plait.arange(9)
+    assert [native(numbers[start : start + 5]).tolist() for start in (0, 2)] == [[3, 4], [3, 4]]
+
+
+def test_only_a_function_that_reads_offsets_is_traced_for_each():
+    compiled = func.compile(torch.sin)
+    for row in torch.randn(3, 4):
+        compiled(row)
+    assert compiled.cache_size == 1

@@ -235,3 +235,50 @@ def test_a_parameter_that_the_loss_does_not_use_gets_no_gradient(finish):
     outputs = finish(func.vmap(lambda x: (student(x) - torch.no_grad()(teacher)(x) + teacher(x).detach(), spare(x))))
     outputs(torch.randn(2, 3))[0].sum().backward()
     assert [net[0].weight.grad is None for net in (student, teacher, spare)] == [False, True, True]
+
+
+def halving():
+    return torch.autograd.graph.saved_tensors_hooks(lambda x: x.detach().half(), lambda x: x.double())
+
+
+def sine_with_hooks(x):
+    with halving():
+        return x.sin().sum()
+
+
+@pytest.mark.parametrize("library", [torch.func, func])
+@pytest.mark.parametrize("transform", ["grad", "grad_and_value", "jacrev", "hessian", "vjp"])
+def test_reverse_mode_refuses_hooks_on_saved_tensors(library, transform):
+    x = torch.randn(3)
+    apply = lambda f: library.vjp(f, x) if transform == "vjp" else getattr(library, transform)(f)(x)
+    with pytest.raises(RuntimeError, match=r"saved.tensors?.hooks"):
+        apply(sine_with_hooks)
+    with halving(), pytest.raises(RuntimeError, match=r"saved.tensors?.hooks"):
+        apply(torch.sum)
+
+
+def test_a_compiled_gradient_notices_hooks_on_saved_tensors():
+    compiled, x = func.compile(func.grad(lambda x: x.sin().sum())), torch.randn(3)
+    compiled(x)
+    with halving(), pytest.raises(NotImplementedError, match="saved_tensors_hooks"):
+        compiled(x)
+    close(compiled(x), x.cos())
+
+
+def test_hooks_on_saved_tensors_matter_only_to_a_backward_pass(finish):
+    xs = torch.randn(2, 3)
+    close(finish(func.vmap(sine_with_hooks))(xs), xs.sin().sum(1))
+    with pytest.raises(NotImplementedError, match="saved_tensors_hooks"):
+        finish(func.vmap(sine_with_hooks))(xs.requires_grad_())
+
+
+def test_a_gradient_may_be_taken_inside_pytorchs_checkpoint():
+    x = torch.randn(3, requires_grad=True)
+    torch.utils.checkpoint.checkpoint(func.grad(lambda x: x.sin().sum()), x, use_reentrant=False).sum().backward()
+    close(x.grad, -x.sin())
+
+
+@pytest.mark.parametrize("count", [lambda x: (x > 0).sum(), lambda x: x.argmax(), lambda x: x.sum() > 0])
+def test_the_gradient_of_an_integer_is_zero(count, finish):
+    x = torch.randn(3)
+    close(finish(func.grad_and_value(count))(x), (torch.zeros(3), count(x)))

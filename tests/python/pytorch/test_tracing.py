@@ -3,6 +3,7 @@
 import collections
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -182,3 +183,22 @@ def test_rearrange(pattern, lengths):
     for wrong in ("a b -> b a", "a b c -> a b", "a (b c -> a b c", "a (b c) d -> a b c d"):
         with pytest.raises(ValueError, match="rearrange"):
             func.rearrange(x, wrong)
+
+
+def test_only_the_thread_that_cannot_read_values_is_compiling():
+    seen = []
+
+    def f(x):
+        seen.append(torch.compiler.is_compiling())
+        with ThreadPoolExecutor(1) as other:
+            seen.append(other.submit(torch.compiler.is_compiling).result())
+        return x.sum()
+
+    for transform in (func.vmap, func.compile, func.grad):
+        transform(f)(torch.ones(2))
+    assert seen == [True, False, True, False, False, False] and torch.compiler.is_compiling() is False
+
+
+def test_pytorchs_compilers_still_know_when_they_compile():
+    f = lambda x: x + 1 if torch.compiler.is_compiling() else x
+    assert torch.compile(f, backend="eager", fullgraph=True)(torch.zeros(())) == 1

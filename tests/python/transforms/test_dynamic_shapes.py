@@ -237,7 +237,7 @@ def test_poisson_sampling_needs_one_symbolic_trace(name, declared):
     shapes = (None, {0: "n"}, {0: "n"}) if declared else None
     compiled = func.compile(lambda *args: step(func, *args), dynamic_shapes=shapes)
     plans = plait._core.count_plans()
-    for n in [25, 30, 1, 0, *range(2, 50)] if name == "mlp" else [6, 0, 9, 1, 4]:
+    for n in [25, 1, 30, 0, *range(2, 50)] if name == "mlp" else [6, 0, 9, 1, 4]:
         xs, ys = torch.randn(n, 1, 4, 4), torch.randint(3, (n,))
         expected = step(torch.func, params, xs, ys) if n else [torch.zeros_like(each) for each in params.values()]
         assert_close(compiled(params, xs, ys), expected, rtol=1e-4, atol=1e-5)
