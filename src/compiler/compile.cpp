@@ -26,7 +26,8 @@ Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Op
   }
   std::vector<Target> results;
   for (const ir::Value& result : legal.results()) {
-    results.push_back({builder.port(port++, View::row_major(result.dtype(), result.shape()))});
+    const Size bytes = numel(result.shape()) * itemsize(result.dtype());
+    results.push_back({builder.port(port++, View::row_major(result.dtype(), result.shape()), bytes)});
   }
   lower(legal, arguments, results, builder);
   return std::move(builder).finish();

@@ -9,6 +9,9 @@
 namespace plait::compiler {
 namespace {
 
+/// A generous bound on how much larger a core's share of the last cache is than its own.
+constexpr int64_t kSharedCacheRatio = 32;
+
 /// The widest vector of at most `width` that fits `extent`. Powers of two keep the kernels few.
 int64_t narrowed(int64_t width, Size extent) {
   return extent.value() < width ? static_cast<int64_t>(std::bit_floor<uint64_t>(extent.value())) : width;
@@ -16,7 +19,8 @@ int64_t narrowed(int64_t width, Size extent) {
 
 class Fitting {
  public:
-  explicit Fitting(const Bindings& bindings) : bindings_(bindings) {}
+  Fitting(const Bindings& bindings, const Machine& machine)
+      : bindings_(bindings), cached_bytes_(kSharedCacheRatio * machine.cache_bytes * machine.cores) {}
 
   void operator()(Plan& plan) {
     for (Buffer& buffer : plan.buffers) fit(buffer.bytes);
@@ -60,12 +64,15 @@ class Fitting {
     for (auto& part : parts) fit(part);
   }
 
-  void fit_step(Loop& loop, Plan& /*plan*/) {
+  void fit_step(Loop& loop, Plan& plan) {
     fit_each(loop.extents);
     fit_each(loop.operands);
     fit_all(loop.chunk_extent, loop.chunks);
     loop.parallel = loop.parallel && loop.chunks > 1;
     loop.width = narrowed(loop.width, loop.extents[loop.vector_loop]);
+
+    for (Loop::Operand& operand : loop.operands)
+      operand.streams = plan.buffers[operand.view.buffer].bytes.value() > cached_bytes_;
     if (loop.block_rows > 1) {
       loop.block_rows = loop.width == 1 ? 1 : narrowed(loop.block_rows, loop.extents[loop.vector_loop - 1]);
     }
@@ -95,13 +102,14 @@ class Fitting {
   }
 
   const Bindings& bindings_;
+  int64_t cached_bytes_;
   std::unordered_map<const SizeExpression*, int64_t> values_;
 };
 
 }  // namespace
 
 Plan fit(Plan plan, const Bindings& bindings) {
-  Fitting{bindings}(plan);
+  Fitting{bindings, plan.machine}(plan);
   return plan;
 }
 

@@ -55,6 +55,8 @@ struct Loop {
     std::optional<ir::Combiner> accumulation;
     /// From one chunk to the next.
     Size chunk_stride = 0;
+    /// For a store: whether it bypasses the caches, which could not keep its buffer anyway. `fit` chooses.
+    bool streams = false;
   };
 
   /// Outermost first. None is zero.
@@ -196,6 +198,7 @@ struct Buffer {
 
   Kind kind;
   int64_t port = 0;
+  /// A port has those of the whole buffer that it is a part of, or 0 if they are not known.
   Size bytes = 0;
   int64_t offset = 0;
   Array constant;

@@ -16,8 +16,8 @@ int PlanBuilder::add_buffer(Buffer buffer) {
 
 void PlanBuilder::add(Step step) { plan_.steps.push_back(std::move(step)); }
 
-View PlanBuilder::port(int64_t port, View view) {
-  view.buffer = add_buffer({.kind = Buffer::Kind::port, .port = port});
+View PlanBuilder::port(int64_t port, View view, Size bytes) {
+  view.buffer = add_buffer({.kind = Buffer::Kind::port, .port = port, .bytes = bytes});
   view.offset = 0;
   return view;
 }

@@ -21,7 +21,7 @@ class PlanBuilder {
   const Machine& machine() const { return options_.machine; }
 
   /// `view`, moved to the start of the caller's `port`th argument or result.
-  View port(int64_t port, View view);
+  View port(int64_t port, View view, Size bytes = 0);
   View constant(const Array& array);
   /// A dense temporary, with its axes in `order`, or row-major.
   View allocate(DType dtype, const Shape& shape, const Ints& order);

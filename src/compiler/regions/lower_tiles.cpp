@@ -106,9 +106,9 @@ class TileLowering {
   }
 
   /// A port as the body of a tile of `extent` sees it.
-  View inner_port(PlanBuilder& inner, int64_t port, int64_t axis, Size extent) const {
+  View inner_port(PlanBuilder& inner, int64_t port, int64_t axis, Size extent, Size bytes = 0) const {
     const View& whole = tiles_.ports[port].view;
-    return inner.port(port, axis == kWhole ? whole : sliced(whole, axis, 0, extent));
+    return inner.port(port, axis == kWhole ? whole : sliced(whole, axis, 0, extent), bytes);
   }
 
   std::vector<View> arguments(PlanBuilder& inner, Size extent) const {
@@ -137,8 +137,9 @@ class TileLowering {
     const std::vector<View> inputs = arguments(inner, extent);
     std::vector<Target> results;
     for (const Region::Output& output : region_.outputs) {
-      results.push_back(
-          {inner_port(inner, std::ssize(inputs) + std::ssize(results), output.axis, extent), output.combiner});
+      const int64_t port = std::ssize(inputs) + std::ssize(results);
+      const Size bytes = builder_.buffer(tiles_.ports[port].view).bytes;
+      results.push_back({inner_port(inner, port, output.axis, extent, bytes), output.combiner});
     }
     if (body) {
       const Hoister hoister = hoister_for(inner);

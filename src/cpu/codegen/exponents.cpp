@@ -1,8 +1,10 @@
 #include "cpu/codegen/exponents.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "core/axes.h"
 #include "core/require.h"
 #include "cpu/codegen/external.h"
 #include "cpu/jit/target.h"
@@ -43,13 +45,31 @@ Reg avx512(std::string_view name, const Regs& operands, const Ints& immediates =
 
 }  // namespace
 
-Rounded::Rounded(Reg x) : shifted_(x + Format(x).shift()) {}
+bool has_register_tables() { return has_avx512(); }
 
-Reg Rounded::value() const { return shifted_ - Format(shifted_).shift(); }
+Rounded::Rounded(Reg x, double unit) : shift_(unit * Format(x).shift()), shifted_(x + shift_) {}
+
+Reg Rounded::value() const { return shifted_ - shift_; }
 
 Reg Rounded::low_bits() const {
   const Format format(shifted_);
   return bitcast(shifted_, format.bits) - format.bias;
+}
+
+Reg Rounded::look_up(Table table) const {
+  // Turning the table saves taking the bias out of the index.
+  const Format format(shifted_);
+  std::ranges::rotate(table, table.end() - format.bias % kTableEntries);
+  Emitter& emitter = *shifted_.emitter;
+  Regs entries;
+  for (double entry : table) entries.push_back(emitter.constant(entry, shifted_.dtype));
+  const Reg all = concatenate(entries);
+  return in_whole_vectors({bitcast(shifted_, format.bits)}, [&](const Regs& index) {
+    if (all.dtype == float32) return emitter.call("llvm.x86.avx512.permvar.sf.512", {all, index[0]});
+    constexpr int64_t kHalf = kTableEntries / 2;
+    return emitter.call("llvm.x86.avx512.vpermi2var.pd.512",
+                        {shuffle(all, range(kHalf)), index[0], shuffle(all, range(kHalf, kTableEntries))});
+  });
 }
 
 Reg Rounded::power_of_two() const {

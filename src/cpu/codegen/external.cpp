@@ -36,18 +36,6 @@ Reg in_whole_vectors(const Regs& arguments, const std::function<Reg(const Regs&)
   return shuffle(concatenate(results), range(width));
 }
 
-bool has_register_tables() { return target().machine.vector_bytes == 64; }
-
-Reg look_up(const Regs& table, Reg index) {
-  const Reg all = concatenate(table);
-  return in_whole_vectors({index}, [&](const Regs& part) {
-    if (all.dtype == float32) return all.emitter->call("llvm.x86.avx512.permvar.sf.512", {all, part[0]});
-    constexpr int64_t kHalf = kTableEntries / 2;
-    return all.emitter->call("llvm.x86.avx512.vpermi2var.pd.512",
-                             {shuffle(all, range(kHalf)), part[0], shuffle(all, range(kHalf, kTableEntries))});
-  });
-}
-
 Reg add_products_of_pairs(Reg sum, Reg a, Reg b) {
   return in_whole_vectors(
       {sum, a, b}, [](const Regs& parts) { return parts[0].emitter->call("llvm.x86.avx512bf16.dpbf16ps.512", parts); });

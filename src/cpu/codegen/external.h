@@ -13,12 +13,6 @@ Regs lane_by_lane(const Regs& arguments, const std::function<Regs(const Regs&)>&
 /// What `function` gives for the arguments, cut or filled up to the processor's own vectors.
 Reg in_whole_vectors(const Regs& arguments, const std::function<Reg(const Regs&)>& function);
 
-inline constexpr int kTableEntries = 16;
-/// Whether one instruction looks up every lane in a table of `kTableEntries` floating numbers.
-bool has_register_tables();
-/// The entries that the lowest bits of `index`, an integer of their size, name.
-Reg look_up(const Regs& table, Reg index);
-
 /// `sum` plus both products of the bfloat16s that each lane of `a` and `b` holds. Subnormal numbers count as zero. Only
 /// where the machine `multiplies_pairs`.
 Reg add_products_of_pairs(Reg sum, Reg a, Reg b);

@@ -39,6 +39,7 @@ class LoopEmitter {
     for (int64_t i = 0; i < std::ssize(loop_.operands); ++i)
       start.addresses.push_back(emitter_.word(words_.address(i)));
     emit_nest(0, start, {});
+    if (has_streamed_) emitter_.fence();
   }
 
  private:
@@ -256,7 +257,26 @@ class LoopEmitter {
       if (*combiner != ir::Combiner::replace) value = combine(*combiner, before, value);
       if (position.covered) value = select(fresh_lanes(position), value, before);
     }
-    store(addresses, value);
+    if (!streams(instruction)) return store(addresses, value);
+    has_streamed_ = true;
+    const Reg start = addresses.starts[0];
+    emitter_.branch(
+        equal(start & (kBufferAlignment - 1), 0),
+        [&] {
+          stream(start, widened(value).real);
+          return Regs{};
+        },
+        [&] {
+          store(addresses, value);
+          return Regs{};
+        });
+  }
+
+  bool streams(const Instruction& store) const {
+    const Loop::Operand& target = operand(store);
+    return target.streams && !target.accumulation && !target.reduction && !target.lookup &&
+           spacing_of(loop_, target) == Spacing::contiguous && (store.dtype == float32 || store.dtype == float64) &&
+           lanes_ * itemsize(store.dtype) % kBufferAlignment == 0;
   }
 
   /// Combines the lanes pairwise.
@@ -292,6 +312,7 @@ class LoopEmitter {
   LoopWords words_;
   /// The width of the values in registers.
   int64_t lanes_;
+  bool has_streamed_ = false;
 };
 
 /// Covers all that `LoopEmitter` reads.
@@ -307,7 +328,8 @@ Hash key_of(const Loop& loop) {
     const Spacing spacing = spacing_of(loop, operand);
     key.add(Ints{static_cast<int64_t>(spacing),
                  spacing == Spacing::masked ? operand.view.strides[loop.vector_loop].value() : 0, operand.view.unit(),
-                 static_cast<int64_t>(operand.view.source), code(operand.reduction), code(operand.accumulation)});
+                 static_cast<int64_t>(operand.view.source), code(operand.reduction), code(operand.accumulation),
+                 operand.streams});
   }
   for (const Instruction& instruction : loop.body) {
     const std::complex<double> number = instruction.number.to_complex();

@@ -28,9 +28,9 @@ struct Precision {
   Polynomial exp, atanh, sin, cos;
 };
 
-Polynomial exp_tail(int terms) {
+Polynomial exp_tail(int terms, double widest = ln2 / 2) {
   auto tail = [](Exact r) { return std::abs(r) < 1e-9 ? 0.5L : (std::expm1(r) - r) / (r * r); };
-  return interpolate(tail, -ln2 / 2, ln2 / 2, terms);
+  return interpolate(tail, -widest, widest, terms);
 }
 
 /// These three are polynomials in the square of the argument.
@@ -97,6 +97,21 @@ struct Exponential {
   }
 };
 
+/// exp(x), for |x| up to the limit.
+Reg bounded_exp(Reg x) {
+  if (!has_register_tables()) return Exponential(x).whole();
+  // With n in sixteenths, so little remains of x that a short polynomial does.
+  constexpr double kUnit = 1.0 / kTableEntries;
+  Table fractional_powers{};
+  for (int i = 0; i < kTableEntries; ++i) fractional_powers[i] = std::exp2(i * kUnit);
+  const Rounded n(x * std::numbers::log2e, kUnit);
+  const auto [high, low] = precision_of(x).ln2_parts;
+  const Reg r = multiply_add(n.value(), -low, multiply_add(n.value(), -high, x));
+  const Reg tail = evaluate(exp_tail(x.dtype == float32 ? 2 : 6, kUnit * ln2 / 2), r);
+  const Reg power = n.look_up(fractional_powers);
+  return scaled(multiply_add(power * r, multiply_add(tail, r, 1), power), n.value());
+}
+
 /// sin(|x| + quarter_turns pi / 2), for |x| up to the widest angle.
 Reg turned_sine(Reg x, int quarter_turns) {
   const Precision& precision = precision_of(x);
@@ -145,7 +160,7 @@ Reg inverse_hyperbolic(Reg x, Reg small) {
 
 Reg exp(Reg x) {
   const double limit = precision_of(x).exp_limit;
-  return Exponential(at_most(at_least(x, -limit), limit)).whole();
+  return bounded_exp(at_most(at_least(x, -limit), limit));
 }
 
 Reg expm1(Reg x) {
@@ -155,7 +170,7 @@ Reg expm1(Reg x) {
 }
 
 Reg logistic(Reg x) {
-  const Reg e = Exponential(at_least(-abs(x), -precision_of(x).exp_limit)).whole();
+  const Reg e = bounded_exp(at_least(-abs(x), -precision_of(x).exp_limit));
   return select(x < 0, e, 1) / (1 + e);
 }
 

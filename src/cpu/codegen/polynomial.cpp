@@ -1,10 +1,10 @@
 #include "cpu/codegen/polynomial.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 
 #include "cpu/codegen/exponents.h"
-#include "cpu/codegen/external.h"
 
 namespace plait::cpu {
 
@@ -54,9 +54,9 @@ Reg evaluate_in_pieces(const ExactFunction& function, double end, int terms, Reg
   const Reg distance = multiply_add(x, scale, -piece.value());
   Reg sum;
   for (int order = terms - 1; order >= 0; --order) {
-    Regs table;
-    for (const Polynomial& each : pieces) table.push_back(x.emitter->constant(each[order], x.dtype));
-    const Reg coefficient = look_up(table, piece.low_bits());
+    Table table{};
+    std::ranges::transform(pieces, table.begin(), [&](const Polynomial& each) { return each[order]; });
+    const Reg coefficient = piece.look_up(table);
     sum = sum ? multiply_add(sum, distance, coefficient) : coefficient;
   }
   return sum;

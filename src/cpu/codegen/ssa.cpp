@@ -172,6 +172,8 @@ Regs Emitter::branch(Reg condition, const std::function<Regs()>& then, const std
   return results;
 }
 
+void Emitter::fence() { builder_->CreateFence(llvm::AtomicOrdering::SequentiallyConsistent); }
+
 Reg Emitter::call(const std::string& symbol, const Regs& arguments) {
   std::vector<llvm::Type*> types;
   for (Reg argument : arguments) types.push_back(argument.value->getType());
@@ -199,6 +201,13 @@ void store(Reg address, Reg value, Reg mask) {
   } else {
     builder_of(address).CreateAlignedStore(value.value, pointer(address), llvm::Align(1));
   }
+}
+
+void stream(Reg address, Reg value) {
+  Emitter::Builder& builder = builder_of(address);
+  llvm::MDNode* const yes = llvm::MDNode::get(builder.getContext(), llvm::ConstantAsMetadata::get(builder.getInt32(1)));
+  builder.CreateAlignedStore(value.value, pointer(address), llvm::Align(kBufferAlignment))
+      ->setMetadata(llvm::LLVMContext::MD_nontemporal, yes);
 }
 
 Reg entry(Reg table, Reg index) { return load(table + index * sizeof(int64_t), int64); }

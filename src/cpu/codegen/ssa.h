@@ -70,6 +70,7 @@ class Emitter {
   /// What `then` gives if the scalar `condition` holds, and else what `otherwise` gives.
   Regs branch(Reg condition, const std::function<Regs()>& then, const std::function<Regs()>& otherwise,
               Likelihood likelihood = Likelihood::even);
+  void fence();
   /// Calls an external function or an intrinsic whose result has the type of its first argument. An intrinsic takes the
   /// arguments' bits as its own types.
   Reg call(const std::string& symbol, const Regs& arguments);
@@ -84,6 +85,8 @@ class Emitter {
 /// Consecutive elements, aligned as single ones are. Not bool. Lanes outside a `mask` touch no memory, and read as 0.
 Reg load(Reg address, DType dtype, int64_t width = 1, Reg mask = {});
 void store(Reg address, Reg value, Reg mask = {});
+/// Stores whole, aligned cache lines past the caches. Other threads see them only after `Emitter::fence`.
+void stream(Reg address, Reg value);
 /// From a table of int64s.
 Reg entry(Reg table, Reg index);
 /// Starts to fetch memory. The address need not be valid.

@@ -50,6 +50,21 @@ TEST(Stages, PassOnMasksHalvesAndSumsWhereverTheLastVectorEnds) {
   }
 }
 
+TEST(Streams, WriteRowsThatStartAnywhereInACacheLine) {
+  Random random(2);
+  for (const int64_t columns : {256, 264, 301}) {
+    const Values inputs = {parameter({float64, {400}}), parameter({float64, {columns}})};
+    const Shape shape = {400, columns};
+    const Graph graph(inputs, {broadcast(inputs[0], shape, {0}) * broadcast(inputs[1], shape, {1})});
+    const std::vector arguments = {random_array(random, inputs[0].type()), random_array(random, inputs[1].type())};
+    std::vector<double> expected;
+    for (double row : numbers(arguments[0])) {
+      for (double column : numbers(arguments[1])) expected.push_back(row * column);
+    }
+    EXPECT_EQ(numbers(run(plan_for(graph, specialized(2, /*cache_bytes=*/1 << 12)), graph, arguments)[0]), expected);
+  }
+}
+
 TEST(Strides, ShortOnesAreReadAndWrittenWithoutTouchingTheGaps) {
   Random random(1);
   for (const DType dtype : {bool_, uint8, bfloat16, float32, int64}) {
