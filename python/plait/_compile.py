@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import sys
 import types
 from collections.abc import Callable
 from typing import Any
@@ -50,13 +51,22 @@ class FlatCall:
 class Compiled(_core.CompiledFunction):
     """A function that is traced once for each signature of its arguments. Calls are served by the base class."""
 
-    def __init__(self, func: Function, dynamic_shapes: Any, frontend: _core.Frontend) -> None:
-        super().__init__(frontend)
+    _frontend = _core.Frontend()
+
+    def __init__(self, func: Function, dynamic_shapes: Any) -> None:
+        super().__init__(self._frontend)
         wraps(func)(self)
         self.func, self.dynamic_shapes = func, dynamic_shapes
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """A copy starts without traces. A decorated function goes by its name, under which `func` cannot be found."""
+        name = getattr(self, "__qualname__", "")
+        if getattr(sys.modules.get(self.__module__), name, None) is self:
+            return name
+        return type(self), (self.func, self.dynamic_shapes)
 
     def inline(self, args: Arguments, kwargs: Keywords) -> Any:
         return self.func(*args, **kwargs)
@@ -76,7 +86,7 @@ def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:
     `dynamic_shapes` names dimensions that may vary without a new trace: `(None, {0: "n"})` does so for the first
     dimension of the second argument's tensors. Without it, a size that changes between calls becomes symbolic.
     """
-    return Compiled(func, dynamic_shapes, _core.Frontend())
+    return Compiled(func, dynamic_shapes)
 
 
 def trace(func: Function, /, *args: Any, dynamic_shapes: Any = None, **kwargs: Any) -> str:

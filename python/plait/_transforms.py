@@ -23,6 +23,14 @@ def _is_dim(prefix: Any) -> bool:
     return prefix is None or (isinstance(prefix, int) and prefix.bit_length() < 64)
 
 
+def _reject_foreign_tensors(transform: str, constants: list[Any]) -> None:
+    for constant in constants:
+        if hasattr(constant, "__torch_function__"):
+            raise errors.TypeError(
+                f"{transform}: got a tensor of PyTorch's; use plait.torch.{transform}, or plait.from_dlpack"
+            )
+
+
 def _input_dims(structure: Tree, in_dims: Any) -> list[int | None]:
     spread = structure.spread(in_dims, _is_dim)
     if spread is None:
@@ -33,6 +41,7 @@ def _input_dims(structure: Tree, in_dims: Any) -> list[int | None]:
     dims, constants = spread
     for constant, dim in constants:
         if constant is not None and dim is not None:
+            _reject_foreign_tensors("vmap", [constant])
             raise errors.ValueError(
                 f"vmap: got in_dim={dim} for an input of type {type(constant).__name__}, but only tensors can be "
                 "mapped over; give None as its in_dim"
@@ -142,6 +151,7 @@ class _Differentiated:
     def _require_tensors(self, subject: str, structure: Tree) -> None:
         # A float would come back where its derivative is expected.
         if not structure or any(isinstance(constant, float | complex) for constant in structure.constants()):
+            _reject_foreign_tensors(self.transform, structure.constants())
             raise errors.ValueError(f"{self.transform}: {subject} must be tensors, but got {structure}")
 
     def with_aux(self, aux: list[Tensor], *results: Any) -> Any:

@@ -33,6 +33,8 @@ def _reject_rebinding(changes: list[tuple[Any, Any]], captured: list[torch.Tenso
 
 
 class Compiled(_compile.Compiled):
+    _frontend = PLAIN
+
     def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
         self.dynamic_shapes = by_position(self.dynamic_shapes, args, kwargs)
         native_args, native_kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
@@ -95,7 +97,7 @@ class _Runner:
 
 @functools.wraps(_compile.compile)
 def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:
-    return Compiled(func, dynamic_shapes, PLAIN)
+    return Compiled(func, dynamic_shapes)
 
 
 def _for_torch(describe: Function) -> Function:

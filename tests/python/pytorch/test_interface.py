@@ -68,3 +68,9 @@ def test_exception_type(misuse):
         misuse(torch.func)
     with pytest.raises(theirs.type):
         misuse(plait.torch)
+
+
+@pytest.mark.parametrize("name", ["vmap", "grad", "jacrev"])
+def test_plaits_own_transforms_point_a_pytorch_tensor_here(name):
+    with pytest.raises(TypeError, match=f"use plait.torch.{name},"):
+        getattr(plait, name)(torch.sum)(X)

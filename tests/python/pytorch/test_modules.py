@@ -1,6 +1,7 @@
 """Modules under the transforms, and under `compile` as they change."""
 
 import copy
+import pickle
 
 import pytest
 import torch
@@ -133,3 +134,26 @@ def test_compile_with_a_dynamic_batch():
     for xs in (torch.randn(5, 3), torch.randn(2, 3)):
         close(f(detached_parameters(net), xs), loop(lambda x: parameter_gradients(net, net(x).square().sum()), xs))
     assert len(calls) == 1
+
+
+class Forces(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.energy, self.compiled = network(), func.compile(self.slopes)
+
+    def slopes(self, xs):
+        return func.vmap(func.grad(lambda x: self.energy(x)[0]))(xs)
+
+
+@func.compile
+def doubled(x):
+    return 2 * x
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+def test_a_copy_of_a_module_has_its_own_compiled_method(duplicate):
+    original, xs = Forces(), torch.randn(2, 3)
+    before, twin = original.compiled(xs), duplicate(original)
+    nn.init.normal_(twin.energy[0].weight)
+    close((original.compiled(xs), twin.compiled(xs)), (before, twin.slopes(xs)))
+    assert duplicate(doubled) is doubled
