@@ -48,6 +48,10 @@ Graph prune_control_flow(const Graph& graph);
 /// `steps` is the length of a scan, and otherwise 1. The checks in a scan move behind it where they can.
 Graph rewrite_bodies(const Graph& graph, const std::function<Graph(const Graph& body, int64_t steps)>& rewrite);
 
+/// `graph`, in which a scan that only adds outer products to a carry gives their factors instead, for one matrix
+/// product after it. No derivative may be taken afterwards.
+Graph hoist_products(const Graph& graph);
+
 namespace attr {
 inline constexpr Key<int64_t> carries{"carries"};
 inline constexpr Key<int64_t> sequences{"sequences"};

@@ -46,7 +46,7 @@ ir::Value constant_of(const Leaf& leaf, DType dtype) {
 ir::Graph rewritten(const ir::Graph& graph, rewrite::Shortcuts shortcuts) {
   auto fold = [](const ir::Values& values) { return evaluate(values, {}, Fusion::never); };
   auto each = [&](const ir::Graph& body, int64_t steps) { return rewrite::optimize(body, fold, shortcuts, steps); };
-  return ir::rewrite_bodies(each(graph, 1), each);
+  return ir::hoist_products(ir::rewrite_bodies(each(graph, 1), each));
 }
 
 }  // namespace

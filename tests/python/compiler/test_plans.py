@@ -1,6 +1,8 @@
 """Programs whose plain plan is slow get a better one, and keep their values."""
 
+import functools
 import math
+import re
 
 import pytest
 import torch
@@ -89,3 +91,47 @@ def test_the_gradient_of_an_interpolation_scatters_whole_vectors():
 def test_tiles_do_not_cut_rows_into_short_pieces():
     plan = checked_gradient_plan(lambda x: x.log_softmax(0).square().sum(), normal(1000, 1000))
     assert "transposed" not in plan
+
+
+STEPS = {
+    "one use": lambda w, h, x: torch.tanh((h + x) @ w),
+    "two uses": lambda w, h, x: torch.tanh(h @ w + torch.nn.functional.linear(x, w)),
+    "an elementwise use too": lambda w, h, x: torch.tanh(h @ w + x * w.square().mean(0)),
+}
+
+
+@pytest.mark.parametrize("batch", [(), (2,)])
+@pytest.mark.parametrize("name", STEPS)
+def test_a_scan_leaves_its_weights_gradient_to_one_product(name, batch):
+    step, w, xs = STEPS[name], normal(48, 48) / 7, normal(5, *batch, 48)
+
+    def unrolled(w, xs):
+        return functools.reduce(lambda h, x: step(w, h, x), xs, xs[0]).sin().sum()
+
+    gradient = func.grad(lambda w, xs: func.scan(lambda h, x: (step(w, h, x), None), xs[0], xs)[0].sin().sum())
+    expected = lambda xs: torch.autograd.functional.jacobian(lambda w: unrolled(w, xs), w)
+    torch.testing.assert_close(func.compile(gradient)(w, xs), expected(xs))
+    per_example = func.compile(func.vmap(gradient, (None, 0)))(w, torch.stack([xs, xs.cos()]))
+    torch.testing.assert_close(per_example, torch.stack([expected(xs), expected(xs.cos())]))
+    assert re.search(r"^  %\d+: f64\[48,48\] = contract", func.explain(gradient, w, xs), re.M)
+
+
+def test_a_sum_that_the_steps_read_stays_in_the_scan():
+    start, xs = normal(48, 48), normal(4, 48)
+
+    def run(scan, reads):
+        def step(total, x):
+            new = total + x.outer(x.cos())
+            return new, {"before": total, "after": new, "neither": x}[reads].sum()
+
+        return scan(step, start, xs)
+
+    def in_python(step, carry, xs):
+        ys = []
+        for x in xs:
+            carry, y = step(carry, x)
+            ys.append(y)
+        return carry, torch.stack(ys)
+
+    for reads in ("before", "after", "neither"):
+        torch.testing.assert_close(func.compile(run)(func.scan, reads), run(in_python, reads))
