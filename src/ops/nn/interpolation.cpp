@@ -42,8 +42,13 @@ enum class Filter : uint8_t { nearest, nearest_exact, linear, cubic, wide_linear
 /// The resizing of one axis. Its coordinates are rounded as PyTorch's are, since that decides which sample is nearest.
 class Axis {
  public:
-  Axis(int64_t axis, Size from, Size to, Factor factor, bool align_corners)
-      : axis_(axis), from_(from), to_(to), factor_(std::move(factor)), align_corners_(align_corners) {}
+  Axis(int64_t axis, Size from, Size to, Factor factor, bool align_corners, Value is_coarse)
+      : axis_(axis),
+        from_(from),
+        to_(to),
+        factor_(std::move(factor)),
+        align_corners_(align_corners),
+        is_coarse_(std::move(is_coarse)) {}
 
   Value resize(const Value& x, Filter filter) const {
     switch (filter) {
@@ -69,7 +74,7 @@ class Axis {
     const std::optional<double> known = factor_->known();
     Value distance = known ? ir::literal(1 / *known, dtype) : ir::convert(value_of(1 / *factor_), dtype);
     for (const int64_t multiple : multiples) {
-      if (!(to_ - from_ * multiple).is_symbolic()) continue;
+      if (!(to_ - from_ * multiple).is_symbolic() && !grows_by(multiple)) continue;
       const Value is_multiple = ir::equal(ir::size_value(to_), ir::size_value(from_ * multiple));
       distance = ir::select(is_multiple, 1 / static_cast<double>(multiple), distance);
     }
@@ -90,14 +95,15 @@ class Axis {
   }
 
   Value nearest(const Value& x, bool is_exact) const {
-    if (!is_exact && grows_by(1)) return x;
-    for (const int64_t times : {2, 4, 8}) {
+    for (const int64_t times : {1, 2, 4, 8}) {
       const bool is_whole = !factor_ || factor_->known() == static_cast<double>(times);
-      if ((is_whole || (!is_exact && times == 2)) && grows_by(times)) return repeated(x, times);
+      if (is_whole && grows_by(times)) return times == 1 ? x : repeated(x, times);
     }
     const Value centre = ir::convert(ir::iota(to_), float64) + (is_exact ? 0.5 : 0.0);
-    const Value source =
-        ir::convert(centre * ir::convert(spacing(float32, is_exact ? Ints() : Ints{1, 2}), float64), float32);
+    const Value coarse = spacing(float32, is_exact ? Ints() : Ints{1, 2});
+    const Value fine = spacing(x.dtype() == float64 ? float64 : float32, {});
+    const Value step = ir::select(is_coarse_, ir::convert(coarse, float64), ir::convert(fine, float64));
+    const Value source = ir::convert(centre * step, float32);
     return nn::take(x, ir::convert(source, int64), axis_);
   }
 
@@ -158,6 +164,8 @@ class Axis {
   Size to_;
   Factor factor_;
   bool align_corners_;
+  /// What `finds_nearest_coarsely` gives.
+  Value is_coarse_;
 };
 
 Size scaled(Size size, const SymbolicFloat& factor) {
@@ -181,6 +189,18 @@ Shape resized(const Tensor& input, const std::optional<Shape>& size, const Facto
   return nn::per_axis(sizes, "the scaled size", dims, 1);
 }
 
+/// PyTorch has two ways to find the nearest sample, which differ where a scale factor is not the ratio of the sizes.
+/// The one for small images and for channels that lie last works in float32, and ignores a factor that keeps or doubles
+/// a size.
+Value finds_nearest_coarsely(const Tensor& input, const Shape& sizes) {
+  constexpr int64_t kSmallImage = 128;
+  const bool has_channels_last = sizes.size() > 1 && provably_less(3, input.size(1)) &&
+                                 provably_equal(input.strides()[1], 1) &&
+                                 provably_equal(input.strides().back(), input.size(1));
+  if (has_channels_last || sizes.size() != 2) return ir::literal(has_channels_last, bool_);
+  return ir::size_value(sizes[0] + sizes[1]) <= kSmallImage;
+}
+
 Tensor resize(const Tensor& input, const std::optional<Shape>& size, Factors factors, Filter filter,
               bool align_corners) {
   return operation("interpolate", [&] {
@@ -191,10 +211,11 @@ Tensor resize(const Tensor& input, const std::optional<Shape>& size, Factors fac
     factors.resize(sizes.size());
     const bool only_copies = filter == Filter::nearest || filter == Filter::nearest_exact;
     Value x = only_copies ? value_of(input) : widened(input, inexact_dtype(input.dtype()));
+    const Value is_coarse = finds_nearest_coarsely(input, sizes);
     for (int64_t axis = x.rank() - 1; axis >= 2; --axis) {
       Factor& factor = factors[axis - 2];
       if (factor && !(factor->known().value_or(1) > 0)) factor.reset();
-      x = Axis(axis, input.size(axis), sizes[axis - 2], factor, align_corners).resize(x, filter);
+      x = Axis(axis, input.size(axis), sizes[axis - 2], factor, align_corners, is_coarse).resize(x, filter);
       if (input.dtype() == uint8 && !only_copies) x = nn::clip(ir::floor(x + 0.5), 0, 255);
     }
     return ir::convert(x, input.dtype());

@@ -277,3 +277,11 @@ def test_formatting_a_size_names_it_and_pins_nothing():
     report = plait.explain(lambda x: seen.append(f"{x.shape[0]}") or x, plait.ones(3), dynamic_shapes=({0: "n"},))
     assert seen == ["n"]
     assert "guard" not in report
+
+
+@pytest.mark.parametrize("step", [2**31, 2**62, 2**63 - 1])
+def test_a_slice_takes_any_step_through_a_symbolic_size(step):
+    compiled = func.compile(lambda x: x[::step, 1::step] * 2, dynamic_shapes=({0: "n", 1: "m"},))
+    for x in torch.randn(5, 3), torch.randn(8, 6):
+        assert_close(compiled(x), 2 * x[:1, 1:2])
+    assert compiled.cache_size == 1
