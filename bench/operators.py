@@ -52,6 +52,10 @@ def calls(family, name, mode, draw):
         return (OURS[family][name][0], [to_plait(x) for x in own]), (function, args)
     if family == "host":
         return None
+    if mode == "compiled" and family == "writes":
+        # To return the target would be to copy it, since each compiled result has memory of its own.
+        write = plait.torch.compile(lambda *xs: function(*xs) is None)
+        return (lambda *xs: write(*xs) or xs[0], own), (lambda *xs: function(*xs) is None or xs[0], args)
     if mode == "compiled":
         return (plait.torch.compile(function), own), (function, args)
     if mode == "jax":

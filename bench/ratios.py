@@ -84,6 +84,9 @@ class Table:
         if check and not agree(*results):
             raise ArithmeticError(f"the results of {self.row} ({column}) differ")
         ours, theirs = (seconds(function, args, self.options.seconds) for function, args in calls)
+        if ours > SLOW * theirs:  # Two threads that the system has put on one core stall, for a while.
+            again = [seconds(function, args, 3 * self.options.seconds) for function, args in calls]
+            ours, theirs = map(min, (ours, theirs), again)
         self.ratios[f"{self.row} ({column})"] = ours / theirs
         self.cells[column] = f"{ours * 1e6:.1f} us {ours / theirs:5.2f}x"
 

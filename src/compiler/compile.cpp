@@ -15,7 +15,8 @@ ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options) {
   return options.specialize ? form_regions(legal, options.machine) : legal;
 }
 
-Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Options& options) {
+Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Options& options,
+             const std::vector<Ints>& result_strides) {
   const ir::Graph legal = ready_to_lower(graph, options);
   PlanBuilder builder(options);
   int64_t port = 0;
@@ -26,8 +27,10 @@ Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Op
   }
   std::vector<Target> results;
   for (const ir::Value& result : legal.results()) {
-    const Size bytes = numel(result.shape()) * itemsize(result.dtype());
-    results.push_back({builder.port(port++, View::row_major(result.dtype(), result.shape()), bytes)});
+    View layout = View::row_major(result.dtype(), result.shape());
+    if (!result_strides.empty() && !result_strides[results.size()].empty())
+      layout.strides = to_shape(result_strides[results.size()]);
+    results.push_back({builder.port(port++, layout, numel(result.shape()) * itemsize(result.dtype()))});
   }
   lower(legal, arguments, results, builder);
   return std::move(builder).finish();

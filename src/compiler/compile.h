@@ -7,8 +7,10 @@
 namespace plait::compiler {
 
 /// The plan for `graph`, which `fit` then finishes. Its ports are the parameters, which have `strides`, and then the
-/// results, which are row-major. Symbolic sizes need an open `GuardScope`, and the plan is tuned to their values there.
-Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Options& options);
+/// results, which are row-major unless they have `result_strides`. Symbolic sizes need an open `GuardScope`, and the
+/// plan is tuned to their values there.
+Plan compile(const ir::Graph& graph, const std::vector<Shape>& strides, const Options& options,
+             const std::vector<Ints>& result_strides = {});
 
 /// `graph` in the primitives that `lower` takes, with its regions formed if it is to be specialized.
 ir::Graph ready_to_lower(const ir::Graph& graph, const Options& options);

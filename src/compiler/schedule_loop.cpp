@@ -36,7 +36,8 @@ Size stride_along(const View& view, const Ints& axes) { return axes.empty() ? 0 
 void cut(Loop& loop, int64_t which, Size extent) {
   const int64_t multiple = which == loop.vector_loop ? loop.width : which + 1 == loop.vector_loop ? loop.block_rows : 1;
   loop.chunked_loop = which;
-  loop.chunk_extent = min(round_up(max(extent, 1), multiple), loop.extents[which]);
+  // Rounding up would lose a chunk, and make the last twice as long as the others.
+  loop.chunk_extent = min(max(extent / multiple, 1) * multiple, loop.extents[which]);
   loop.chunks = max(loop.extents[which] / loop.chunk_extent, 1);
   for (Loop::Operand& operand : loop.operands) operand.chunk_stride = operand.view.strides[which] * loop.chunk_extent;
 }
@@ -437,7 +438,11 @@ void LoopNest::divide(Loop& loop, const std::vector<Run>& runs, const Ints& nest
     loop.parallel = estimate(tasks) > 1;
   } else {
     // A multiple of the cores, so that they finish together.
-    cut(loop, position(nest, choice), runs[choice].extent / max(min(tasks, cores), tasks / cores * cores));
+    // Inside a serial loop, each further chunk would make another pass over the memory.
+    const bool is_inner =
+        std::any_of(runs.begin(), runs.begin() + choice, [](const Run& run) { return run.role == Role::serial; });
+    cut(loop, position(nest, choice),
+        runs[choice].extent / max(min(tasks, cores), is_inner ? 1 : tasks / cores * cores));
     loop.parallel = true;
   }
 }

@@ -160,7 +160,15 @@ Argument Operator::call(Argument::List positional, std::vector<Keyword> keywords
 
   const Argument::List arguments = std::move(binder).bind(*chosen);
   if (out.is<std::monostate>()) return chosen->invoke(arguments);
-  operation(name, [&] { return write_out(out, chosen->invoke(arguments)); });
+  const auto compute = [&] { return write_out(out, chosen->invoke(arguments)); };
+  // Recording the write too lets a large result be computed where it belongs. For a small one that costs more than a
+  // copy.
+  constexpr int64_t kFewElements = 4096;
+  if (out.is<Tensor>() && !is_recording() && provably_less(out.as<Tensor>().numel(), kFewElements)) {
+    compute();
+  } else {
+    operation(name, compute);
+  }
   return out;
 }
 

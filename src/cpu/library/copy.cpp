@@ -19,14 +19,26 @@ constexpr int64_t kSmallestPlannedCopy = 16384;
 constexpr int64_t kLongRowBytes = 128;
 
 template <int64_t kBytes>
+void fill_row(std::byte* to, const std::byte* element, int64_t count) {
+  if (std::all_of(element, element + kBytes, [&](std::byte each) { return each == *element; })) {
+    std::memset(to, static_cast<int>(*element), count * kBytes);
+    return;
+  }
+  // Repeating what is filled, up to a length that stays in the cache, lets `memcpy` use the widest vectors.
+  constexpr int64_t kLongestRepeat = 8192 / kBytes;
+  std::memcpy(to, element, kBytes);
+  for (int64_t filled = 1, step = 1; filled < count; filled += step) {
+    step = std::min({filled, count - filled, kLongestRepeat});
+    std::memcpy(to + filled * kBytes, to, step * kBytes);
+  }
+}
+
+template <int64_t kBytes>
 void copy_row_of(std::byte* to, int64_t to_stride, const std::byte* from, int64_t from_stride, int64_t count) {
   if (to_stride == 1 && from_stride == 1 && count * kBytes >= kLongRowBytes) {
     std::memcpy(to, from, count * kBytes);
   } else if (to_stride == 1 && from_stride == 0) {
-    // Doubling what is filled lets `memcpy` use the widest vectors.
-    std::memcpy(to, from, kBytes);
-    for (int64_t filled = 1; filled < count; filled *= 2)
-      std::memcpy(to + filled * kBytes, to, std::min(filled, count - filled) * kBytes);
+    fill_row<kBytes>(to, from, count);
   } else {
     for (int64_t i = 0; i < count; ++i)
       std::memcpy(to + i * to_stride * kBytes, from + i * from_stride * kBytes, kBytes);
@@ -62,11 +74,16 @@ void copy(const Array& target, const Array& source) {
   const int64_t count = target.numel();
   if (count == 0) return;
   const Uninterrupted whole_or_not_at_all;
-  if (target.is_contiguous() && source.is_contiguous()) {
+  const bool is_uniform = std::ranges::all_of(source.strides, [](int64_t stride) { return stride == 0; });
+  if (target.is_contiguous() && (is_uniform || source.is_contiguous())) {
     constexpr double kWorkPerByte = 0.25;
-    for_ranges(count * itemsize(target.dtype), kWorkPerByte, [&](int64_t begin, int64_t end) {
-      std::memcpy(target.data.get() + begin, source.data.get() + begin, end - begin);
-    });
+    const int64_t bytes = itemsize(target.dtype);
+    const int64_t step = is_uniform ? 0 : 1;
+    const auto copy_range = [&](int64_t begin, int64_t end) {
+      row_copier(bytes)(target.data.get() + begin * bytes, 1, source.data.get() + begin * step * bytes, step,
+                        end - begin);
+    };
+    for_ranges(count, kWorkPerByte * bytes, std::cref(copy_range));
   } else if (count < kSmallestPlannedCopy) {
     copy_rows(target, target.data.get(), source, source.data.get(), 0);
   } else {

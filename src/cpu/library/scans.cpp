@@ -23,8 +23,9 @@ template <bool kLargest>
 struct Extreme {
   template <typename T>
   T operator()(T running, T next) const {
-    const T better = (kLargest ? next > running : next < running) ? next : running;
-    return std::isnan(next) ? next : better;
+    if (std::isnan(next)) [[unlikely]]
+      return next;
+    return (kLargest ? next > running : next < running) ? next : running;
   }
 };
 
@@ -46,6 +47,8 @@ void scan_rows(const T* from, T* to, int64_t length, Combine combine) {
 }
 
 constexpr int64_t kMostColumns = 1024;
+constexpr int64_t kRowsAhead = 2;
+constexpr int64_t kLineBytes = 64;
 
 /// The leading `columns` of `length` rows that lie `stride` apart.
 template <typename T, typename Running, typename Combine>
@@ -54,6 +57,11 @@ void scan_columns(const T* from, T* to, int64_t length, int64_t stride, int64_t 
   for (int64_t j = 0; j < columns; ++j) running[j] = static_cast<Running>(to[j] = from[j]);
   for (int64_t row = 1; row < length; ++row) {
     from += stride, to += stride;
+    // The processor does not foresee the jump from one row's part to the next.
+    for (int64_t j = 0; j < columns && columns < stride && row + kRowsAhead < length; j += kLineBytes / sizeof(T)) {
+      __builtin_prefetch(from + kRowsAhead * stride + j);
+      __builtin_prefetch(to + kRowsAhead * stride + j, /*for writing*/ 1);
+    }
 #pragma omp simd
     for (int64_t j = 0; j < columns; ++j) {
       running[j] = combine(running[j], static_cast<Running>(from[j]));

@@ -85,7 +85,13 @@ Blueprint::Blueprint(const ir::Graph& structure, const Inputs& inputs, const ir:
   }
   fold_leaves(inputs, folded);
   if (shortcuts) graph_ = rewritten(graph_, *shortcuts);
-  plan_ = compiler::compile(graph_, strides_, {target().machine, optimized_});
+  result_strides_.resize(graph_.results().size());
+  for (const Overwrite& overwrite : inputs.overwrites) {
+    // A symbolic plan serves other runs, whatever their destinations are.
+    if (is_symbolic() || inputs.destinations[overwrite.destination].is_contiguous()) continue;
+    result_strides_[result_strides_.size() - inputs.destinations.size() + overwrite.destination] = overwrite.strides;
+  }
+  plan_ = compiler::compile(graph_, strides_, {target().machine, optimized_}, result_strides_);
   guards_ = join(std::move(guards_), scope.guards());
 }
 

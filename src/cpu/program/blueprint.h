@@ -45,6 +45,8 @@ class Blueprint {
   bool is_symbolic() const { return !narrowed_.empty(); }
   const ir::Graph& graph() const { return graph_; }
   const LeafUse& leaves() const { return leaves_; }
+  /// Those of its destination for a result that is laid out as that is, and otherwise none: it is row-major.
+  const std::vector<Ints>& result_strides() const { return result_strides_; }
   /// What the plan assumes of the sizes.
   const std::vector<Guard>& guards() const { return guards_; }
 
@@ -76,6 +78,7 @@ class Blueprint {
   bool optimized_;
   /// For each of the graph's parameters.
   std::vector<Shape> strides_;
+  std::vector<Ints> result_strides_;
   std::vector<FreeStride> free_strides_;
   LeafUse leaves_;
   std::vector<Guard> guards_;

@@ -1,14 +1,28 @@
 #include "cpu/program/destinations.h"
 
 #include "core/address_range.h"
+#include "core/axes.h"
 
 namespace plait::cpu {
 namespace {
 
 constexpr int64_t kFewestBytesInPlace = 16 << 10;
 
+/// Whether each axis steps past all the elements of those that have shorter strides.
+bool has_distinct_elements(const Array& array) {
+  Ints axes = range(std::ssize(array.shape));
+  std::ranges::sort(axes, {}, [&](int64_t axis) { return array.strides[axis]; });
+  int64_t covered = 1;
+  for (const int64_t axis : axes) {
+    if (array.strides[axis] < (array.shape[axis] > 1 ? covered : 1)) return false;
+    covered += (array.shape[axis] - 1) * array.strides[axis];
+  }
+  return true;
+}
+
 bool is_worth_overwriting(const Array& destination) {
-  return destination.numel() * itemsize(destination.dtype) >= kFewestBytesInPlace && destination.is_contiguous();
+  return destination.numel() * itemsize(destination.dtype) >= kFewestBytesInPlace &&
+         (destination.is_contiguous() || has_distinct_elements(destination));
 }
 
 }  // namespace
@@ -27,11 +41,12 @@ std::vector<Overwrite> possible_overwrites(std::span<const Array> destinations, 
 
   std::vector<Overwrite> overwrites;
   for (size_t own = inputs; own < arrays.size(); ++own) {
-    Overwrite overwrite{own - inputs, std::nullopt};
-    bool is_possible = is_worth_overwriting(*arrays[own]);
+    const Array& memory = *arrays[own];
+    Overwrite overwrite{own - inputs, memory.is_contiguous() ? contiguous_strides(memory.shape) : memory.strides};
+    bool is_possible = is_worth_overwriting(memory);
     for (size_t other = 0; other < arrays.size() && is_possible; ++other) {
       if (other == own || !reaches[other].meets(reaches[own])) continue;
-      is_possible = other < inputs && !overwrite.input && arrays[other]->data == arrays[own]->data;
+      is_possible = other < inputs && !overwrite.input && arrays[other]->data == memory.data;
       overwrite.input = other;
     }
     if (is_possible) overwrites.push_back(overwrite);

@@ -3,6 +3,7 @@
 #include <llvm/ADT/SmallVector.h>
 
 #include "compiler/in_place.h"
+#include "core/address_range.h"
 #include "core/axes.h"
 #include "core/interrupt.h"
 #include "core/pool.h"
@@ -24,22 +25,25 @@ Variant::Variant(const Blueprint& blueprint, const Inputs& inputs, int64_t lifet
   for (const Array& argument : inputs.arguments) strides_.push_back(argument.strides);
   for (const Ints& shape : blueprint.shapes(inputs)) {
     const DType dtype = blueprint.graph().results()[results_.size()].dtype();
-    const int64_t bytes = (Size(product(shape)) * itemsize(dtype)).value();
-    results_.push_back({{nullptr, dtype, shape, contiguous_strides(shape)}, bytes});
+    const Ints& chosen = blueprint.result_strides()[results_.size()];
+    const Size elements = chosen.empty() ? product(shape) : element_range(shape, chosen).end;
+    results_.push_back({{nullptr, dtype, shape, chosen.empty() ? contiguous_strides(shape) : chosen},
+                        (elements * itemsize(dtype)).value()});
   }
 
   compiler::Plan plan = blueprint.fitted(inputs);
-  const compiler::Plan last_steps = overwrites_.empty() ? compiler::Plan{} : split_off_overwrites(plan, inputs);
+  const compiler::Plan last_steps =
+      overwrite_where_possible(plan, inputs) ? compiler::split_off_last_loops(plan) : compiler::Plan{};
   KernelBatch kernels;
   if (!last_steps.steps.empty()) overwriting_ = std::make_unique<const Executable>(last_steps, kernels);
   executable_ = std::make_unique<const Executable>(plan, kernels);
   kernels.compile(/*reusable=*/!optimized_);
 }
 
-compiler::Plan Variant::split_off_overwrites(compiler::Plan& plan, const Inputs& inputs) {
+bool Variant::overwrite_where_possible(compiler::Plan& plan, const Inputs& inputs) {
   const size_t arguments = inputs.arguments.size();
-  size_t later_steps = 0;
-  for (const auto& [destination, input] : overwrites_) {
+  bool overwrites = false;
+  for (const auto& [destination, strides, input] : overwrites_) {
     std::optional<int64_t> port = input;
     if (input && *input >= arguments) {
       // A leaf that is folded is a copy, and has no port.
@@ -49,19 +53,15 @@ compiler::Plan Variant::split_off_overwrites(compiler::Plan& plan, const Inputs&
     }
     const size_t result = results_.size() - destination_count_ + destination;
     const auto result_port = static_cast<int64_t>(arguments + leaves_.passed.size() + result);
-    if (const std::optional<size_t> first = compiler::compute_in_place(plan, result_port, port)) {
-      results_[result].destination = destination;
-      later_steps = std::max(later_steps, plan.steps.size() - *first);
-    }
+    if (results_[result].layout.strides != strides || !compiler::compute_in_place(plan, result_port, port)) continue;
+    results_[result].destination = destination;
+    overwrites = true;
   }
-  compiler::Plan later = plan;
-  plan.steps.resize(plan.steps.size() - std::min(later_steps, plan.steps.size()));
-  later.steps.erase(later.steps.begin(), later.steps.begin() + std::ssize(plan.steps));
-  return later;
+  return overwrites;
 }
 
 bool Variant::serves(const Inputs& inputs) const {
-  if (overwrites_ != inputs.overwrites || (overwriting_ && destination_count_ != inputs.destinations.size()))
+  if (overwrites_ != inputs.overwrites || (!overwrites_.empty() && destination_count_ != inputs.destinations.size()))
     return false;
   auto same = [](const auto& a, const auto& b) { return a.second == b.second && provably_equal(a.first, b.first); };
   if (!std::equal(bindings_.begin(), bindings_.end(), inputs.bindings.begin(), inputs.bindings.end(), same))

@@ -28,8 +28,8 @@ class Variant {
     std::optional<size_t> destination = {};
   };
 
-  /// Makes the overwrites that `plan` allows, and moves its steps from the first of them on to the plan that it gives.
-  compiler::Plan split_off_overwrites(compiler::Plan& plan, const Inputs& inputs);
+  /// Whether `plan` allows any of the overwrites.
+  bool overwrite_where_possible(compiler::Plan& plan, const Inputs& inputs);
 
   std::vector<Ints> strides_;
   Bindings bindings_;
@@ -38,7 +38,7 @@ class Variant {
   std::vector<Overwrite> overwrites_;
   size_t destination_count_;
   std::unique_ptr<const Executable> executable_;
-  /// The steps that follow, once the caller's memory has begun to change. May be null.
+  /// The steps that follow, which change the caller's memory. May be null.
   std::unique_ptr<const Executable> overwriting_;
   bool optimized_;
   std::atomic<int64_t> lifetime_;

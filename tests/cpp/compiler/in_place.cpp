@@ -12,13 +12,14 @@ namespace {
 
 using namespace ir;
 
-/// How many steps are left once the result may overwrite the first of `parameters`; nothing if it may not.
-std::optional<size_t> steps_in_place(const Values& parameters, const Value& result) {
+/// How many steps follow the last check once the result may overwrite the first of `parameters`; nothing if it may not.
+std::optional<size_t> steps_in_place(const Values& parameters, const Value& result, const Values& effects = {}) {
   std::vector<Shape> strides;
   for (const Value& each : parameters) strides.push_back(View::row_major(each.dtype(), each.shape()).strides);
-  Plan plan = fit(compile(Graph(parameters, {result}), strides, {cpu::target().machine, /*specialize=*/false}), {});
+  Plan plan =
+      fit(compile(Graph(parameters, {result}, effects), strides, {cpu::target().machine, /*specialize=*/false}), {});
   if (!compute_in_place(plan, std::ssize(parameters), 0)) return std::nullopt;
-  return plan.steps.size();
+  return split_off_last_loops(plan).steps.size();
 }
 
 TEST(InPlace, AllowsOnlyWhatReadsNoOverwrittenElement) {
@@ -29,11 +30,14 @@ TEST(InPlace, AllowsOnlyWhatReadsNoOverwrittenElement) {
   EXPECT_EQ(steps_in_place({x, y}, y + broadcast_to(slice_axis(x, 0, 0, 1), y.shape())), std::nullopt);
 }
 
-TEST(InPlace, AScatterDoesNotCopyItsTable) {
+TEST(InPlace, AScatterWaitsForChecksAndDoesNotCopyItsTable) {
   const Value table = parameter({float32, {1000, 64}});
   const Value index = parameter({int64, {3}});
   const Value rows = parameter({float32, {3, 64}});
-  EXPECT_EQ(steps_in_place({table, index, rows}, scatter(table, index, rows, 0, Combiner::add)), 1);
+  EffectScope scope;
+  const Value result = scatter(table, index, rows, 0, Combiner::add);
+  check(index < 1000, Failure::index, "out of range");
+  EXPECT_EQ(steps_in_place({table, index, rows}, result, scope.take()), 1);
 }
 
 }  // namespace
