@@ -437,12 +437,13 @@ void LoopNest::divide(Loop& loop, const std::vector<Run>& runs, const Ints& nest
     cut(loop, position(nest, choice), runs[choice].extent / max(max(blocks, 1), min(tasks, chain / 32)));
     loop.parallel = estimate(tasks) > 1;
   } else {
-    // A multiple of the cores, so that they finish together.
-    // Inside a serial loop, each further chunk would make another pass over the memory.
-    const bool is_inner =
+    // A multiple of the cores, so that they finish together. Inside a serial loop a chunk jumps from row to row, which
+    // only long rows make up for.
+    constexpr int64_t kShortestPart = 2048;
+    const bool jumps =
         std::any_of(runs.begin(), runs.begin() + choice, [](const Run& run) { return run.role == Role::serial; });
-    cut(loop, position(nest, choice),
-        runs[choice].extent / max(min(tasks, cores), is_inner ? 1 : tasks / cores * cores));
+    const Size wanted = jumps ? min(tasks, max(runs[choice].extent / kShortestPart, 1)) : tasks;
+    cut(loop, position(nest, choice), runs[choice].extent / max(min(wanted, cores), wanted / cores * cores));
     loop.parallel = true;
   }
 }
