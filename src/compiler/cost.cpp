@@ -4,6 +4,7 @@
 
 #include "compiler/view.h"
 #include "primitives/builder.h"
+#include "rewrite/cost.h"
 #include "transforms/control_flow.h"
 
 namespace plait::compiler::cost {
@@ -15,11 +16,7 @@ bool is_one_of(const ir::Primitive& primitive, std::initializer_list<const ir::P
 
 }  // namespace
 
-double elements(const ir::Type& type) {
-  double count = 1;
-  for (Size size : type.shape) count *= amount(size);
-  return count;
-}
+double elements(const ir::Type& type) { return rewrite::elements(type.shape); }
 
 double bytes(const ir::Type& type) { return elements(type) * static_cast<double>(itemsize(type.dtype)); }
 

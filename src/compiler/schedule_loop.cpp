@@ -1,7 +1,6 @@
 #include "compiler/schedule_loop.h"
 
 #include <bit>
-#include <limits>
 #include <utility>
 
 #include "compiler/cost.h"
@@ -16,21 +15,11 @@ using Role = LoopNest::Role;
 
 /// The most terms that one accumulator adds up. Longer reductions go by blocks, which keeps them accurate.
 constexpr int64_t kLongestChain = 1024;
-/// A body runs on two vectors at once to hide its latency, and on four if it mostly waits: for the sum so far, as a
-/// small reduction does, or for the steps of an elementary function.
-constexpr size_t kSmallBody = 6;
-constexpr size_t kLargestWidenedBody = 100;
-constexpr int64_t kMostVectors = 4;
-/// How many vectors a stage goes through before the next one starts.
-constexpr int64_t kVectorsPerStage = 16;
 
 Size task_count(const Shape& shape, double cycles_per_element, const Machine& machine) {
   const auto elements_per_task = static_cast<int64_t>(cost::kTask / cycles_per_element) + 1;
   return machine.cores == 1 ? 1 : max(numel(shape) / elements_per_task, 1);
 }
-
-/// The stride of `view` along a run of `axes`.
-Size stride_along(const View& view, const Ints& axes) { return axes.empty() ? 0 : view.strides[axes.back()]; }
 
 /// Cuts `loop` into chunks of about `extent` iterations of its loop number `which`.
 void cut(Loop& loop, int64_t which, Size extent) {
@@ -164,111 +153,6 @@ std::vector<LoopNest::Run> LoopNest::runs() const {
   return runs;
 }
 
-int64_t LoopNest::vector_lanes(const Machine& machine) const {
-  // The widest floating dtype fills the vectors; an index or a mask beside it may take several.
-  int64_t floating_lanes = machine.lanes(float32) + 1;
-  int64_t any_lanes = machine.lanes(float32);
-  for (const Instruction& instruction : body_) {
-    const int64_t lanes = machine.lanes(instruction.dtype);
-    any_lanes = std::min(any_lanes, lanes);
-    if (is_inexact(instruction.dtype)) floating_lanes = std::min(floating_lanes, lanes);
-  }
-  return floating_lanes > machine.lanes(float32) ? any_lanes : floating_lanes;
-}
-
-int64_t LoopNest::width_along(const Run& run, const Options& options) const {
-  if (run.role == Role::serial && scatters()) return 1;
-  const int64_t lanes = vector_lanes(options.machine);
-  const bool reduces = !reduced_axes().empty();
-  const int64_t extent = estimate(run.extent);
-  if (!options.specialize) return reduces && extent >= 16 * lanes ? 4 * lanes : extent >= lanes ? lanes : 1;
-
-  const bool all_contiguous = std::all_of(operands_.begin(), operands_.end(), [&](const Loop::Operand& operand) {
-    const Size stride = stride_along(operand.view, run.axes);
-    return is_one(stride) || (is_zero(stride) && !operand.lookup);
-  });
-  const bool waits = (reduces && body_.size() <= kSmallBody) || std::ranges::any_of(body_, is_long_chain);
-  auto suits = [&](int64_t width) { return is_zero(run.extent % width) || extent >= 8 * width; };
-  // The vectors of a stage share one total, so they must not belong to different results.
-  const bool can_stage = stages_ && all_contiguous && (!reduces || run.role == Role::reduced);
-  if (can_stage && suits(kVectorsPerStage * lanes)) return kVectorsPerStage * lanes;
-  const int64_t most = !all_contiguous || body_.size() > kLargestWidenedBody ? 1 : waits ? kMostVectors : 2;
-  for (int64_t width = most * lanes; width > lanes; width /= 2) {
-    if (suits(width)) return width;
-  }
-  return std::min(lanes, run.extent.known().value_or(lanes));
-}
-
-Ints LoopNest::axes_of(const Loop::Operand& operand) const {
-  Ints axes = range(std::ssize(shape_));
-  std::erase_if(axes, [&](int64_t axis) { return is_zero(operand.view.strides[axis]) || is_one(shape_[axis]); });
-  return axes;
-}
-
-bool LoopNest::is_strided(int operand, const Run& vectorized) const {
-  const Size stride = stride_along(operands_[operand].view, vectorized.axes);
-  return operands_[operand].lookup ? !is_one(stride) : std::abs(stride.known().value_or(2)) > 1;
-}
-
-double LoopNest::strided_cycles(int operand, const Run& vectorized) const {
-  const double visits_per_access = operands_[operand].reduction ? count(reduced_axes()) : 1;
-  const int64_t stride = stride_along(operands_[operand].view, vectorized.axes).known().value_or(0);
-  return (is_masked(operands_[operand], stride) ? cost::kMasked * static_cast<double>(stride) : cost::kStrided) /
-         visits_per_access;
-}
-
-double LoopNest::relayout_cycles(int index) const {
-  const Loop::Operand& operand = operands_[index];
-  const bool is_store =
-      std::any_of(outputs_.begin(), outputs_.end(), [&](const Output& output) { return output.operand == index; });
-  const bool is_copy = body_.size() == 2 && !operands_.back().reduction;
-  const bool overlaps = std::find(roles_.begin(), roles_.end(), Role::serial) != roles_.end();
-  if (operand.lookup || operand.view.source != View::Source::memory || (is_store && (is_copy || overlaps)) ||
-      (is_copy && !operands_.back().accumulation)) {
-    return std::numeric_limits<double>::infinity();
-  }
-  const Ints axes = axes_of(operand);
-  const bool in_blocks = std::any_of(axes.begin(), axes.end(), [&](int64_t axis) {
-    return is_one(operand.view.strides[axis]) && estimate(shape_[axis]) >= 4;
-  });
-  const double copy = count(axes) * (in_blocks ? cost::kTransposition : 2 * cost::kStrided);
-  return (cost::kStep + copy) / amount(numel(shape_));
-}
-
-double LoopNest::cycles_per_element(const Run& vectorized, const Options& options) const {
-  const int64_t width = width_along(vectorized, options);
-  double iteration = 1;
-  double scattered = 0;
-  for (const Instruction& instruction : body_) {
-    const auto vectors = static_cast<double>(ceil_div(width, options.machine.lanes(instruction.dtype)));
-    if (instruction.op == Op::apply) iteration += vectors * cost::operation(*instruction.primitive, instruction.dtype);
-    if (instruction.operand == Instruction::kNone) continue;
-    iteration += vectors * cost::access(1, width);
-    if (is_strided(instruction.operand, vectorized)) {
-      scattered += std::min(strided_cycles(instruction.operand, vectorized), relayout_cycles(instruction.operand));
-    }
-  }
-  // Entering the loop moves every pointer; leaving a reduced one folds the lanes.
-  const double entry =
-      2 + 0.5 * static_cast<double>(operands_.size()) + (vectorized.role == Role::reduced ? cost::kLaneFold : 0);
-  const auto iterations = static_cast<double>(ceil_div(estimate(vectorized.extent), width));
-  return scattered + (entry + iterations * iteration) / amount(vectorized.extent);
-}
-
-double LoopNest::readers_cycles(const Run& vectorized) const {
-  double cycles = 0;
-  for (const Output& output : outputs_) {
-    if (output.placed || output.readers.empty() || vectorized.axes.empty()) continue;
-    const int64_t axis = vectorized.axes.back();
-    if (!operands_[output.operand].reduction) {
-      cycles += output.readers[axis];
-    } else if (vectorized.role != Role::reduced) {
-      cycles += output.readers[position(kept_axes(), axis)] / count(reduced_axes());
-    }
-  }
-  return cycles;
-}
-
 std::vector<std::pair<Target, View>> LoopNest::relayout(const Run& vectorized, const Ints& order,
                                                         PlanBuilder& builder) {
   std::vector<std::pair<Target, View>> afterwards;
@@ -363,7 +247,7 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
   if (body_.size() != 2 || operands_.size() != 2 || outputs_.empty() || !outputs_[0].placed) return false;
   const View& source = operands_[0].view;
   const Loop::Operand& target = operands_[1];
-  if (target.reduction || target.accumulation || source.source != View::Source::memory || is_complex(source.dtype))
+  if (target.reduction || target.accumulation || source.source != View::Source::memory || source.dtype == complex128)
     return false;
   auto contiguous_run = [&](const View& view) {
     auto is_contiguous = [&](const Run& run) { return is_one(stride_along(view, run.axes)); };
@@ -374,7 +258,7 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
   if (is_zero(stride_along(source, runs[inner[1]].axes))) return false;
 
   Loop loop = nested(runs, join(complement(inner, std::ssize(runs)), inner));
-  const int64_t lanes = builder.machine().lanes(source.dtype);
+  const int64_t lanes = builder.machine().lanes(source.dtype == complex64 ? float64 : source.dtype);
   auto block = [&](int64_t run) {
     return static_cast<int64_t>(std::bit_floor<uint64_t>(std::min(lanes, runs[run].extent.known().value_or(lanes))));
   };
@@ -408,7 +292,8 @@ bool LoopNest::add_transposition(const std::vector<Run>& runs, PlanBuilder& buil
 void LoopNest::divide(Loop& loop, const std::vector<Run>& runs, const Ints& nest, const Options& options) const {
   const int64_t cores = options.machine.cores;
   const int64_t vectorized = nest[loop.vector_loop];
-  const Size tasks = task_count(shape_, cycles_per_element(runs[vectorized], options), options.machine);
+  const double cycles = std::max(cycles_per_element(runs[vectorized], options), memory_cycles(options.machine));
+  const Size tasks = task_count(shape_, cycles, options.machine);
   const bool along_reduced = runs[vectorized].role == Role::reduced;
   const Size chain = numel(pick(shape_, reduced_axes())) / (along_reduced ? loop.register_width() : 1);
   const Size blocks = ceil_div(chain, Size(kLongestChain));

@@ -52,6 +52,10 @@ class LoopNest {
     AxisCosts readers;
   };
 
+  /// The most vectors that a body holds of each value.
+  static constexpr int64_t kMostVectors = 4;
+
+  static Size stride_along(const View& view, const Ints& axes) { return axes.empty() ? 0 : view.strides[axes.back()]; }
   /// An estimate of how many elements lie along `axes`.
   double count(const Ints& axes) const;
   Ints reduced_axes() const;
@@ -62,6 +66,8 @@ class LoopNest {
   int64_t vector_lanes(const Machine& machine) const;
   int64_t width_along(const Run& run, const Options& options) const;
   double cycles_per_element(const Run& vectorized, const Options& options) const;
+  /// Per element, for moving the operands.
+  double memory_cycles(const Machine& machine) const;
   double readers_cycles(const Run& vectorized) const;
   /// The axes along which the operand moves.
   Ints axes_of(const Loop::Operand& operand) const;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/symbols.h"
+#include "primitives/rules.h"
 
 // The sizes in a plan may be symbolic. Comparing two with an operator, or taking a `value()`, records a guard, so a
 // plan is right wherever its guards hold. To keep those few, a choice that affects only speed looks at `estimate`, and
@@ -16,7 +17,7 @@ inline int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multip
 inline Size round_up(Size a, int64_t multiple) { return ceil_div(a, Size(multiple)) * multiple; }
 
 inline bool is_zero(Size size) { return size.known() == 0; }
-inline bool is_one(Size size) { return size.known() == 1; }
+using ir::is_one;
 inline bool is_symbolic(const Shape& sizes) { return std::ranges::any_of(sizes, &Size::is_symbolic); }
 /// Records guards.
 inline bool is_empty(const Shape& shape) {

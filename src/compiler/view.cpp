@@ -119,11 +119,6 @@ Ints memory_order(const std::vector<const Shape*>& layouts, int64_t rank) {
   return order;
 }
 
-bool is_view(const ir::Node& node) {
-  return node.is(ir::kBroadcast) || node.is(ir::kTranspose) || node.is(ir::kReshape) || node.is(ir::kSlice) ||
-         node.is(ir::kDiagonal) || node.is(ir::kWindows);
-}
-
 std::optional<View> view_through(const ir::Node& node, const View& input) {
   const Shape& shape = node.types()[0].shape;
   if (node.is(ir::kReshape)) return reshaped(input, shape);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/sizes.h"
-#include "ir/value.h"
+#include "rewrite/patterns.h"
 
 namespace plait::compiler {
 
@@ -44,9 +44,8 @@ Shape strides_in_order(const Shape& shape, const Ints& order);
 /// The axes from outermost to innermost, as most of `layouts` have them. Ties keep the logical order.
 Ints memory_order(const std::vector<const Shape*>& layouts, int64_t rank);
 
-/// Whether the node only reads its input through other strides. A reshape may still need a copy first.
-bool is_view(const ir::Node& node);
-/// The result of such a node; nothing for a reshape that the strides do not allow.
+using rewrite::is_view;
+/// The result of a view; nothing for a reshape that the strides do not allow.
 std::optional<View> view_through(const ir::Node& node, const View& input);
 
 View broadcast(const View& view, const Shape& shape, const Ints& axes);

@@ -80,11 +80,12 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
   std::map<int, int> last_reader;
   for (int member : stage) {
     const ir::Node& node = flow.node(member);
-    if (is_view(node)) continue;
+    if (is_view(node) || node.is(ir::kIota)) continue;
     const int group = flow.vertices[member].group;
     const Link& link = *cut.link(member);
     Step& step = steps[group];
     step.cycles += cost::node(node, machine);
+    is_all_loops_ = is_all_loops_ && is_loopable(node);
     if (node.is(ir::kContract) && (link.combiner || contains(link.inputs, kWhole))) {
       using cost::Product;
       products_.push_back({Product(node),
@@ -98,7 +99,7 @@ StageCost::StageCost(const Cut& cut, const std::vector<int>& stage, const Machin
       const Source source = source_of(flow, node.inputs()[i], link.inputs[i]);
       const int from = flow.producer(*source.value);
       const bool is_own = from != kOutside && cut.time(from) == cut.time(member);
-      if (source.value->is(ir::kZeros)) continue;
+      if (source.value->is(ir::kZeros) || source.value->is(ir::kIota)) continue;
       if (is_own && (flow.vertices[from].group == group || cut.merges_sums(member))) continue;
       if (source.is_cut && reads.emplace(group, source.value->id()).second) step.bytes += source.bytes;
       if (is_own) {
@@ -145,6 +146,8 @@ double StageCost::whole() const {
 }
 
 double StageCost::in_tiles(int64_t tile_extent) const {
+  // One loop keeps nothing for a next one, and divides itself.
+  if (steps_.size() == 1 && is_all_loops_) return whole();
   const double share = static_cast<double>(tile_extent) / static_cast<double>(extent_);
   const double own_bytes = live_bytes_ * share;
   // The tile's own values are read again soon after they are written, so the others count less against them.

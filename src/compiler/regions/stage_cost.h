@@ -40,6 +40,7 @@ class StageCost {
   /// What one run bears of compiling one instruction.
   double compilation_;
   std::vector<Step> steps_;
+  bool is_all_loops_ = true;
   std::vector<CutProduct> products_;
   double short_vectors_ = 0;
   /// The inputs and results that are cut, the inputs that are not, and the results that are combined.

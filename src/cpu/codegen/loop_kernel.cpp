@@ -1,4 +1,5 @@
 #include <bit>
+#include <map>
 #include <utility>
 
 #include "compiler/stages.h"
@@ -36,8 +37,11 @@ class LoopEmitter {
 
   void emit() {
     Position start;
-    for (int64_t i = 0; i < std::ssize(loop_.operands); ++i)
+    for (int64_t i = 0; i < std::ssize(loop_.operands); ++i) {
       start.addresses.push_back(emitter_.word(words_.address(i)));
+      if (loop_.operands[i].lookup)
+        tables_[i] = {emitter_.word(words_.last_row(i)), emitter_.word(words_.row_stride(i))};
+    }
     emit_nest(0, start, {});
     if (has_streamed_) emitter_.fence();
   }
@@ -48,6 +52,9 @@ class LoopEmitter {
     Regs addresses;
     /// How many leading lanes an earlier vector has covered; null if it is none.
     Reg covered;
+  };
+  struct Table {
+    Reg last_row, row_stride;
   };
   /// The result of an earlier instruction.
   using Values = std::function<Elements(int instruction)>;
@@ -186,7 +193,7 @@ class LoopEmitter {
     if (operand.view.source != View::Source::memory || spacing_of(loop_, operand) != Spacing::contiguous) return;
     constexpr int64_t kBytesAhead = 2048;
     for (int64_t byte = 0; byte < lanes_ * operand.view.unit(); byte += kBufferAlignment)
-      prefetch(address + (kBytesAhead + byte), false);
+      prefetch(address + (kBytesAhead + byte), /*for_writing=*/false);
   }
 
   /// A reduction updates its parts, which `total` points to, and moves past them.
@@ -223,8 +230,7 @@ class LoopEmitter {
     const int index = instruction.operand;
     const Spacing spacing = spacing_of(loop_, operand(instruction));
     Reg start = position.addresses[index];
-    if (row)
-      row = at_most(at_least(row, 0), emitter_.word(words_.last_row(index))) * emitter_.word(words_.row_stride(index));
+    if (row) row = at_most(at_least(row, 0), tables_.at(index).last_row) * tables_.at(index).row_stride;
     if (row && row.width == 1) start = start + std::exchange(row, Reg{});
     const int64_t offset = instruction.offset * operand(instruction).view.unit();
     if (spacing == Spacing::reversed)
@@ -312,6 +318,8 @@ class LoopEmitter {
   LoopWords words_;
   /// The width of the values in registers.
   int64_t lanes_;
+  /// Of the operands with a lookup.
+  std::map<int64_t, Table> tables_;
   bool has_streamed_ = false;
 };
 

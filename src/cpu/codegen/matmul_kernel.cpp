@@ -36,7 +36,7 @@ void emit(Emitter& emitter, DType dtype, int64_t strip, int64_t columns, bool ma
       return addresses;
     };
     auto prefetch_results = [&] {
-      for (Reg address : result_addresses()) prefetch(address, true);
+      for (Reg address : result_addresses()) prefetch(address, /*for_writing=*/true);
       return Regs{};
     };
     emitter.branch(cast(emitter.field(offsetof(MatmulWords, prefetch)), bool_), prefetch_results,

@@ -14,14 +14,16 @@ class PackEmitter {
         depth_(emitter_.field(offsetof(PackWords, depth))),
         columns_(emitter_.field(offsetof(PackWords, columns))) {}
 
-  /// Row by row, as the source lies.
+  /// Row by row, as the source lies. The processor does not foresee the jump from one to the next.
   void emit_copy() {
+    constexpr int64_t kRowsAhead = 16;
     emitter_.loop(depth_, 1, {}, [&](Reg k, const Regs&) {
-      const Reg row =
-          emitter_.field(offsetof(PackWords, source)) + entry(emitter_.field(offsetof(PackWords, depth_offsets)), k);
+      const Reg row = source_row(k);
+      const Reg later_row = source_row(at_most(k + kRowsAhead, depth_ - 1));
       return emitter_.loop(columns_, block_.columns, {}, [&](Reg j, const Regs&) {
-        const Reg start = row + entry(emitter_.field(offsetof(PackWords, column_offsets)), j);
-        store(packed(k, j), load_runs({start}, block_.columns, columns_ - j)[0]);
+        const Reg offset = entry(emitter_.field(offsetof(PackWords, column_offsets)), j);
+        prefetch(later_row + offset, /*for_writing=*/false);
+        store(packed(k, j), load_runs({row + offset}, block_.columns, columns_ - j)[0]);
         return Regs{};
       });
     });
@@ -50,6 +52,10 @@ class PackEmitter {
   }
 
  private:
+  Reg source_row(Reg k) const {
+    return emitter_.field(offsetof(PackWords, source)) + entry(emitter_.field(offsetof(PackWords, depth_offsets)), k);
+  }
+
   Reg packed(Reg k, Reg j) const {
     return emitter_.field(offsetof(PackWords, packed)) + k * emitter_.field(offsetof(PackWords, pitch)) +
            entry(emitter_.field(offsetof(PackWords, packed_offsets)), j);

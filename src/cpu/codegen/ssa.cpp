@@ -256,7 +256,12 @@ Reg any(Reg condition) {
 
 Reg select(Reg condition, Input a, Input b) {
   const auto [x, y] = unify(a, b, condition.width);
-  return like(x, builder_of(x).CreateSelect(splat(condition, x.width).value, x.value, y.value));
+  llvm::Value* chosen = builder_of(x).CreateSelect(splat(condition, x.width).value, x.value, y.value);
+  // Otherwise LLVM may branch on the data.
+  if (auto* instruction = llvm::dyn_cast<llvm::SelectInst>(chosen); instruction != nullptr && x.width == 1)
+    instruction->setMetadata(llvm::LLVMContext::MD_unpredictable,
+                             llvm::MDBuilder(chosen->getContext()).createUnpredictable());
+  return like(x, chosen);
 }
 
 Reg abs(Reg x) { return is_floating(x.dtype) ? intrinsic(llvm::Intrinsic::fabs, x) : select(x < 0, -x, x); }
