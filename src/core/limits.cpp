@@ -5,7 +5,7 @@
 namespace plait {
 namespace {
 
-constexpr int64_t kMaxValues = 20'000'000;
+constexpr int64_t kMaxValues = 10'000'000;
 
 thread_local int nesting_depth = 0;
 

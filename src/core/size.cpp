@@ -10,7 +10,7 @@
 namespace plait {
 namespace {
 
-bool both_static(Size a, Size b) { return !a.is_symbolic() && !b.is_symbolic(); }
+bool both_static(const Size& a, const Size& b) { return !a.is_symbolic() && !b.is_symbolic(); }
 
 [[noreturn]] void fail_overflow(Size a, std::string_view operation, Size b) {
   fail<ShapeError>("the size {} {} {} overflows 64 bits", a, operation, b);
@@ -18,6 +18,7 @@ bool both_static(Size a, Size b) { return !a.is_symbolic() && !b.is_symbolic(); 
 
 /// Bounds on `a - b` that cannot overflow.
 Interval difference_bounds(Size a, Size b) {
+  if (provably_equal(a, b)) return {0, 0};
   if (a.is_symbolic() && b.is_symbolic()) return tight_bounds_of(a - b);
   const Interval x = tight_bounds_of(a), y = tight_bounds_of(b);
   return {x.low - y.high, x.high - y.low};
@@ -128,7 +129,7 @@ Size& Size::operator*=(Size other) { return *this = *this * other; }
 Size operator-(Size a) { return a * -1; }
 
 Size operator+(Size a, Size b) {
-  if (!both_static(a, b)) return sum_of(join(terms_of(a), terms_of(b)));
+  if (!both_static(a, b)) return a.known() == 0 ? b : b.known() == 0 ? a : sum_of(join(terms_of(a), terms_of(b)));
   int64_t sum = 0;
   if (__builtin_add_overflow(a.value(), b.value(), &sum)) fail_overflow(a, "+", b);
   return sum;
@@ -147,6 +148,8 @@ Size operator*(Size a, Size b) {
     if (__builtin_mul_overflow(a.value(), b.value(), &product)) fail_overflow(a, "*", b);
     return product;
   }
+  if (a.known() == 0 || b.known() == 1) return a;
+  if (b.known() == 0 || a.known() == 1) return b;
   Terms products;
   for (const Term& left : terms_of(a)) {
     for (const Term& right : terms_of(b)) {
@@ -203,7 +206,7 @@ bool provably_less(Size a, Size b) {
 
 bool operator==(Size a, Size b) {
   if (both_static(a, b)) return a.value() == b.value();
-  if (provably_at_most(a, b) && provably_at_most(b, a)) return true;
+  if (provably_equal(a, b) || (provably_at_most(a, b) && provably_at_most(b, a))) return true;
   if (provably_less(a, b) || provably_less(b, a) || differ_in_residue(a, b)) return false;
   return assume({a, Guard::Relation::equal, b});
 }

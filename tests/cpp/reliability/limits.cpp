@@ -130,12 +130,12 @@ TEST(Limits, ARunawayTraceIsRefused) {
 }
 
 TEST(Limits, ARunawayGraphIsRefusedAndGivesItsRoomBack) {
-  if (kSlowdown > 1) GTEST_SKIP() << "a sanitizer's shadow of twenty million results takes gigabytes";
+  if (kSlowdown > 1) GTEST_SKIP() << "a sanitizer's shadow of ten million results takes gigabytes";
   // One node with nearly all the results that a process may hold, in a tenth of the memory that a graph would take.
-  const ir::Node ballast(ir::kParameter, {}, {}, ir::Types(19'500'000));
+  const ir::Node ballast(ir::kParameter, {}, {}, ir::Types(9'800'000));
   std::function<Tensor(const Tensor&)> derivative = [](const Tensor& x) { return exp(sin(x) * x); };
   for (int order = 0; order < 100; ++order) derivative = grad(derivative);
-  EXPECT_THAT([&] { derivative(doubles(1)); }, Fails<LimitError>("at most 20000000 primitives"));
+  EXPECT_THAT([&] { derivative(doubles(1)); }, Fails<LimitError>("at most 10000000 primitives"));
   EXPECT_THAT(functionalize(chain_of(10'000))(doubles({1})), Holds({5001}));
 }
 
