@@ -172,7 +172,7 @@ for give_back in (plait.release_memory, lambda: all((small + 1).ndim for _ in ra
 def test_memory_is_flat_over_many_distinct_symbols():
     source = f"""{MEMORY}
 def new_sizes(i):
-    plait.eval_shape(lambda x: x[1::2].repeat(i + 1)[::3], plait.meta([f"n{{i}}"]))
+    plait.eval_shape(lambda x: x[::2].repeat(i + 1)[::3], plait.meta([f"n{{i}}"]))
 
 print(growth(new_sizes, 2000, 3000))
 """
