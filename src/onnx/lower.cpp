@@ -206,15 +206,14 @@ class Lowering {
   }
 
   Name choose_by_index(const ir::Values& x) {
-    const Name first = graph_.ints({0});
     const Shape& shape = x[0].shape();
     const auto as_entry = [&](const Name& name) { return graph_.reshape(name, {1, numel(shape)}); };
-    const auto beside = [&](const Value& varying, const Value& uniform, const Ints& pads) {
-      return graph_.op("Pad", {as_entry(whole(varying)), graph_.ints(pads), values_.at(uniform.id()).name, first});
+    const auto beside = [&](const Value& varying, const Value& uniform, int64_t before) {
+      return pad_first_axis(as_entry(whole(varying)), 2, before, 1 - before, values_.at(uniform.id()).name);
     };
-    const Name table = ir::uniform_value(x[2]) ? beside(x[1], x[2], {1, 0})
+    const Name table = ir::uniform_value(x[2]) ? beside(x[1], x[2], 1)
                        : ir::uniform_value(x[1])
-                           ? beside(x[2], x[1], {0, 1})
+                           ? beside(x[2], x[1], 0)
                            : graph_.op("Concat", {as_entry(whole(x[2])), as_entry(whole(x[1]))}, {{"axis", 0}});
     const Name index = as_entry(graph_.cast(whole(x[0]), int32));
     return graph_.reshape(graph_.op("GatherElements", {table, index}, {{"axis", 0}}), shape);
@@ -272,6 +271,11 @@ class Lowering {
     return graph_.op("Slice", {x, back, front, graph_.ints(reversed), back});
   }
 
+  /// It names every axis, since ONNX Runtime overlooks the `axes` of a `Pad` when it moves a transpose past one.
+  Name pad_first_axis(const Name& x, int64_t rank, int64_t before, int64_t after, const Name& fill) {
+    return graph_.op("Pad", {x, graph_.ints(placed(Ints(2 * rank, 0), {0, rank}, {before, after})), fill});
+  }
+
   /// An update of a uniform base.
   Name pad(const ir::Node& node) {
     const Value& base = node.input(0);
@@ -283,8 +287,7 @@ class Lowering {
     for (int64_t axis = 0; axis < base.rank(); ++axis) {
       if (const int64_t step = node[attr::steps][axis]; step > 1) {
         // Padding a first axis and moving it is much faster than padding a last one.
-        const Name first = graph_.ints({0});
-        x = graph_.op("Pad", {graph_.op("Unsqueeze", {x, first}), graph_.ints({0, step - 1}), fill, first});
+        x = pad_first_axis(graph_.op("Unsqueeze", {x, graph_.ints({0})}), base.rank() + 1, 0, step - 1, fill);
         x = graph_.op("Transpose", {x}, {{"perm", inserted(range(1, base.rank() + 1), axis + 1, 0)}});
         shape[axis] *= step;
         x = graph_.reshape(x, shape);
