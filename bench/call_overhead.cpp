@@ -48,6 +48,12 @@ BENCHMARK_CAPTURE(eager, layer_norm, [](Input x, Input) { return layer_norm(x, {
 BENCHMARK_CAPTURE(eager, cross_entropy, [](Input x, Input index) { return cross_entropy(x, index); });
 BENCHMARK_CAPTURE(eager, zeros, [](Input x, Input) { return zeros(x.shape()); });
 BENCHMARK_CAPTURE(eager, randn, [](Input x, Input) { return randn(x.shape()); });
+BENCHMARK_CAPTURE(eager, add_in_place, [](Input x, Input) { return x += x; });
+BENCHMARK_CAPTURE(eager, to, [](Input x, Input) { return to(x, float64); });
+BENCHMARK_CAPTURE(eager, index, [](Input x, Input rows) { return index(x, {rows}); });
+BENCHMARK_CAPTURE(eager, set_a_row, [](Input x, Input) { return index_put_(x, {1}, 0); });
+BENCHMARK_CAPTURE(eager, pad, [](Input x, Input) { return pad(x, {1, 1}); });
+BENCHMARK_CAPTURE(eager, einsum, [](Input x, Input) { return einsum("ij,kj", {x, x}); });
 BENCHMARK_CAPTURE(eager, flip, [](Input x, Input) { return flip(x, {1}); });
 
 }  // namespace

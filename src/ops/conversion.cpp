@@ -78,10 +78,10 @@ Tensor detach(const Tensor& input) { return view::detach(input); }
 
 Tensor copy_(const Tensor& input, const Tensor& src) {
   if (view::try_store(input, src)) return input;
-  return operation("copy_", [&] {
-    view::write(input, broadcast_argument(value_as(src, input.dtype()), "src", input.shape()));
-    return input;
-  });
+  const auto body = [](const Tensor& src, DType dtype, const Shape& shape) {
+    return broadcast_argument(value_as(src, dtype), "src", shape);
+  };
+  return eagerly_into(input, "copy_", +body, src, input.dtype(), input.shape());
 }
 
 Tensor fill_(const Tensor& input, const Tensor& value) {

@@ -1,6 +1,7 @@
 #include "plait/ops/fft.h"
 
 #include "ops/define.h"
+#include "ops/pure.h"
 #include "ops/support.h"
 #include "primitives/fft.h"
 #include "primitives/rules.h"
@@ -78,11 +79,13 @@ Value transform(const Transform& kind, const Tensor& input, const Ints& axes, co
 }
 
 Tensor transform_one(const Transform& kind, const Tensor& input, std::optional<Size> n, int64_t dim, Norm norm) {
-  return operation(kind.name, [&] {
+  const auto body = [](Symmetry symmetry, bool inverse, const Tensor& input, std::optional<Size> n, int64_t dim,
+                       Norm norm) {
     require<IndexError>(input.dim() > 0, "dimension {} was given, but the input has no dimensions", dim);
     require<ValueError>(!n || *n > 0, "invalid number of data points ({})", n.value_or(0));
-    return transform(kind, input, {wrap_dim(dim, input.dim())}, Shape{n.value_or(-1)}, norm);
-  });
+    return transform({{}, symmetry, inverse}, input, {wrap_dim(dim, input.dim())}, Shape{n.value_or(-1)}, norm);
+  };
+  return pure_operation(kind.name, body, kind.symmetry, kind.inverse, input, n, dim, norm);
 }
 
 Tensor transform_many(const Transform& kind, const Tensor& input, const std::optional<Shape>& s,

@@ -135,8 +135,8 @@ auto eagerly(std::string_view name, R (*function)(Parameters...), const std::rem
 }
 
 /// Writes what `function` gives into `target`, and returns that. It is the operator `name`, and may be recorded.
-template <typename... Parameters>
-Tensor eagerly_into(const Tensor& target, std::string_view name, Tensor (*function)(Parameters...),
+template <typename R, typename... Parameters>
+Tensor eagerly_into(const Tensor& target, std::string_view name, R (*function)(Parameters...),
                     const std::remove_cvref_t<Parameters>&... args) {
   const auto procedure = [&](const StandIns& given) {
     return registry::to_argument(operation(name, [&] { return function(given(args)...); }));

@@ -12,7 +12,6 @@
 #include "plait/ops/views.h"
 #include "primitives/linalg.h"
 #include "tensor/random.h"
-#include "tensor/views.h"
 
 namespace plait {
 namespace {
@@ -90,11 +89,13 @@ Value coin_flips(const Shape& shape, const Tensor& p) {
   return uniform(shape, dtype) < broadcast_argument(chance, "p", shape);
 }
 
-Tensor fill_with(std::string_view name, const Tensor& input, const std::function<Value()>& draw) {
-  return operation(name, [&] {
-    view::write(input, ir::convert(draw(), input.dtype()));
-    return input;
-  });
+/// Writes `draw(shape, dtype, settings...)` into `input`.
+template <typename Draw, typename... Settings>
+Tensor fill_with(std::string_view name, const Tensor& input, Draw draw, const Settings&... settings) {
+  const auto body = [](Draw draw, const Shape& shape, DType dtype, const Settings&... settings) {
+    return ir::convert(draw(shape, dtype, settings...), dtype);
+  };
+  return eagerly_into(input, name, +body, draw, input.shape(), input.dtype(), settings...);
 }
 
 enum class Granularity : uint8_t { element, channel };
@@ -238,33 +239,37 @@ Tensor multinomial(const Tensor& input, Size num_samples, bool replacement) {
 }
 
 Tensor uniform_(const Tensor& input, double from, double to) {
-  return fill_with("uniform_", input, [&] { return uniform_between(input.shape(), input.dtype(), from, to); });
+  return fill_with("uniform_", input, &uniform_between, from, to);
 }
 
 Tensor normal_(const Tensor& input, double mean, double std) {
-  return fill_with("normal_", input, [&] {
+  const auto draw = [](const Shape& shape, DType dtype, double mean, double std) {
     require<ValueError>(std >= 0, "expected std >= 0, but got {}", std);
-    return standard_normal(input.shape(), require_inexact_draw(input.dtype())) * std + mean;
-  });
+    return standard_normal(shape, require_inexact_draw(dtype)) * std + mean;
+  };
+  return fill_with("normal_", input, +draw, mean, std);
 }
 
 Tensor exponential_(const Tensor& input, double lambd) {
-  return fill_with("exponential_", input, [&] {
-    require_floating(input);
-    require<ValueError>(lambd > 0, "expected lambd > 0, but got {}", lambd);
+  const ErrorContext context("exponential_");
+  require_floating(input);
+  require<ValueError>(lambd > 0, "expected lambd > 0, but got {}", lambd);
+  const auto draw = [](const Shape& shape, DType wanted, double lambd) {
     // Callers take the logarithm, so a draw of zero moves half a step up.
-    const DType dtype = compute_dtype(input.dtype());
+    const DType dtype = compute_dtype(wanted);
     const double half_step = std::ldexp(0.5, -significant_bits(dtype));
-    return exponential(ir::maximum(uniform(input.shape(), dtype), half_step)) / lambd;
-  });
+    return exponential(ir::maximum(uniform(shape, dtype), half_step)) / lambd;
+  };
+  return fill_with("exponential_", input, +draw, lambd);
 }
 
 Tensor bernoulli_(const Tensor& input, const Tensor& p) {
-  return fill_with("bernoulli_", input, [&] { return coin_flips(input.shape(), p); });
+  const auto draw = [](const Shape& shape, DType /*dtype*/, const Tensor& p) { return coin_flips(shape, p); };
+  return fill_with("bernoulli_", input, +draw, p);
 }
 
 Tensor random_(const Tensor& input, int64_t from, int64_t to) {
-  return fill_with("random_", input, [&] { return integers(input.shape(), input.dtype(), from, to); });
+  return fill_with("random_", input, &integers, from, to);
 }
 
 Tensor dropout(const Tensor& input, double p, bool training) {

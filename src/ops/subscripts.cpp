@@ -233,7 +233,7 @@ Tensor index_put_(const Tensor& input, const Indices& indices, const Tensor& val
     fill_(target, values);
   } else if (!subscript.pickers.empty() || accumulate || !view::try_store(target, values)) {
     const auto body = [](const Tensor& base, const Tensors& pickers, const Ints& axes, const Tensor& values,
-                         bool accumulate) { return tensor_of(written({base, pickers, axes}, values, accumulate)); };
+                         bool accumulate) { return written({base, pickers, axes}, values, accumulate); };
     eagerly_into(target, "index_put_", +body, target, subscript.pickers, subscript.axes, values, accumulate);
   }
   return input;
