@@ -273,7 +273,9 @@ def on_the_host(n, folder):
 
 
 def main():
-    options = parser(__doc__).parse_args()
+    arguments = parser(__doc__)
+    arguments.set_defaults(seconds=0.06)  # Without `compile`, a graph is fused only once it has run for about so long.
+    options = arguments.parse_args()
     keep_pages()
     torch.manual_seed(0)
     table = Table(COLUMNS, options)

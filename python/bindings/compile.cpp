@@ -85,8 +85,8 @@ class Arguments : public Buffers {
 /// The cache of traces behind `compile`. A call that finds its trace here runs no Python.
 ///
 /// The Python subclass has `trace(args, kwargs, varying_sizes)`, which gives a program, a watch on the Python state
-/// that it read, the front end's tensors that it captured, and None or a function to run it through; and `inline(args,
-/// kwargs)`, for calls under another transform.
+/// that it read, the front end's tensors that it captured, the positions of those that it writes to, and None or a
+/// function to run it through; and `inline(args, kwargs)`, for calls under another transform.
 class CompiledFunction {
  public:
   explicit CompiledFunction(const Frontend& frontend) : frontend_(frontend) {}
@@ -104,6 +104,7 @@ class CompiledFunction {
       const nb::gil_scoped_release release;
       results = entry->program.compiled().run(call.arrays);
     }
+    if (!entry->written.empty()) frontend_.note_writes(entry->written_among(call.tensors));
     call.tensors.clear();
     for (Array& result : results) call.tensors.push_back(frontend_.from_array(std::move(result)));
     return entry->program.outputs().fill(call.tensors);
@@ -135,7 +136,15 @@ class CompiledFunction {
     Watch watch;
     Objects captured;
     Ints fingerprint;
+    /// Positions among the arguments followed by `captured`.
+    Ints written;
     nb::object runner;
+
+    nb::tuple written_among(const Objects& arguments) const {
+      nb::tuple_builder tensors(written.size());
+      for (const size_t i : written) tensors.put(i < arguments.size() ? arguments[i] : captured[i - arguments.size()]);
+      return tensors.commit();
+    }
   };
 
   // Comparing constants can run Python, which lets other threads change the cache: hence indices, and copies.
@@ -179,11 +188,13 @@ class CompiledFunction {
   }
 
   std::shared_ptr<const Entry> insert(Key key, nb::handle traced) {
-    auto [program, watch, captured, runner] = nb::cast<std::tuple<Program, Watch, Objects, nb::object>>(traced);
+    auto [program, watch, captured, written, runner] =
+        nb::cast<std::tuple<Program, Watch, Objects, Ints, nb::object>>(traced);
     Ints fingerprint;
     frontend_.add_fingerprint(captured, fingerprint);
-    auto entry = std::make_shared<const Entry>(Entry{std::move(key), std::move(program), std::move(watch),
-                                                     std::move(captured), std::move(fingerprint), std::move(runner)});
+    auto entry =
+        std::make_shared<const Entry>(Entry{std::move(key), std::move(program), std::move(watch), std::move(captured),
+                                            std::move(fingerprint), std::move(written), std::move(runner)});
     entries_.insert(entries_.begin(), entry);
     if (entries_.size() > kCacheCapacity) {
       const std::shared_ptr<const Entry> oldest = std::move(entries_.back());  // Released after it has left the cache.

@@ -43,6 +43,8 @@ class Frontend {
   virtual void add_circumstances(Ints& /*facts*/) const {}
   /// Adds what changes whenever a trace that holds on to the memory of `captured` goes stale.
   virtual void add_fingerprint(const Objects& /*captured*/, Ints& /*facts*/) const {}
+  /// Tells the tensors' library that a compiled call has written to them.
+  virtual void note_writes(const nb::tuple& /*tensors*/) const {}
 
   registry::Argument to_argument(nb::handle object) const;
   /// A list becomes a tuple.

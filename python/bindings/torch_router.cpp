@@ -12,6 +12,9 @@
 namespace plait::python {
 namespace {
 
+/// Whether a transform of `plait.torch` is recording on this thread.
+bool is_intercepting() { return Captures::current() != nullptr && flat::in_transform(); }
+
 /// The front end for one call of an operator. It notes the arguments, and lays the results out as PyTorch would.
 class CallFrontend : public TracedFrontend {
  public:
@@ -165,7 +168,15 @@ class Router {
           if (nb::object result = follow(way, args, kwargs, /*takes_subclasses=*/false)) return result;
         }
       }
-      return checked(PyObject_Call(method.ptr(), args.ptr(), kwargs.ptr()));
+      nb::object result = checked(PyObject_Call(method.ptr(), args.ptr(), kwargs.ptr()));
+      // PyTorch's `@` and its kin turn any TypeError into NotImplemented, which between tensors hides the cause.
+      if (result.ptr() == Py_NotImplemented && is_intercepting() && args.size() == 2 &&
+          TorchApi::get().is_ordinary(args[1])) {
+        if (const nb::object way = find(method); nb::isinstance<Route>(way)) {
+          return nb::inst_ptr<Route>(way)->call(args, kwargs, /*takes_subclasses=*/true);
+        }
+      }
+      return result;
     });
     return checked(PyInstanceMethod_New(function.ptr()));
   }
@@ -189,9 +200,6 @@ class Router {
   nb::object fall_through_;
   nb::dict ways_;
 };
-
-/// Whether a transform of `plait.torch` is recording on this thread.
-bool is_intercepting() { return Captures::current() != nullptr && flat::in_transform(); }
 
 }  // namespace
 

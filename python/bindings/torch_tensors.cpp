@@ -50,10 +50,15 @@ const std::array<nb::handle, kDTypeCount>& torch_dtypes() {
 }
 
 /// Valid until the tensor changes.
-DLTensor describe(nb::handle tensor) {
+std::optional<DLTensor> try_describe(nb::handle tensor) {
   DLTensor description{};
   if (exchange_api().describe_object(tensor.ptr(), &description) == 0) return description;
   PyErr_Clear();
+  return std::nullopt;
+}
+
+DLTensor describe(nb::handle tensor) {
+  if (const std::optional<DLTensor> description = try_describe(tensor)) return *description;
   fail<TypeError>(
       "expected a dense tensor in the CPU's memory, but got a {} with layout {} on device {}. A function "
       "may capture a sparse tensor, but cannot take or return one",
@@ -174,6 +179,13 @@ std::optional<Tensor> TorchFrontend::to_tensor(nb::handle object) const {
 void TorchFrontend::borrow_memory(nb::handle tensor, Array& array, Ints& facts) const {
   const TorchApi& api = TorchApi::get();
   facts.push_back(requires_grad(tensor));
+  if (tensor.type().is(api.tensor_type) || tensor.type().is(api.parameter_type)) [[likely]] {
+    // Where DLPack can describe it, that tells its device too.
+    const std::optional<DLTensor> description = try_describe(tensor);
+    if (description && description->device.device_type == kDLCPU && !has_lazy_bit(tensor, *description)) {
+      return io::read_dlpack(*description, nullptr, array);
+    }
+  }
   if (!api.is_ordinary(tensor)) facts.push_back(code_of(tensor.type()));
   if (!is_on_cpu(tensor)) {
     facts.push_back(device_code(tensor));
@@ -184,11 +196,7 @@ void TorchFrontend::borrow_memory(nb::handle tensor, Array& array, Ints& facts) 
       array = {nullptr, type.dtype(), shape, contiguous_strides(shape)};
       return;
     }
-  }
-  if (tensor.type().is(api.tensor_type) || !is_instance(tensor, api.traced_type)) {
-    require_own_elements(tensor);
-    const DLTensor description = describe(tensor);
-    if (!has_lazy_bit(tensor, description)) return io::read_dlpack(description, nullptr, array);
+    if (!is_instance(tensor, api.traced_type)) describe(tensor);  // It raises for a meta tensor.
   }
   Frontend::borrow_memory(tensor, array, facts);
 }

@@ -38,6 +38,7 @@ struct TorchApi {
   nb::handle count_function_modes = imported("torch._C", "_len_torch_function_stack");
   nb::handle get_function_mode = imported("torch._C", "_get_function_stack_at");
   nb::handle disable_torch_function = imported("torch._C", "DisableTorchFunction");
+  nb::handle increment_version = imported("torch._C", "_increment_version");
   nb::handle forward_ad = imported("torch.autograd", "forward_ad");
 };
 
@@ -67,6 +68,7 @@ class TorchFrontend : public Frontend {
   nb::object from_dtype(DType dtype) const override;
   void add_circumstances(Ints& facts) const override;
   void add_fingerprint(const Objects& captured, Ints& facts) const override;
+  void note_writes(const nb::tuple& tensors) const override { TorchApi::get().increment_version(tensors); }
 
  protected:
   virtual Tensor from_plain(nb::handle tensor) const;

@@ -15,7 +15,7 @@ from plait._transforms import Function, wraps
 Arguments = tuple[Any, ...]
 Keywords = dict[str, Any]
 # See `CompiledFunction` in the extension.
-Trace = tuple[Program, Watch, list[Any], Callable[[list[Any]], Any] | None]
+Trace = tuple[Program, Watch, list[Any], list[int], Callable[[list[Any]], Any] | None]
 
 
 class FlatCall:
@@ -76,7 +76,7 @@ class Compiled(_core.CompiledFunction):
         search = call.search(self.func)
         program = call.program(call, varying)
         search.settle()
-        return program, search.watch, [], None
+        return program, search.watch, [], [], None
 
 
 def compile(func: Function, *, dynamic_shapes: Any = None) -> Compiled:

@@ -1,6 +1,7 @@
 """The transforms over trees. The engine works on flat lists; what concerns arguments and structure is here."""
 
 from collections.abc import Callable
+from types import EllipsisType
 from typing import Any
 
 from plait import _core, errors
@@ -98,6 +99,8 @@ def _check_chunk_size(transform: str, chunk_size: int | None) -> None:
 
 
 def _positions(transform: str, argnums: Argnums, count: int) -> list[int]:
+    if argnums == 0 < count and isinstance(argnums, int):
+        return [0]
     numbers = argnums if isinstance(argnums, tuple) else (argnums,)
     if not numbers or not all(isinstance(number, int) for number in numbers):
         raise errors.TypeError(f"{transform}: argnums must be an int or a non-empty tuple of ints, not {argnums!r}")
@@ -121,14 +124,15 @@ class _Differentiated:
         func: Function,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        argnums: Argnums,
+        argnums: Argnums | EllipsisType,
         has_aux: bool,
     ) -> None:
+        """An ellipsis for `argnums` stands for all the arguments."""
         self.transform, self.func, self.kwargs, self.has_aux = transform, func, kwargs, has_aux
-        self.positions = _positions(transform, argnums, len(args))
+        self.positions = range(len(args)) if argnums is ... else _positions(transform, argnums, len(args))
         self.is_single = isinstance(argnums, int)
         self.args = list(_core.convert(args, _NATIVE, _NATIVE))
-        chosen = tuple(self.args[position] for position in self.positions)
+        chosen = tuple(map(self.args.__getitem__, self.positions))
         self.inputs, self.structure = flatten(chosen[0] if self.is_single else chosen)
         self._require_tensors("the arguments to differentiate by", self.structure)
 
@@ -150,8 +154,9 @@ class _Differentiated:
 
     def _require_tensors(self, subject: str, structure: Tree) -> None:
         # A float would come back where its derivative is expected.
-        if not structure or any(isinstance(constant, float | complex) for constant in structure.constants()):
-            _reject_foreign_tensors(self.transform, structure.constants())
+        constants = structure.constants()
+        if not structure or (constants and any(isinstance(constant, float | complex) for constant in constants)):
+            _reject_foreign_tensors(self.transform, constants)
             raise errors.ValueError(f"{self.transform}: {subject} must be tensors, but got {structure}")
 
     def with_aux(self, aux: list[Tensor], *results: Any) -> Any:
@@ -202,7 +207,7 @@ def _by_all(transform: str, func: Function, primals: tuple[Any, ...], has_aux: b
     if not isinstance(primals, tuple) or not primals:
         kind = "()" if isinstance(primals, tuple) else f"a {type(primals).__name__}"
         raise errors.TypeError(f"{transform}: the primals must be a non-empty tuple, as in (x,), not {kind}")
-    return _Differentiated(transform, func, primals, {}, tuple(range(len(primals))), has_aux)
+    return _Differentiated(transform, func, primals, {}, ..., has_aux)
 
 
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> Any:

@@ -12,6 +12,7 @@
 
 #include "core/interrupt.h"
 #include "core/require.h"
+#include "cpu/parallel.h"
 #include "plait/io/files.h"
 #include "tensor/layout.h"
 #include "tensor/overlap.h"
@@ -23,6 +24,8 @@ namespace fs = std::filesystem;
 
 /// An interrupt is noticed between transfers.
 constexpr int64_t kLargestTransfer = int64_t{64} << 20;
+/// A file that the system has cached is read at the speed of one thread's copying, so several share the work.
+constexpr int64_t kReadPiece = int64_t{1} << 20;
 
 [[noreturn]] void fail_to(std::string_view action, std::error_code code) {
   throw FileError(ErrorContext::describe(text("cannot {}: {}", action, code.message())), code);
@@ -97,13 +100,22 @@ void InputFile::require_remaining(uint64_t bytes, std::string_view part) const {
 }
 
 void InputFile::read(void* target, int64_t bytes) {
-  for (int64_t done = 0; done < bytes;) {
+  const auto read_range = [&, call = ErrorContext::name()](int64_t done, int64_t end) {
+    const ErrorContext context(call);
+    while (done < end) {
+      const int64_t count = checked(
+          TEMP_FAILURE_RETRY(pread(descriptor_.get(), static_cast<char*>(target) + done, end - done, position_ + done)),
+          "read the file");
+      require<ValueError>(count > 0, "the file was truncated while it was being read");
+      done += count;
+    }
+  };
+  for (int64_t start = 0; start < bytes; start += kLargestTransfer) {
     poll_interrupt();
-    const int64_t count = checked(TEMP_FAILURE_RETRY(pread(descriptor_.get(), static_cast<char*>(target) + done,
-                                                           std::min(bytes - done, kLargestTransfer), position_ + done)),
-                                  "read the file");
-    require<ValueError>(count > 0, "the file was truncated while it was being read");
-    done += count;
+    const int64_t end = std::min(bytes, start + kLargestTransfer);
+    cpu::parallel_for((end - start + kReadPiece - 1) / kReadPiece, [&](int64_t piece) {
+      read_range(start + piece * kReadPiece, std::min(end, start + (piece + 1) * kReadPiece));
+    });
   }
   position_ += bytes;
 }

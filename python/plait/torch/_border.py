@@ -12,6 +12,7 @@ from plait import _core, errors
 from plait._core import Tensor, Tree, flatten
 from plait._transforms import Function
 from plait.torch._devices import Handover
+from plait.torch._modes import hidden_from_dynamo
 from plait.torch._saved_tensors import refusal
 from plait.torch._session import Session
 from plait.torch._traced import PLAIN, to_traced
@@ -42,6 +43,7 @@ def as_native(function: Function) -> Function:
     return _core.imitate(native, function)
 
 
+@hidden_from_dynamo
 def call_native(function: Function, /, *args: Any, **kwargs: Any) -> Any:
     """Calls a function of plait's tensors on PyTorch's."""
     if _core.in_transform():
@@ -150,9 +152,8 @@ class Link:
 
     def after(self, sources: list[torch.Tensor], inputs: list[torch.Tensor], results: list[Any]) -> list[Any]:
         """The call's own outputs among `results`, with their history."""
-        for position in self.written:
-            if not sources[position].is_inference():
-                torch.autograd.graph.increment_version(sources[position])
+        if self.written:
+            torch.autograd.graph.increment_version([sources[position] for position in self.written])
         if not self.differentiable:
             return results
         end = self.count + len(self.rewritten)

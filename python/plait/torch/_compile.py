@@ -15,6 +15,7 @@ from plait._transforms import Function
 from plait.torch._border import Link, TorchFunction, as_native
 from plait.torch._devices import Handover
 from plait.torch._generator import Seeding, following_generator
+from plait.torch._modes import hidden_from_dynamo
 from plait.torch._session import Session
 from plait.torch._shapes import by_position
 from plait.torch._subclasses import reject_attributes, with_classes_of
@@ -35,6 +36,7 @@ def _reject_rebinding(changes: list[tuple[Any, Any]], captured: list[torch.Tenso
 class Compiled(_compile.Compiled):
     _frontend = PLAIN
 
+    @hidden_from_dynamo
     def trace(self, args: Arguments, kwargs: Keywords, varying: SymbolicDims) -> Trace:
         self.dynamic_shapes = by_position(self.dynamic_shapes, args, kwargs)
         native_args, native_kwargs = _core.convert((args, kwargs), PLAIN, NATIVE)
@@ -48,7 +50,7 @@ class Compiled(_compile.Compiled):
         handover: Handover | None = None
 
         def needs_runner() -> bool:
-            return bool(handover or links[0].is_needed or seeding.final_state is not None)
+            return bool(handover or links[0].differentiable or seeding.final_state is not None)
 
         def record(inputs: list[Tensor]) -> Any:
             nonlocal handover, seeding
@@ -71,7 +73,7 @@ class Compiled(_compile.Compiled):
         if session.has_resized:
             search.expire()
         runner = _Runner(program, links[0], captured, handover, seeding) if needs_runner() else None
-        return program, search.watch, captured, runner
+        return program, search.watch, captured, links[0].written, runner
 
 
 class _Runner:
@@ -83,6 +85,7 @@ class _Runner:
         self.program, self.link, self.captured, self.handover = program, link, captured, handover
         self.seeding = seeding
 
+    @hidden_from_dynamo
     def __call__(self, arguments: list[torch.Tensor]) -> Any:
         sources = arguments + self.captured
         inputs = self.link.before(sources)

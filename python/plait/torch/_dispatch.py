@@ -12,7 +12,7 @@ from torch._ops import OpOverload
 from plait import _core, errors
 from plait.torch._foreign import call_foreign
 from plait.torch._modes import DISPATCH_MODE, call_on_values, intercepting, plain_pytorch
-from plait.torch._names import route_for_aten
+from plait.torch._names import operator_for_aten, route_for_aten
 from plait.torch._random import draw, is_drawn_by_pytorch
 from plait.torch._respellings import RESPELLINGS
 from plait.torch._session import Session
@@ -27,6 +27,7 @@ _EXPLICIT = torch._C.DispatchKey.CompositeExplicitAutograd, torch._C.DispatchKey
 _ONLY_CALLS_OTHERS = re.compile(
     r"_foreach_\w+|(?!_to)\w+_copy|_conj_physical|_convolution|_is_any_true|_trilinear|conv_tbc|masked_scatter_backward"
 )
+_PRODUCTS = {"Convolutions", "Layers", "Linear algebra", "Products", "Recurrent layers"}
 
 
 def _sibling(operator: OpOverload, name: str, arguments: list[Any]) -> OpOverload | None:
@@ -170,6 +171,16 @@ def _expand(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any])
     return call_foreign(operator, *args, **kwargs) if result is NotImplemented else result
 
 
+def _mixes_dtypes(operator: OpOverload, args: tuple[Any, ...]) -> bool:
+    """Whether the factors of a product differ in dtype. PyTorch refuses that, but its decompositions would promote."""
+    ours = operator_for_aten(operator)
+    if ours is None or ours.family not in _PRODUCTS or torch.is_autocast_enabled("cpu"):
+        return False
+    with torch._C.DisableTorchFunction():
+        # Masks and pivots are no factors.
+        return len({tensor.dtype for tensor in _core.objects(args, TRACED)} - {torch.bool, torch.int32}) > 1
+
+
 def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if query := SIZE_QUERIES.get(operator):
         return query(args[0]._value)
@@ -197,7 +208,9 @@ def _dispatch(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
         try:
             result = route(args, kwargs)
         except errors.TypeError:
-            pass  # PyTorch may take arguments that the registry does not. If not, it raises an error of its own.
+            # PyTorch may take arguments that the registry does not. If not, it raises an error of its own.
+            if _mixes_dtypes(operator, args):
+                raise
         except errors.ShapeError:
             if _with_out(operator) is None:  # That one resizes its targets.
                 raise

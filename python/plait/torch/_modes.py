@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch._C import DispatchKey, DispatchKeySet
@@ -17,6 +17,7 @@ from plait.torch._traced import ORDINARY_TYPES, PLAIN, TRACED
 
 _C: Any = torch._C  # Its stub leaves out some of what is used here.
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 Handler = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 
@@ -112,6 +113,15 @@ def plain_pytorch() -> Iterator[None]:
             _C._push_on_torch_dispatch_stack(mode)
         for mode in reversed(function_modes):
             _C._push_on_torch_function_stack(mode)
+
+
+def hidden_from_dynamo(function: _Function) -> _Function:
+    """As `torch.compiler.disable`, which would import Dynamo: `torch.compile` breaks its graph around the call."""
+    frames = _C._dynamo.eval_frame
+    skip = frames._FrameAction.SKIP
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    function._torchdynamo_disable = True  # type: ignore[attr-defined]
+    return function
 
 
 def in_torch_func() -> bool:

@@ -12,6 +12,7 @@ from plait._core import Tensor, flatten
 from plait._transforms import Function
 from plait.torch._border import TorchFunction, as_native, call_native
 from plait.torch._functions import handles
+from plait.torch._modes import hidden_from_dynamo
 from plait.torch._saved_tensors import without_hooks
 from plait.torch._session import Session
 from plait.torch._subclasses import with_classes_of
@@ -26,6 +27,7 @@ class _Transformed(TorchFunction):
         super().__init__(transform(as_native(func)))
         self.transform, self.func = transform, func
 
+    @hidden_from_dynamo
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         func = with_classes_of((args, kwargs), self.func)
         return call_native(self.native if func is self.func else self.transform(as_native(func)), *args, **kwargs)
@@ -103,6 +105,7 @@ def _torch_while_loop(cond_fn: Function, body_fn: Function, carried: tuple[Any, 
     return while_loop(lambda *state: cond_fn(*state, *others), lambda *state: body_fn(*state, *others), carried)
 
 
+@hidden_from_dynamo
 def _linear_map(transform: Function, func: Function, primals: tuple[Any, ...], **options: bool) -> Any:
     """Applies `vjp` or `linearize`, which give the function's values, a linear map, and perhaps an auxiliary result."""
     if _core.in_transform():

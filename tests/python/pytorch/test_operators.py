@@ -133,3 +133,26 @@ def test_a_library_operator_runs_in_pytorch_with_its_derivative(finish, request)
 def test_a_missing_dtype_is_named():
     with pytest.raises(plait.TypeError, match=r"no dtype for torch\.complex32"):
         func.vmap(torch.Tensor.chalf)(torch.ones(2))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("other", [torch.float32, torch.int64])
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x, w: w @ x[0],
+        lambda x, w: x @ w,
+        lambda x, w: x[0].dot(w[0]),
+        lambda x, w: torch.addmm(w, x, w),
+        lambda x, w: torch.nn.functional.linear(x, w),
+        lambda x, w: torch.nn.functional.linear(x, w, w[0]),
+        lambda x, w: torch.nn.functional.conv1d(x, w[None]),
+        lambda x, w: torch.linalg.solve(x, w),
+    ],
+)
+def test_a_product_of_two_dtypes_is_refused_as_in_pytorch(product, other):
+    xs, w = torch.randn(2, 3, 3), torch.ones(3, 3, dtype=other)
+    with pytest.raises(RuntimeError):
+        product(xs[0], w)
+    with pytest.raises(RuntimeError, match="dtype"):
+        func.vmap(product, (0, None))(xs, w)

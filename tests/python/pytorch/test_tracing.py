@@ -202,3 +202,11 @@ def test_only_the_thread_that_cannot_read_values_is_compiling():
 def test_pytorchs_compilers_still_know_when_they_compile():
     f = lambda x: x + 1 if torch.compiler.is_compiling() else x
     assert torch.compile(f, backend="eager", fullgraph=True)(torch.zeros(())) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_torch_compile_breaks_its_graph_around_a_transform(finish):
+    gradient = finish(func.grad(lambda x: x.sin().sum()))
+    outer = torch.compile(lambda x: gradient(2 * x) + func.vjp(torch.sin, x)[1](x)[0], backend="eager")
+    for x in (torch.randn(3), torch.randn(3, requires_grad=True)):
+        torch.testing.assert_close(outer(x), (2 * x).cos() + x * x.cos())
