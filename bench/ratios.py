@@ -9,7 +9,7 @@ import time
 import torch
 from run import KEEP_PAGES
 
-SLOW = 1.5
+FAST, SLOW = 0.05, 1.5
 
 
 def parser(description):
@@ -84,7 +84,8 @@ class Table:
         if check and not agree(*results):
             raise ArithmeticError(f"the results of {self.row} ({column}) differ")
         ours, theirs = (seconds(function, args, self.options.seconds) for function, args in calls)
-        if ours > SLOW * theirs:  # Two threads that the system has put on one core stall, for a while.
+        # Two threads that the system has put on one core stall for a while, so a figure that stands out is taken again.
+        if not FAST < ours / theirs < SLOW:
             again = [seconds(function, args, 3 * self.options.seconds) for function, args in calls]
             ours, theirs = map(min, (ours, theirs), again)
         self.ratios[f"{self.row} ({column})"] = ours / theirs

@@ -1,5 +1,7 @@
 #include "plait/ops/nn/padding.h"
 
+#include <span>
+
 #include "ops/define.h"
 #include "ops/nn/support.h"
 #include "ops/pure.h"
@@ -17,15 +19,22 @@ Value crop(const Value& x, int64_t axis, Size before, Size after) {
   return ir::slice_axis(x, axis, front, x.shape()[axis] - front + min(after, 0));
 }
 
-/// Continues `x` along `axis` by its own elements.
-Value extend(const Value& x, int64_t axis, Size before, Size after, Mode mode) {
-  if (before <= 0 && after <= 0) return x;
+/// Checks that `x` can be continued along `axis` by its own elements.
+void require_extensible(const Value& x, int64_t axis, Size before, Size after, Mode mode) {
+  if (before <= 0 && after <= 0) return;
   const Size size = x.shape()[axis];
   const Size limit = mode == Mode::reflect ? size - 1 : size;
   require<ShapeError>(size > 0, "cannot continue the empty dimension {} of shape {}", axis, x.shape());
   require<ShapeError>(mode == Mode::replicate || (before <= limit && after <= limit),
                       "expected padding of at most {} for dimension {} of shape {}, but got {} and {}", limit, axis,
                       x.shape(), before, after);
+}
+
+/// Continues `x` along each of its last axes. Each margin is continued by itself, so that no part is copied twice.
+Value extend(const Value& x, std::span<const Size> before, std::span<const Size> after, Mode mode) {
+  if (before.empty()) return x;
+  const int64_t axis = x.rank() - std::ssize(before);
+  const Size size = x.shape()[axis];
   const auto margin = [&](Size count, bool is_front) {
     if (mode == Mode::reflect) return ir::slice_axis(x, axis, is_front ? count : size - 2, count, -1);
     if (mode == Mode::circular) return ir::slice_axis(x, axis, is_front ? size - count : 0, count);
@@ -34,9 +43,10 @@ Value extend(const Value& x, int64_t axis, Size before, Size after, Mode mode) {
     return ir::broadcast_to(ir::slice_axis(x, axis, is_front ? 0 : size - 1, 1), shape);
   };
   Values parts{x};
-  if (before > 0) parts.insert(parts.begin(), margin(before, true));
-  if (after > 0) parts.push_back(margin(after, false));
-  return ir::concat(parts, axis);
+  if (before[0] > 0) parts.insert(parts.begin(), margin(before[0], true));
+  if (after[0] > 0) parts.push_back(margin(after[0], false));
+  for (Value& part : parts) part = extend(part, before.subspan(1), after.subspan(1), mode);
+  return parts.size() == 1 ? parts[0] : ir::concat(parts, axis);
 }
 
 /// Splits the last axes of `x` into `parts`, permutes those by `order`, and merges them into `merged`.
@@ -73,13 +83,16 @@ Tensor pad(const Tensor& input, const Shape& pad, std::string_view mode, std::op
     require<ValueError>(!value || !value->to_bool(), "mode '{}' takes no value", mode);
     require<ValueError>(dims >= 1 && dims <= 3, "mode '{}' pads 1 to 3 dimensions, but pad is {}", mode, pad);
     nn::require_images(input, dims);
-    for (int64_t i = 0; i < dims; ++i) {
-      const int64_t axis = x.rank() - dims + i;
-      // A circle closes over what cropping leaves, and a mirror still sees what it removes.
-      x = how == Mode::circular ? extend(crop(x, axis, before[i], after[i]), axis, before[i], after[i], how)
-                                : crop(extend(x, axis, before[i], after[i], how), axis, before[i], after[i]);
-    }
-    return x;
+    const int64_t first = x.rank() - dims;
+    const auto cropped = [&](Value whole) {
+      for (int64_t i = 0; i < dims; ++i) whole = crop(whole, first + i, before[i], after[i]);
+      return whole;
+    };
+    // A circle closes over what cropping leaves, and a mirror still sees what it removes.
+    if (how == Mode::circular) x = cropped(x);
+    for (int64_t i = 0; i < dims; ++i) require_extensible(x, first + i, before[i], after[i], how);
+    x = extend(x, before, after, how);
+    return how == Mode::circular ? x : cropped(x);
   });
 }
 
