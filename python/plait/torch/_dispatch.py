@@ -174,7 +174,7 @@ def _expand(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any])
 def _mixes_dtypes(operator: OpOverload, args: tuple[Any, ...]) -> bool:
     """Whether the factors of a product differ in dtype. PyTorch refuses that, but its decompositions would promote."""
     ours = operator_for_aten(operator)
-    if ours is None or ours.family not in _PRODUCTS or torch.is_autocast_enabled("cpu"):
+    if ours is None or ours.family not in _PRODUCTS or torch.is_autocast_enabled("cpu") or takes_sparse(args):
         return False
     with torch._C.DisableTorchFunction():
         # Masks and pivots are no factors.

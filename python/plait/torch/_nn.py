@@ -1,5 +1,6 @@
 """The places where `torch.nn` and `torch.distributions` need help under a transform."""
 
+import contextlib
 import functools
 import math
 import threading
@@ -16,6 +17,7 @@ from torch.utils import _pytree
 from plait import _core, errors
 from plait.torch._functions import fall_through, handles
 from plait.torch._modes import intercepting, plain_pytorch
+from plait.torch._names import route_for_function
 from plait.torch._random import are_draws_shared
 from plait.torch._session import Session
 from plait.torch._traced import PLAIN, Traced, to_native, to_traced
@@ -77,10 +79,25 @@ def _truth(tensor: Tensor) -> bool:
     return bool(to_native(fall_through(torch._is_all_true, (tensor,), {}) if _validation.depth else tensor))
 
 
+_attention_route = route_for_function(torch.nn.functional.scaled_dot_product_attention)
+
+
 @handles(torch.nn.functional.scaled_dot_product_attention)
 def _attention(*args: Any, **kwargs: Any) -> Any:
-    """Whether the engine or PyTorch draws its dropout is settled in the dispatch mode."""
+    """Whether the engine or PyTorch draws its dropout is settled in the dispatch mode, below autocast."""
+    dropout = args[4] if len(args) > 4 else kwargs.get("dropout_p", 0)
+    if _attention_route and dropout == 0 and not torch.is_autocast_enabled("cpu"):
+        with contextlib.suppress(errors.TypeError):
+            return _attention_route(args, kwargs)
     return fall_through(torch.nn.functional.scaled_dot_product_attention, args, kwargs)
+
+
+@handles(torch.nn.functional.dropout)
+def _dropout(tensor: torch.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
+    """Most calls draw nothing, and need not go down to the dispatch mode to find that out."""
+    if p == 0 or (not training and 0 <= p <= 1):
+        return tensor
+    return fall_through(torch.nn.functional.dropout, (tensor, p, training, inplace), {})
 
 
 def _recurrent(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

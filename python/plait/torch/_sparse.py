@@ -63,6 +63,8 @@ def _product(left: torch.Tensor, right: torch.Tensor) -> Any:
     count, length = matrix.shape if on_left else reversed(matrix.shape)
     if dense.shape[axis] != length:
         raise errors.ShapeError(f"matmul: cannot multiply the shapes {list(left.shape)} and {list(right.shape)}")
+    if dense.dtype != matrix.dtype:
+        raise errors.TypeError(f"matmul: expected factors of one dtype, but got {left.dtype} and {right.dtype}")
     terms = dense.index_select(axis, summed) * (values[:, None] if axis == -2 else values)
     shape = list(terms.shape)
     shape[axis] = count

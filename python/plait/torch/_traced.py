@@ -87,6 +87,14 @@ class Traced(torch.Tensor):
 
     ndim = property(dim)
 
+    # Layers ask these all the time, and PyTorch would pass each question through the function mode.
+    device = torch.device("cpu")
+    is_cuda = is_nested = is_sparse = False
+
+    @property
+    def dtype(self) -> Any:  # type: ignore[override]
+        return TRACED.from_dtype(self._value.dtype)
+
     def as_subclass(self, cls: Any) -> Any:
         if not _core.in_transform():
             return PLAIN.from_tensor(self._value).as_subclass(cls)

@@ -64,3 +64,5 @@ def test_misuses_of_a_sparse_tensor():
         func.grad(lambda x: a.mul_(2).sum() * x)(torch.ones(()))
     with pytest.raises(ValueError, match=r"\[3, 4\] and \[5\]"):
         func.grad(lambda x: (a @ x).sum())(torch.ones(5))
+    with pytest.raises(TypeError, match="one dtype"):
+        func.grad(lambda x: a.mv(x).sum())(torch.ones(4).float())
