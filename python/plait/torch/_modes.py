@@ -144,7 +144,13 @@ def call_on_values(function: Callable[..., Any], args: tuple[Any, ...], kwargs: 
         return function(*args, **kwargs)
 
 
+def _random_integer() -> int:
+    return int(torch.empty((), dtype=torch.int64).random_())
+
+
 def draw_key() -> int:
     """The key for one call's random numbers, from PyTorch's generator."""
+    if not (_C._len_torch_function_stack() or _C._len_torch_dispatch_stack() or _C._are_functorch_transforms_active()):
+        return _random_integer()  # Setting the modes aside takes longer than a small compiled call.
     with plain_pytorch():
-        return int(torch.empty((), dtype=torch.int64).random_())
+        return _random_integer()

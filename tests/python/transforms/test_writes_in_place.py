@@ -1,5 +1,7 @@
 """Writes that are large enough to be computed in the caller's memory, beside eager PyTorch."""
 
+import random
+
 import pytest
 import torch
 
@@ -87,6 +89,59 @@ def test_a_write_gives_what_pytorch_gives(name, compiled):
         got, expected = arguments(side), arguments(side)
         for _ in range(CALLS):
             torch.testing.assert_close((run(*got), got), (write(torch, *expected), expected), atol=1e-4, rtol=1e-4)
+
+
+def random_program(rng):
+    """Writes among three matrices, through views and from one another, and a result that reads old and new values."""
+    views = [lambda x: x, lambda x: x, lambda x: x.T, lambda x: x[1:], lambda x: x[:, :-1], lambda x: x[:-1, 1:].T]
+    sources = [
+        lambda x, y, i: x * 1,
+        lambda x, y, i: (x + y).sin().exp().tanh(),
+        lambda x, y, i: x.T * y,
+        lambda x, y, i: x.flip(0) - y.roll(1, 1),
+        lambda x, y, i: x.softmax(1) + y.mean(0),
+        lambda x, y, i: (x @ y / len(x)).sin(),
+        lambda x, y, i: x.cumsum(1).sin(),
+        lambda x, y, i: x[i].sum(0) * y,
+        lambda x, y, i: x.index_add(0, i, y[:5]),
+        lambda x, y, i: x.slice_scatter(y[:9] * 2, end=9),
+    ]
+    writes = [
+        lambda to, value: to.copy_(value),
+        lambda to, value: to.add_(value),
+        lambda to, value: to.mul_(value.cos()),
+    ]
+    steps = [
+        (*rng.choices(range(3), k=3), rng.choice(views), rng.choice(sources), rng.choice(writes), rng.random() < 0.3)
+        for _ in range(rng.randint(1, 4))
+    ]
+
+    def program(matrices, i):
+        kept = []
+        for target, first, second, view, source, write, is_kept in steps:
+            value = source(matrices[first], matrices[second], i)
+            write(view(matrices[target]), view(value))
+            kept += [value] * is_kept
+        return kept
+
+    return program
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_writes_give_what_pytorch_gives(seed):
+    rng = random.Random(seed)
+    program, side = random_program(rng), rng.choice([47, 64, 211])
+    layouts = rng.choices(
+        [lambda x: x[1:, 1:].contiguous(), lambda x: x[1:, 1:], lambda x: x[1:, 1:].contiguous().T], k=3
+    )
+    memory, i = torch.randn(3, side + 1, side + 1, dtype=torch.float64), torch.tensor([4, 0, 9, 4, 2])
+
+    def eagerly(matrices, i):
+        return [*map(torch.from_dlpack, program([*map(plait.from_dlpack, matrices)], plait.from_dlpack(i)))]
+
+    for run in plait.torch.compile(program), eagerly:
+        got, expected = ([layout(x.clone()) for layout, x in zip(layouts, memory, strict=True)] for _ in range(2))
+        torch.testing.assert_close((run(got, i), got), (program(expected, i), expected))
 
 
 @pytest.mark.parametrize("source", [lambda x: x.T, lambda x: x[0], lambda x: x[:, :1], lambda x: x[1]])
