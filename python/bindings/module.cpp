@@ -99,7 +99,8 @@ NB_MODULE(_core, module) {
   module.def("set_num_threads", &plait::set_num_threads, nb::arg("count"),
              "Sets how many threads a computation may use. Results do not depend on it.");
   module.def("get_num_threads", &plait::get_num_threads,
-             "How many threads a computation may use. At first, one for each processor that the process may run on.");
+             "How many threads a computation may use. Until it is set, one for each processor that the process may "
+             "run on, or as many as OpenMP allows if that is fewer.");
   module.def("release_memory", &plait::release_memory,
              "Returns to the system the freed buffers that plait keeps for reuse.");
   module.def("is_debugging_nans", &plait::is_debugging_nans);

@@ -84,6 +84,11 @@ Tensor copy_(const Tensor& input, const Tensor& src) {
   return eagerly_into(input, "copy_", +body, src, input.dtype(), input.shape());
 }
 
+Tensor& Tensor::operator=(const Tensor& source) && {
+  copy_(*this, source);
+  return *this;
+}
+
 Tensor fill_(const Tensor& input, const Tensor& value) {
   const ErrorContext context("fill_");
   if (const std::optional<Scalar> number = bare_number(value)) {

@@ -45,6 +45,14 @@ class Tensor {
   Tensor(T number) : Tensor(Scalar(number)) {}
   /// Shares `array`'s memory.
   explicit Tensor(Array array);
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+
+  /// Assigning to a variable rebinds the handle.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
+  /// Assigning to a temporary, as in `x[0] = 5`, writes its elements, as `copy_` does.
+  Tensor& operator=(const Tensor& source) &&;
 
   bool defined() const { return impl_ != nullptr; }
   DType dtype() const;
@@ -97,5 +105,8 @@ using Tensors = std::vector<Tensor>;
 /// The elements, laid out as PyTorch prints them; only the type where they cannot be read.
 std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
+std::ostream& operator<<(std::ostream& stream, const Shape& shape);
+std::ostream& operator<<(std::ostream& stream, const Size& size);
+std::ostream& operator<<(std::ostream& stream, DType dtype);
 
 }  // namespace plait

@@ -15,6 +15,15 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
+TEST(Assignment, RebindsAVariableAndWritesThroughATemporary) {
+  const Tensor x = zeros({2, 2});
+  Tensor row = x[0];
+  row = ones({2});
+  x[1] = 5;
+  index(x, {Slice{}, 0}) = 2 * row;
+  EXPECT_EQ(x.to_vector<float>(), (std::vector<float>{2, 0, 2, 5}));
+}
+
 TEST(Operators, SymbolsMixTensorsAndNumbers) {
   const Tensor x = tensor({1, 2, 3});
   EXPECT_THAT((-(2 * x - 1) / 2 + x % 2).to_vector<double>(), ElementsAre(0.5, -1.5, -1.5));
