@@ -10,7 +10,7 @@ namespace plait::rewrite {
 /// Evaluates the small parts that depend on no parameter.
 std::optional<ir::Graph> fold_constants(const ir::Graph& graph, const Folder& fold);
 
-/// Writes out the factorizations and solves of a large batch of small real matrices as elementwise operations.
+/// Writes out the factorizations, solves and spectra of a large batch of small real matrices as elementwise operations.
 /// The `steps` of a scan around the graph count toward the batch.
 std::optional<ir::Graph> unroll_factorizations(const ir::Graph& graph, int64_t steps = 1);
 

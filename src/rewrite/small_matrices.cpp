@@ -10,14 +10,6 @@ namespace {
 
 using namespace ir;
 
-Matrix transposed(const Matrix& a) {
-  Matrix columns(a[0].size());
-  for (const Row& row : a) {
-    for (size_t j = 0; j < row.size(); ++j) columns[j].push_back(row[j]);
-  }
-  return columns;
-}
-
 /// Exchanges row `k` with row `other`, which differs by matrix and is not above it.
 void swap_rows(Matrix& a, size_t k, const Value& other) {
   const Row original = a[k];
@@ -165,6 +157,14 @@ class CompleteFactors {
 };
 
 }  // namespace
+
+Matrix transposed(const Matrix& a) {
+  Matrix columns(a[0].size());
+  for (const Row& row : a) {
+    for (size_t j = 0; j < row.size(); ++j) columns[j].push_back(row[j]);
+  }
+  return columns;
+}
 
 Row flattened(const Matrix& a) {
   Row entries;

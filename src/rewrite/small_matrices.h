@@ -10,6 +10,7 @@ namespace plait::rewrite::small {
 using Row = ir::Values;
 using Matrix = std::vector<Row>;
 
+Matrix transposed(const Matrix& a);
 Row flattened(const Matrix& a);
 
 /// Overwrites `a` with its packed factors, and gives the pivots. They keep `a`'s dtype, and so its vector width.

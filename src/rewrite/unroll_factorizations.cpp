@@ -2,7 +2,8 @@
 #include "primitives/linalg.h"
 #include "rewrite/passes.h"
 #include "rewrite/patterns.h"
-#include "rewrite/small_matrices.h"
+#include "rewrite/small_spectra.h"
+#include "rewrite/vector_signs.h"
 
 // Over a large batch of small matrices, each entry becomes a value of its own with the batch's shape, and a library
 // call becomes elementwise code. A back end can then give each SIMD lane one matrix.
@@ -20,14 +21,19 @@ constexpr int64_t kLargestExtent = 12;
 /// With fewer matrices, the code would take longer to compile than it could save.
 int64_t smallest_batch(int64_t extent) { return std::max<int64_t>(64, extent * extent * extent / 2); }
 
+bool is_spectral(const Node& node) { return is_any(node, {&kEigh, &kSvd}); }
+
 bool is_worth_unrolling(const Node& node, int64_t steps) {
   // Pivots from elsewhere may name a row above their own.
   if (node.is(kPivotOrder)) return node.input(0).is(kLu) && is_worth_unrolling(node.input(0).node(), steps);
-  if (!is_any(node, {&kLu, &kCholesky, &kTriangularSolve, &kSolve, &kCofactorDerivative})) return false;
+  if (!is_spectral(node) && !is_any(node, {&kLu, &kCholesky, &kTriangularSolve, &kSolve, &kCofactorDerivative}))
+    return false;
   const Value& a = node.input(0);
   int64_t rows = row_count(a).known().value_or(0);
   int64_t columns = column_count(a).known().value_or(0);
   int64_t extent = std::max(rows, columns);
+  if (is_spectral(node) && (extent > small::kLargestSpectrum || (node[attr::basis] == Basis::full && rows != columns)))
+    return false;
   return is_floating(a.dtype()) && std::min(rows, columns) > 0 && extent <= kLargestExtent &&
          estimate(numel(batch_shape(a))) * steps >= smallest_batch(extent);
 }
@@ -43,6 +49,13 @@ class Unroller {
     if (node.is(kTriangularSolve) || node.is(kSolve)) return {solve(node, inputs)};
 
     Matrix a = split(inputs[0]);
+    if (is_spectral(node)) {
+      const auto [values, left, right] = node.is(kEigh) ? small::eigenvalues(a) : small::singular_values(a);
+      const std::array results = {values, small::flattened(small::transposed(left)), small::flattened(right)};
+      Values outputs;
+      for (const Type& each : node.types()) outputs.push_back(stacked(results[outputs.size()], each));
+      return outputs;
+    }
     if (node.is(kLu)) {
       Row pivots = small::factor_lu(a);
       return {stacked(small::flattened(a), type), stacked(pivots, node.types()[1])};
@@ -125,7 +138,10 @@ class Unroller {
 }  // namespace
 
 std::optional<Graph> unroll_factorizations(const Graph& graph, int64_t steps) {
-  auto wanted = [&](const Node* node) { return is_worth_unrolling(*node, steps); };
+  // Vectors that a user can see keep LAPACK's signs, whatever the batch and whether or not the graph is optimized.
+  auto wanted = [&](const Node* node) {
+    return is_worth_unrolling(*node, steps) && (!is_spectral(*node) || ignores_vector_signs(graph, *node));
+  };
   if (std::none_of(graph.nodes().begin(), graph.nodes().end(), wanted)) return std::nullopt;
   Unroller unroller;
   return rebuild(graph, [&](const Node& node, Values inputs) {

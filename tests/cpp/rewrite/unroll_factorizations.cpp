@@ -115,6 +115,82 @@ TEST(UnrollFactorizations, DifferentiatesCofactorsAtEveryRank) {
   }
 }
 
+/// Among random matrices: zero, rank one, repeated values, values of very different sizes, NaN and infinity.
+Array awkward_matrices(int64_t rows, int64_t columns) {
+  Array a = random_matrices(rows, columns);
+  const int64_t size = rows * columns;
+  for (int64_t k = 0; k < size; ++k) {
+    double* entry = a.as<double>() + k;
+    const double identity = k / columns == k % columns ? 1 : 0;
+    entry[0] = 0;
+    entry[size] = 0.3;
+    entry[2 * size] = identity;
+    for (int64_t i = 3; i < 18; ++i) entry[i * size] = identity + entry[i * size] * std::pow(10, -i);
+    entry[18 * size] *= std::pow(1e-7, k / columns + k % columns);
+  }
+  a.as<double>()[19 * size] = NAN;
+  a.as<double>()[21 * size - 1] = INFINITY;
+  return a;
+}
+
+/// What should vanish if `a` is the product of orthonormal `left`, `values` and orthonormal `right`.
+Values residuals(const Value& a, const Value& left, const Value& values, const Value& right) {
+  auto off_identity = [](const Value& gram) {
+    return abs(gram) - convert(equal(iota(gram.shape(), 1), iota(gram.shape(), 2)), gram.dtype());
+  };
+  return {matmul(left * broadcast(values, left.shape(), {0, 2}), right) - a,
+          off_identity(matmul(transposed(left), left)), off_identity(matmul(right, transposed(right)))};
+}
+
+TEST(UnrollFactorizations, DecomposesAtEveryRankAndScale) {
+  for (auto [rows, columns] : {std::pair{1, 1}, {2, 2}, {3, 3}, {4, 4}, {4, 2}, {2, 3}}) {
+    for (auto [dtype, scale] : {std::pair(float64, 1e200), {float64, 1e-200}, {float32, 1e30}}) {
+      const Value x = parameter({float64, {kBatch, rows, columns}});
+      const Value a = convert(x * scale, dtype);
+      const Values usv = svd(a, Basis::thin);
+      Values errors = residuals(a / scale, usv[1], usv[0] / scale, usv[2]);
+      if (rows == columns) {
+        const Value symmetric = (a + transposed(a)) / 2;
+        const Values lv = eigh(symmetric, Basis::thin);
+        errors = join(errors, residuals(symmetric / scale, lv[1], lv[0] / scale, transposed(lv[1])));
+      }
+      for (Value& error : errors) error = reduce(abs(convert(error, float64)), {1, 2}, Combiner::max);
+      const std::optional<Graph> unrolled = unroll_factorizations({{x}, errors});
+      ASSERT_TRUE(unrolled.has_value());
+      for (const Array& worst : run(*unrolled, {awkward_matrices(rows, columns)}, cpu::Fusion::never)) {
+        for (int64_t i = 0; i < kBatch; ++i) {
+          const double error = worst.as<double>()[i] / (dtype == float32 ? 0x1p-23 : 0x1p-52);
+          ASSERT_TRUE(i == 19 || i == 20 ? std::isnan(error) : error < 16) << error << " epsilons in matrix " << i;
+        }
+      }
+    }
+  }
+}
+
+TEST(UnrollFactorizations, OrdersSpectraAsTheLibraryDoes) {
+  expect_as_the_library({awkward_matrices(3, 3)},
+                        [](const Values& x) { return Values{svd(x[0], Basis::none)[0], eigh(x[0], Basis::none)[0]}; });
+}
+
+TEST(UnrollFactorizations, LeavesVectorsWhoseSignsShowToTheLibrary) {
+  auto is_unrolled = [](const std::function<Value(const Value& u, const Value& vh)>& use) {
+    auto function = [&](const Values& x) {
+      const Values usv = svd(x[0], Basis::thin);
+      return Values{use(usv[1], usv[2])};
+    };
+    return unroll_factorizations(*trace({{float64, {kBatch, 3, 3}}}, function).graph).has_value();
+  };
+  EXPECT_TRUE(is_unrolled([](const Value& u, const Value& vh) { return matmul(u, vh); }));
+  EXPECT_TRUE(is_unrolled([](const Value& u, const Value& vh) { return diagonal(matmul(vh, u), 1, 2); }));
+  EXPECT_FALSE(is_unrolled([](const Value& u, const Value&) { return u; }));
+  EXPECT_FALSE(is_unrolled([](const Value& u, const Value& vh) { return u * vh; }));
+  EXPECT_FALSE(is_unrolled([](const Value& u, const Value&) { return (u + 1) * u; }));
+  EXPECT_FALSE(is_unrolled([](const Value& u, const Value& vh) { return sum(matmul(vh, u), {1, 2}); }));
+  EXPECT_FALSE(is_unrolled([](const Value& u, const Value& vh) { return matmul(flip(u, {0}), vh); }));
+  EXPECT_FALSE(
+      is_unrolled([](const Value& u, const Value& vh) { return contract(u, {0, 1, 2}, vh, {3, 2, 1}, {0, 3}); }));
+}
+
 TEST(UnrollFactorizations, LeavesTheRestToTheLibrary) {
   for (const Type& type : Types{{float64, {2, 3, 3}},
                                 {float64, {kBatch, 20, 20}},

@@ -1,0 +1,105 @@
+#include "rewrite/vector_signs.h"
+
+#include <set>
+
+#include "primitives/linalg.h"
+#include "rewrite/patterns.h"
+
+// Let s[batch, k] be the sign of vector k. Changing the signs multiplies a value by copies of s, each indexed by some
+// of the value's axes. Those lists of axes are followed through the graph, and two equal ones cancel.
+
+namespace plait::rewrite {
+namespace {
+
+using namespace ir;
+
+using Signs = std::set<Ints>;
+
+void multiply(Signs& signs, const Ints& sign) {
+  if (signs.erase(sign) == 0) signs.insert(sign);
+}
+
+/// `signs` with each axis renamed to `names[axis]`. Nothing if one of their axes is absent.
+std::optional<Signs> renamed(const Signs& signs, const Ints& names) {
+  Signs result;
+  for (const Ints& sign : signs) {
+    const Ints axes = pick(names, sign);
+    if (contains(axes, kAbsent)) return std::nullopt;
+    multiply(result, axes);
+  }
+  return result;
+}
+
+class SignFlow {
+ public:
+  explicit SignFlow(const Node& decomposition) {
+    const int64_t rank = decomposition.input(0).rank();
+    Ints batch = range(rank - 2);
+    std::erase_if(batch, [&](int64_t axis) { return provably_equal(decomposition.input(0).shape()[axis], 1); });
+    for (int i = 1; i < std::ssize(decomposition.types()); ++i)
+      signs_[decomposition.output(i).id()] = {join(batch, {rank - i})};
+  }
+
+  bool is_signed(const Value& x) const { return !of(x).empty(); }
+
+  /// Says whether the signs can be followed through `node`.
+  bool follow(const Node& node) {
+    if (std::ranges::none_of(node.inputs(), [&](const Value& x) { return is_signed(x); })) return true;
+    const std::optional<Signs> signs = through(node);
+    if (signs) signs_[node.id()] = *signs;
+    return signs.has_value();
+  }
+
+ private:
+  Signs of(const Value& x) const {
+    const auto found = signs_.find(x.id());
+    return found == signs_.end() ? Signs{} : found->second;
+  }
+
+  std::optional<Signs> through(const Node& node) const {
+    if (node.is(kAbs)) return Signs{};
+    if (is_any(node, {&kMul, &kDiv, &kContract})) return through_product(node);
+    if (node.is(kDiagonal)) {
+      const Ints& axes = node[attr::axes];
+      const Ints all = range(node.input(0).rank());
+      Ints names = positions(omit(all, {axes[1]}), all);
+      names[axes[1]] = names[axes[0]];
+      return renamed(of(node.input(0)), names);
+    }
+    // What is linear passes on the signs that all its terms share.
+    const std::vector<Ints> linear = linear_inputs(node);
+    if (linear.empty()) return std::nullopt;
+    std::optional<Signs> shared;
+    for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
+      const Value& input = node.input(i);
+      if (is_uniform(input, 0) || (!contains(linear[0], i) && !is_signed(input))) continue;
+      const std::optional<Signs> signs = renamed(of(input), positions(carried_axes(node, i), range(input.rank())));
+      if (!contains(linear[0], i) || !signs || (shared && shared != signs)) return std::nullopt;
+      shared = signs;
+    }
+    return shared;
+  }
+
+  std::optional<Signs> through_product(const Node& node) const {
+    const auto [left, right] =
+        node.is(kDiv) ? std::pair(in_order(node.input(0)), in_order(node.input(1))) : factors_of(node);
+    Signs signs;
+    for (const Indexed& factor : {left, right}) {
+      for (const Ints& sign : of(factor.value)) multiply(signs, pick(factor.labels, sign));
+    }
+    const auto labels = std::ssize(either(left.labels, right.labels));
+    return renamed(signs, positions(range(node.output().rank()), range(labels)));
+  }
+
+  ValueMap<Signs> signs_;
+};
+
+}  // namespace
+
+bool ignores_vector_signs(const Graph& graph, const Node& decomposition) {
+  SignFlow flow(decomposition);
+  return std::ranges::all_of(graph.nodes(), [&](const Node* node) { return flow.follow(*node); }) &&
+         std::ranges::none_of(graph.results(), [&](const Value& x) { return flow.is_signed(x); });
+}
+
+}  // namespace plait::rewrite
