@@ -1,10 +1,10 @@
 """The ways to build plait from its sources, outside the checkout. They take the files as they are committed."""
 
 import os
+import re
 import sys
 
 import pytest
-from manual.pages import snippets
 from packages.commands import NEIGHBOURS, ROOT, run
 
 PARENT_PROJECT = """\
@@ -73,9 +73,9 @@ def test_a_parent_project_builds_it_without_python_or_warnings(clone, tmp_path):
 
 
 def test_the_manuals_commands_build_and_install_it_with_clang_without_warnings(clone, tmp_path):
-    [commands] = snippets(ROOT / "docs/install.md", "sh")
+    [commands] = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/install.md").read_text(), re.DOTALL)
     tools = {"CXX": "clang++-19", "CMAKE_GENERATOR": "Ninja", "CCACHE_DIR": run("ccache", "-k", "cache_dir").strip()}
-    assert "warning: " not in run("bash", "-ec", commands.code, cwd=clone, HOME=tmp_path, **tools)
+    assert "warning: " not in run("bash", "-ec", commands, cwd=clone, HOME=tmp_path, **tools)
     prefix = tmp_path / ".local"
     (tmp_path / "app.cpp").write_text(APP)
     library = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lplait"]
