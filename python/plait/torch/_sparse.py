@@ -76,12 +76,17 @@ def _added_product(term: torch.Tensor, left: torch.Tensor, right: torch.Tensor, 
     return product if beta == 0 else beta * _dense(term) + product
 
 
+def _linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> Any:
+    product = _product(x, weight.t())
+    return product if bias is None else product + _dense(bias)
+
+
 _aten = torch.ops.aten
-_PRODUCTS: dict[OpOverload, Callable[..., Any]] = {
-    **dict.fromkeys((_aten.matmul.default, _aten.mm.default, _aten.mv.default, _aten._sparse_mm.default), _product),
-    **dict.fromkeys((_aten.addmm.default, _aten.addmv.default, _aten._sparse_addmm.default), _added_product),
-    _aten.linear.default: lambda x, weight, bias=None: _product(x, weight.t()) + (0 if bias is None else _dense(bias)),
-}
+_PRODUCTS: dict[OpOverload, Callable[..., Any]] = {_aten.linear.default: _linear}
+_PRODUCTS |= dict.fromkeys(
+    (_aten.matmul.default, _aten.mm.default, _aten.mv.default, _aten._sparse_mm.default), _product
+)
+_PRODUCTS |= dict.fromkeys((_aten.addmm.default, _aten.addmv.default, _aten._sparse_addmm.default), _added_product)
 
 
 def takes_sparse(args: tuple[Any, ...]) -> bool:
