@@ -158,6 +158,18 @@ class CompleteFactors {
 
 }  // namespace
 
+Matrix identity(size_t size, const Value& model) {
+  Matrix rows(size, Row(size, full_like(model, 0)));
+  for (size_t i = 0; i < size; ++i) rows[i][i] = full_like(model, 1);
+  return rows;
+}
+
+Value dot(const Row& x, const Row& y) {
+  Value total = x[0] * y[0];
+  for (size_t i = 1; i < x.size(); ++i) total = total + x[i] * y[i];
+  return total;
+}
+
 Matrix transposed(const Matrix& a) {
   Matrix columns(a[0].size());
   for (const Row& row : a) {
@@ -198,6 +210,33 @@ void factor_cholesky(Matrix& a) {
     }
     for (size_t j = i + 1; j < a.size(); ++j) a[i][j] = full_like(a[i][j], 0);
   }
+}
+
+Matrix factor_qr(Matrix& a) {
+  Matrix q = identity(a.size(), a[0][0]);
+  for (size_t k = 0; k + 1 < a.size() && k < a[0].size(); ++k) {
+    // The reflection is along the column less its new head. It is scaled, so that no square overflows.
+    Value below = abs(a[k + 1][k]);
+    for (size_t i = k + 2; i < a.size(); ++i) below = maximum(below, abs(a[i][k]));
+    const Value is_clear = equal(below, 0);
+    const Value scale = divisor(maximum(below, abs(a[k][k])));
+    Row normal;
+    for (size_t i = k; i < a.size(); ++i) normal.push_back(a[i][k] / scale);
+    const Value head = -copysign(sqrt(dot(normal, normal)), normal[0]);
+    normal[0] = normal[0] - head;
+    const Value weight = select(is_clear, 0, 1 / (head * normal[0]));
+    auto reflect = [&](Matrix& x, size_t j) {
+      Row column;
+      for (size_t i = k; i < x.size(); ++i) column.push_back(x[i][j]);
+      const Value share = dot(normal, column) * weight;
+      for (size_t i = k; i < x.size(); ++i) x[i][j] = x[i][j] + share * normal[i - k];
+    };
+    for (size_t j = k + 1; j < a[0].size(); ++j) reflect(a, j);
+    for (size_t j = 0; j < q.size(); ++j) reflect(q, j);
+    a[k][k] = select(is_clear, a[k][k], head * scale);
+    for (size_t i = k + 1; i < a.size(); ++i) a[i][k] = full_like(head, 0);
+  }
+  return q;
 }
 
 void substitute(const Matrix& a, Triangle triangle, bool transposed, Matrix& x) {

@@ -10,6 +10,8 @@ namespace plait::rewrite::small {
 using Row = ir::Values;
 using Matrix = std::vector<Row>;
 
+Matrix identity(size_t size, const ir::Value& model);
+ir::Value dot(const Row& x, const Row& y);
 Matrix transposed(const Matrix& a);
 Row flattened(const Matrix& a);
 
@@ -18,6 +20,8 @@ Row factor_lu(Matrix& a);
 /// As `ir::pivot_order`, for pivots that name no row above their own.
 Row pivot_order(const Row& pivots, int64_t size);
 void factor_cholesky(Matrix& a);
+/// Overwrites `a` with R, and gives Qᵀ, both of full height. The signs are LAPACK's.
+Matrix factor_qr(Matrix& a);
 
 /// Overwrites `x` with T⁻¹ x or T⁻ᵀ x.
 void substitute(const Matrix& a, ir::Triangle triangle, bool transposed, Matrix& x);

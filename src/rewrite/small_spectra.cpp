@@ -31,25 +31,13 @@ Rotation rotation_of(const Value& tangent) {
   return {cosine, tangent * cosine};
 }
 
-/// The error is squared in each sweep. On clustered, graded and singular spectra, `count + 1` sweeps are enough.
+/// The error is soon squared in each sweep. Their number leaves one to spare on clustered, graded and singular spectra.
 void for_each_pair(size_t count, const std::function<void(size_t, size_t)>& rotate) {
-  for (size_t sweep = 1; sweep < 2 * count; ++sweep) {
+  for (size_t sweep = 0; sweep <= count + count / 2; ++sweep) {
     for (size_t p = 0; p < count; ++p) {
       for (size_t q = p + 1; q < count; ++q) rotate(p, q);
     }
   }
-}
-
-Matrix identity(size_t size, const Value& model) {
-  Matrix rows(size, Row(size, full_like(model, 0)));
-  for (size_t i = 0; i < size; ++i) rows[i][i] = full_like(model, 1);
-  return rows;
-}
-
-Value dot(const Row& x, const Row& y) {
-  Value total = x[0] * y[0];
-  for (size_t i = 1; i < x.size(); ++i) total = total + x[i] * y[i];
-  return total;
 }
 
 /// Divides `a` by its largest entry, so that no square overflows.

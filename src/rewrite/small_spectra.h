@@ -7,8 +7,8 @@
 
 namespace plait::rewrite::small {
 
-/// The number of sweeps is known to suffice up to this extent.
-inline constexpr int64_t kLargestSpectrum = 4;
+/// The sweeps are known to suffice for so many values.
+inline constexpr int64_t kLargestSpectrum = 6;
 
 /// The matrix is the sum of `values[k]` times the outer product of `left[k]` and `right[k]`.
 struct Spectrum {

@@ -26,13 +26,14 @@ bool is_spectral(const Node& node) { return is_any(node, {&kEigh, &kSvd}); }
 bool is_worth_unrolling(const Node& node, int64_t steps) {
   // Pivots from elsewhere may name a row above their own.
   if (node.is(kPivotOrder)) return node.input(0).is(kLu) && is_worth_unrolling(node.input(0).node(), steps);
-  if (!is_spectral(node) && !is_any(node, {&kLu, &kCholesky, &kTriangularSolve, &kSolve, &kCofactorDerivative}))
+  if (!is_spectral(node) && !is_any(node, {&kLu, &kQr, &kCholesky, &kTriangularSolve, &kSolve, &kCofactorDerivative}))
     return false;
   const Value& a = node.input(0);
   int64_t rows = row_count(a).known().value_or(0);
   int64_t columns = column_count(a).known().value_or(0);
   int64_t extent = std::max(rows, columns);
-  if (is_spectral(node) && (extent > small::kLargestSpectrum || (node[attr::basis] == Basis::full && rows != columns)))
+  if (is_spectral(node) &&
+      (std::min(rows, columns) > small::kLargestSpectrum || (node[attr::basis] == Basis::full && rows != columns)))
     return false;
   return is_floating(a.dtype()) && std::min(rows, columns) > 0 && extent <= kLargestExtent &&
          estimate(numel(batch_shape(a))) * steps >= smallest_batch(extent);
@@ -54,6 +55,14 @@ class Unroller {
       const std::array results = {values, small::flattened(small::transposed(left)), small::flattened(right)};
       Values outputs;
       for (const Type& each : node.types()) outputs.push_back(stacked(results[outputs.size()], each));
+      return outputs;
+    }
+    if (node.is(kQr)) {
+      Matrix q = small::factor_qr(a);
+      a.resize(type.shape.end()[-2].value());
+      q.resize(a.size());
+      Values outputs = {stacked(small::flattened(a), type)};
+      if (node.types().size() > 1) outputs.push_back(stacked(small::flattened(small::transposed(q)), node.types()[1]));
       return outputs;
     }
     if (node.is(kLu)) {

@@ -19,15 +19,35 @@ void multiply(Signs& signs, const Ints& sign) {
   if (signs.erase(sign) == 0) signs.insert(sign);
 }
 
+/// In the place of an axis, once a slice has left only its index `position`.
+int64_t fixed_at(int64_t position) { return kMixed - 1 - position; }
+
 /// `signs` with each axis renamed to `names[axis]`. Nothing if one of their axes is absent.
 std::optional<Signs> renamed(const Signs& signs, const Ints& names) {
   Signs result;
-  for (const Ints& sign : signs) {
-    const Ints axes = pick(names, sign);
-    if (contains(axes, kAbsent)) return std::nullopt;
-    multiply(result, axes);
+  for (Ints sign : signs) {
+    for (int64_t& axis : sign) axis = axis < 0 ? axis : names[axis];
+    if (contains(sign, kAbsent)) return std::nullopt;
+    multiply(result, sign);
   }
   return result;
+}
+
+/// What each axis of input `which` becomes in `node`'s result.
+Ints names_in(const Node& node, int64_t which) {
+  const Ints all = range(node.input(which).rank());
+  if (node.is(kDiagonal)) {
+    const Ints& axes = node[attr::axes];
+    Ints names = positions(omit(all, {axes[1]}), all);
+    names[axes[1]] = names[axes[0]];
+    return names;
+  }
+  Ints names = positions(carried_axes(node, which), all);
+  for (int64_t axis : node.is(kSlice) ? sliced_axes(node) : Ints{}) {
+    const std::optional<int64_t> start = node[attr::starts][axis].known();
+    if (start && provably_equal(node.types()[0].shape[axis], 1)) names[axis] = fixed_at(*start);
+  }
+  return names;
 }
 
 class SignFlow {
@@ -59,13 +79,6 @@ class SignFlow {
   std::optional<Signs> through(const Node& node) const {
     if (node.is(kAbs)) return Signs{};
     if (is_any(node, {&kMul, &kDiv, &kContract})) return through_product(node);
-    if (node.is(kDiagonal)) {
-      const Ints& axes = node[attr::axes];
-      const Ints all = range(node.input(0).rank());
-      Ints names = positions(omit(all, {axes[1]}), all);
-      names[axes[1]] = names[axes[0]];
-      return renamed(of(node.input(0)), names);
-    }
     // What is linear passes on the signs that all its terms share.
     const std::vector<Ints> linear = linear_inputs(node);
     if (linear.empty()) return std::nullopt;
@@ -73,7 +86,7 @@ class SignFlow {
     for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
       const Value& input = node.input(i);
       if (is_uniform(input, 0) || (!contains(linear[0], i) && !is_signed(input))) continue;
-      const std::optional<Signs> signs = renamed(of(input), positions(carried_axes(node, i), range(input.rank())));
+      const std::optional<Signs> signs = renamed(of(input), names_in(node, i));
       if (!contains(linear[0], i) || !signs || (shared && shared != signs)) return std::nullopt;
       shared = signs;
     }
@@ -85,7 +98,7 @@ class SignFlow {
         node.is(kDiv) ? std::pair(in_order(node.input(0)), in_order(node.input(1))) : factors_of(node);
     Signs signs;
     for (const Indexed& factor : {left, right}) {
-      for (const Ints& sign : of(factor.value)) multiply(signs, pick(factor.labels, sign));
+      for (const Ints& sign : renamed(of(factor.value), factor.labels).value_or(Signs{})) multiply(signs, sign);
     }
     const auto labels = std::ssize(either(left.labels, right.labels));
     return renamed(signs, positions(range(node.output().rank()), range(labels)));

@@ -180,7 +180,7 @@ class Workspace {
 /// Overwrites the row-major `x`, of `n` rows, with T⁻¹ x or T⁻ᵀ x.
 template <typename T>
 void substitute(const T* a, ir::Triangle triangle, bool transposed, T* x, int n, int columns) {
-  if (n <= kTinyExtent && n * n * columns <= kTinyExtent * kTinyExtent) {
+  if (1.0 * n * n * columns <= kTinyExtent * kTinyExtent * kTinyExtent) {
     auto entry = [&](int i, int j) { return transposed ? a[j * n + i] : a[i * n + j]; };
     bool forward = is_lower(triangle) != transposed;
     for (int step = 0; step < n; ++step) {

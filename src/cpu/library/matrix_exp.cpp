@@ -75,8 +75,19 @@ class Exponential {
     for (int64_t i = 0; i < size_; i += n_ + 1) sum[i] += c[0];
   }
 
+  void multiply_tiny(const T* left, const T* right, bool accumulates, T* out) const {
+    for (int i = 0; i < n_; ++i, left += n_) {
+      for (int j = 0; j < n_; ++j, ++out) {
+        T sum = accumulates ? *out : T{};
+        for (int k = 0; k < n_; ++k) sum += left[k] * right[k * n_ + j];
+        *out = sum;
+      }
+    }
+  }
+
   void multiply(const T* x, const T* y, T* product) const {
     auto gemm = [&](const T* left, const T* right, T keep, T* out) {
+      if (n_ <= kTinyExtent) return multiply_tiny(left, right, keep != T{0}, out);
       constexpr int kWidth = 128;
       for_panels(0, n_, kWidth, [&](Panel panel) {
         routine<T>(cblas_sgemm, cblas_dgemm, cblas_cgemm, cblas_zgemm)(

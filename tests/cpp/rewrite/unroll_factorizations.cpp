@@ -81,6 +81,22 @@ TEST(UnrollFactorizations, CholeskyReadsTheLowerTriangle) {
   expect_as_the_library({random_matrices(4, 4, 5)}, [](const Values& x) { return Values{cholesky(x[0])}; });
 }
 
+TEST(UnrollFactorizations, QrHasTheLibrarysSignsWhateverTheScaleOfAColumn) {
+  for (auto [rows, columns] : {std::pair{1, 1}, {3, 3}, {5, 2}, {2, 4}}) {
+    Array a = random_matrices(rows, columns);
+    const int64_t size = int64_t{rows} * columns;
+    for (int64_t k = 0; k < size; ++k) {
+      double* entry = a.as<double>() + k;
+      entry[0] = 0;
+      entry[size] *= k / columns <= k % columns ? 1 : 0;
+      entry[2 * size] *= k % columns == 0 ? 1e-200 : 1e200;
+    }
+    expect_as_the_library({a}, [](const Values& x) {
+      return join(join(qr(x[0], Basis::none), qr(x[0], Basis::thin)), qr(x[0], Basis::full));
+    });
+  }
+}
+
 TEST(UnrollFactorizations, SolvesWithEveryTriangle) {
   expect_as_the_library({random_matrices(3, 3, 3), random_matrices(3, 2)}, [](const Values& x) {
     Values results;
@@ -143,7 +159,7 @@ Values residuals(const Value& a, const Value& left, const Value& values, const V
 }
 
 TEST(UnrollFactorizations, DecomposesAtEveryRankAndScale) {
-  for (auto [rows, columns] : {std::pair{1, 1}, {2, 2}, {3, 3}, {4, 4}, {4, 2}, {2, 3}}) {
+  for (auto [rows, columns] : {std::pair{1, 1}, {2, 2}, {3, 3}, {4, 4}, {5, 2}, {2, 3}}) {
     for (auto [dtype, scale] : {std::pair(float64, 1e200), {float64, 1e-200}, {float32, 1e30}}) {
       const Value x = parameter({float64, {kBatch, rows, columns}});
       const Value a = convert(x * scale, dtype);
@@ -182,6 +198,10 @@ TEST(UnrollFactorizations, LeavesVectorsWhoseSignsShowToTheLibrary) {
   };
   EXPECT_TRUE(is_unrolled([](const Value& u, const Value& vh) { return matmul(u, vh); }));
   EXPECT_TRUE(is_unrolled([](const Value& u, const Value& vh) { return diagonal(matmul(vh, u), 1, 2); }));
+  EXPECT_TRUE(is_unrolled(
+      [](const Value& u, const Value& vh) { return matmul(slice_axis(u, 2, 1, 1), slice_axis(vh, 1, 1, 1)); }));
+  EXPECT_FALSE(is_unrolled(
+      [](const Value& u, const Value& vh) { return matmul(slice_axis(u, 2, 0, 1), slice_axis(vh, 1, 1, 1)); }));
   EXPECT_FALSE(is_unrolled([](const Value& u, const Value&) { return u; }));
   EXPECT_FALSE(is_unrolled([](const Value& u, const Value& vh) { return u * vh; }));
   EXPECT_FALSE(is_unrolled([](const Value& u, const Value&) { return (u + 1) * u; }));
