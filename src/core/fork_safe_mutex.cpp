@@ -1,5 +1,6 @@
 #include "core/fork_safe_mutex.h"
 
+#include <array>
 #include <atomic>
 
 #include <pthread.h>
@@ -8,8 +9,17 @@ namespace plait {
 namespace {
 
 /// A fork is the writer. It goes ahead of new delays, or threads that take turns would put it off for ever.
-constexpr pthread_rwlock_t kNoDelays = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
-constinit pthread_rwlock_t delays = kNoDelays;
+struct alignas(64) Gate {
+  pthread_rwlock_t lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+};
+/// Threads that shared one would pass its cache line back and forth on every small factorization.
+constinit std::array<Gate, 32> gates;
+constinit std::atomic<size_t> threads_seen = 0;
+
+pthread_rwlock_t* own_gate() {
+  thread_local pthread_rwlock_t* const lock = &gates[threads_seen++ % gates.size()].lock;
+  return lock;
+}
 
 constinit std::atomic<ForkSafeMutex*> enlisted = nullptr;
 /// The list as the running fork found it.
@@ -31,7 +41,7 @@ ForkSafeMutex* try_lock_all() {
 
 /// It waits for a mutex only while it holds none, so other threads may nest them in any order.
 void before_fork() {
-  pthread_rwlock_wrlock(&delays);
+  for (Gate& gate : gates) pthread_rwlock_wrlock(&gate.lock);
   taken = enlisted;
   while (ForkSafeMutex* busy = try_lock_all()) {
     const std::scoped_lock wait(busy->mutex);
@@ -40,13 +50,13 @@ void before_fork() {
 
 void in_parent() {
   unlock_up_to(nullptr);
-  pthread_rwlock_unlock(&delays);
+  for (Gate& gate : gates) pthread_rwlock_unlock(&gate.lock);
 }
 
-/// The lock counts waiting threads that the child does not have.
+/// The gates count waiting threads that the child does not have.
 void in_child() {
   unlock_up_to(nullptr);
-  delays = kNoDelays;
+  gates = {};
 }
 
 [[maybe_unused]] const int fork_handlers = pthread_atfork(before_fork, in_parent, in_child);
@@ -59,7 +69,7 @@ bool ForkSafeMutex::enlist() {
   return true;
 }
 
-ForkDelay::ForkDelay() { pthread_rwlock_rdlock(&delays); }
-ForkDelay::~ForkDelay() { pthread_rwlock_unlock(&delays); }
+ForkDelay::ForkDelay() { pthread_rwlock_rdlock(own_gate()); }
+ForkDelay::~ForkDelay() { pthread_rwlock_unlock(own_gate()); }
 
 }  // namespace plait
