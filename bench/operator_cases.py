@@ -116,6 +116,8 @@ def cases(t, F):
             "tanh": (t.tanh, matrix),
             "sinh": (t.sinh, matrix),
             "erf": (t.erf, matrix),
+            "log2": (t.log2, positive),
+            "erfinv": (t.erfinv, lambda n: (torch.rand(n, n),)),
             "lgamma": (t.lgamma, positive),
             "clamp": (lambda x: x.clamp(-1, 1), matrix),
             "where": (lambda x, y: t.where(x > 0, x, y), matrices),
@@ -300,6 +302,7 @@ def cases(t, F):
             "linspace": (lambda x: t.linspace(0, 1, x.numel()), matrix),
             "eye": (lambda x: t.eye(len(x)), matrix),
             "clone": (t.clone, matrix),
+            "to int32": (lambda x: x.to(t.int32), matrix),
             "to float64": (lambda x: x.to(t.float64), matrix),
         },
         "random": {

@@ -26,8 +26,10 @@ Value order_of_rows(const Value& rows) {
 
 enum class Neighbours : uint8_t { as_given, sorted };
 
-Unique runs_of(std::string_view name, const Tensor& input, std::optional<int64_t> dim, Neighbours neighbours) {
-  const Tensors results = operation(name, [&] {
+/// The values, and then those of the inverse and the counts that are asked for.
+Tensors runs_of(const Tensor& input, std::optional<int64_t> dim, Neighbours neighbours, bool with_inverse,
+                bool with_counts) {
+  return operation(neighbours == Neighbours::sorted ? "unique" : "unique_consecutive", [&] {
     if (neighbours == Neighbours::sorted) require_real(input);
     const int64_t axis = dim ? existing_axis(input, *dim) : 0;
     const Value entries = move_axis(value_of(dim ? input : flatten(input)), axis, 0);
@@ -37,14 +39,24 @@ Unique runs_of(std::string_view name, const Tensor& input, std::optional<int64_t
     const Value sorted = gather(rows, order, 0);
     const Value differs = reduce(not_equal(sorted, gather(sorted, ir::iota(count) - 1, 0)), {1}, Combiner::max);
     const Value is_first = differs | equal(ir::iota(count), 0);
-    const Value firsts = gather(order, value_of(flatten(nonzero(tensor_of(is_first)))), 0);
+    const Value starts = value_of(flatten(nonzero(tensor_of(is_first))));
 
-    const Value groups = cumulate(convert(is_first, int64), 0, Combiner::add) - 1;
-    const Value inverse = scatter(groups, order, groups, 0, Combiner::replace);
-    const Value counts = scatter(full_like(firsts, 0), groups, full_like(groups, 1), 0, Combiner::add);
-    return tensors_of(
-        {move_axis(gather(entries, firsts, 0), 0, axis), dim ? inverse : reshape(inverse, input.shape()), counts});
+    Values results{move_axis(gather(entries, gather(order, starts, 0), 0), 0, axis)};
+    if (with_inverse) {
+      const Value groups = cumulate(convert(is_first, int64), 0, Combiner::add) - 1;
+      const Value inverse = scatter(groups, order, groups, 0, Combiner::replace);
+      results.push_back(dim ? inverse : reshape(inverse, input.shape()));
+    }
+    if (with_counts) {
+      const Value bounds = ir::concat({starts, reshape(ir::size_value(count), {1})}, 0);
+      results.push_back(slice_axis(bounds, 0, 1, starts.shape()[0]) - starts);
+    }
+    return tensors_of(results);
   });
+}
+
+Unique all_of_runs(const Tensor& input, std::optional<int64_t> dim, Neighbours neighbours) {
+  const Tensors results = runs_of(input, dim, neighbours, /*with_inverse=*/true, /*with_counts=*/true);
   return {results[0], results[1], results[2]};
 }
 
@@ -70,12 +82,10 @@ int64_t segmented_axis(const Tensor& data, const Tensor& bounds, std::string_vie
 
 }  // namespace
 
-Unique unique(const Tensor& input, std::optional<int64_t> dim) {
-  return runs_of("unique", input, dim, Neighbours::sorted);
-}
+Unique unique(const Tensor& input, std::optional<int64_t> dim) { return all_of_runs(input, dim, Neighbours::sorted); }
 
 Unique unique_consecutive(const Tensor& input, std::optional<int64_t> dim) {
-  return runs_of("unique_consecutive", input, dim, Neighbours::as_given);
+  return all_of_runs(input, dim, Neighbours::as_given);
 }
 
 Tensor segment_reduce(const Tensor& data, std::string_view reduce, const Tensor& offsets,
@@ -110,11 +120,8 @@ namespace {
 
 using registry::Argument;
 
-Argument asked_for(const Unique& all, bool return_inverse, bool return_counts) {
-  Tensors results{all.values};
-  if (return_inverse) results.push_back(all.inverse);
-  if (return_counts) results.push_back(all.counts);
-  return results.size() == 1 ? registry::to_argument(all.values) : registry::to_argument(results);
+Argument unpacked_if_alone(const Tensors& results) {
+  return results.size() == 1 ? registry::to_argument(results[0]) : registry::to_argument(results);
 }
 
 /// PyTorch's form, which takes the segments' lengths too.
@@ -145,11 +152,11 @@ const registry::Family kGroups(
     {
         {"unique(input, sorted=True, return_inverse=False, return_counts=False, dim=None)",
          [](const Tensor& input, bool /*sorted*/, bool return_inverse, bool return_counts, std::optional<int64_t> dim) {
-           return asked_for(unique(input, dim), return_inverse, return_counts);
+           return unpacked_if_alone(runs_of(input, dim, Neighbours::sorted, return_inverse, return_counts));
          }},
         {"unique_consecutive(input, return_inverse=False, return_counts=False, dim=None)",
          [](const Tensor& input, bool return_inverse, bool return_counts, std::optional<int64_t> dim) {
-           return asked_for(unique_consecutive(input, dim), return_inverse, return_counts);
+           return unpacked_if_alone(runs_of(input, dim, Neighbours::as_given, return_inverse, return_counts));
          }},
         {"segment_reduce(data, reduce, *, lengths=None, indices=None, offsets=None, axis=0, unsafe=False, "
          "initial=None)",

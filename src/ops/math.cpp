@@ -40,6 +40,8 @@ Value truncated(const Value& x) { return copysign(floor(abs(x)), x); }
 
 /// The logarithm to `base`. A power of the base, which rounding would miss, gives its exponent exactly.
 Value logarithm(const Value& x, double base) {
+  // In twice the precision the miss is too small to survive the last rounding.
+  if (x.dtype() == float32) return convert(log(convert(x, float64)) * (1 / std::log(base)), float32);
   const Value y = log(x) * (1 / std::log(base));
   if (is_complex(x.dtype())) return y;
   const Value whole = round(y);

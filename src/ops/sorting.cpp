@@ -257,11 +257,12 @@ Tensor bincount(const Tensor& input, const std::optional<Tensor>& weights, int64
   require<TypeError>(is_integer(input.dtype()), "expected integers, but got {}", input.dtype());
   require<ValueError>(minlength >= 0, "expected a minlength of at least 0, but got {}", minlength);
   const Size length = input.numel() == 0 ? Size(minlength) : max(Size(max(input).item<int64_t>()) + 1, Size(minlength));
-  return operation("bincount", [&] {
+  const auto body = [](const Tensor& input, const std::optional<Tensor>& weights, Size length) {
     const Tensor terms =
         weights ? to(*weights, weights->dtype() == float32 ? float32 : float64) : ones_like(input, int64);
     return index_add(new_zeros(terms, {length}), 0, to(input, int64), terms);
-  });
+  };
+  return pure_operation("bincount", body, input, weights, length);
 }
 
 namespace {

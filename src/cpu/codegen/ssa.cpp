@@ -279,12 +279,14 @@ Reg cast(Reg x, DType dtype) {
   if (dtype == bool_) return ~equal(x, 0);
   Emitter::Builder& builder = builder_of(x);
   llvm::Type* type = builder.type(dtype, x.width);
-  if (is_floating(x.dtype) && !is_floating(dtype)) {
-    const auto id = is_unsigned(dtype) ? llvm::Intrinsic::fptoui_sat : llvm::Intrinsic::fptosi_sat;
-    return like(x, builder.CreateIntrinsic(id, {type, x.value->getType()}, {x.value}), dtype);
-  }
   const auto opcode = llvm::CastInst::getCastOpcode(x.value, !is_unsigned(x.dtype), type, !is_unsigned(dtype));
-  return like(x, builder.CreateCast(opcode, x.value, type), dtype);
+  const Reg converted = like(x, builder.CreateCast(opcode, x.value, type), dtype);
+  if (!is_floating(x.dtype) || is_floating(dtype)) return converted;
+  // LLVM's saturating conversion would go lane by lane.
+  const int64_t most = std::numeric_limits<int64_t>::max() >> (64 - 8 * itemsize(dtype) - (is_unsigned(dtype) ? 1 : 0));
+  const int64_t least = is_unsigned(dtype) ? 0 : -most - 1;
+  const Reg below = select(is_nan(x), 0, x.emitter->constant(least, dtype));
+  return select(x >= static_cast<double>(most) + 1, most, select(x > static_cast<double>(least), converted, below));
 }
 
 Reg bitcast(Reg x, DType dtype) {

@@ -13,14 +13,16 @@ using std::numbers::inv_sqrtpi;
 using std::numbers::sqrt2;
 
 /// The x with erf(x) = `inside` and erfc(x) = `outside`, both in [0, 1]: the smaller of the two has the digits.
-Value inverse_erf(const Value& inside, const Value& outside) {
+/// Where `is_narrow`, `inside` has come from single precision, and the result will return to it.
+Value inverse_erf(const Value& inside, const Value& outside, bool is_narrow = false) {
   // Hastings' formula (Abramowitz and Stegun, 26.2.23) is off by under 5e-4, and each of Halley's steps cubes that.
   const Value t = sqrt(2 * (std::numbers::ln2 - log(outside)));
   const Value quantile =
       t - polynomial(t, {2.515517, 0.802853, 0.010328}) / polynomial(t, {1, 1.432788, 0.189269, 0.001308});
   Value x = select(inside < 0.01, inside / (2 * inv_sqrtpi), quantile / sqrt2);
-  for (int step = 0; step < 2; ++step) {
-    const Value newton = select(inside < 0.5, erf(x) - inside, outside - erfc(x)) / (2 * inv_sqrtpi * exp(-(x * x)));
+  for (int step = 0; step < (is_narrow ? 1 : 2); ++step) {
+    const Value excess = is_narrow ? erf(x) - inside : select(inside < 0.5, erf(x) - inside, outside - erfc(x));
+    const Value newton = excess / (2 * inv_sqrtpi * exp(-(x * x)));
     x = x - newton / (1 + x * newton);
   }
   return select(equal(outside, 0), kInfinity, x);
@@ -41,9 +43,10 @@ Value scaled_erfc(const Value& x) {
 
 Tensor erfinv(const Tensor& input) {
   if (!is_recording()) return eagerly("erfinv", &erfinv, input);
-  return in_double_precision("erfinv", input, [](const Value& x) {
+  const bool is_narrow = inexact_dtype(result_type({input})) != float64 && !bare_number(input);
+  return in_double_precision("erfinv", input, [&](const Value& x) {
     return with_slope(
-        "erfinv", x, [](const Value& at) { return copysign(inverse_erf(abs(at), 1 - abs(at)), at); },
+        "erfinv", x, [&](const Value& at) { return copysign(inverse_erf(abs(at), 1 - abs(at), is_narrow), at); },
         [](const Value& /*at*/, const Value& y) { return exp(y * y) / (2 * inv_sqrtpi); });
   });
 }
