@@ -33,15 +33,17 @@ std::optional<Signs> renamed(const Signs& signs, const Ints& names) {
   return result;
 }
 
+/// What each of `rank` axes becomes when the two `axes` are made one.
+Ints on_diagonal(int64_t rank, const Ints& axes) {
+  Ints names = positions(omit(range(rank), {axes[1]}), range(rank));
+  names[axes[1]] = names[axes[0]];
+  return names;
+}
+
 /// What each axis of input `which` becomes in `node`'s result.
 Ints names_in(const Node& node, int64_t which) {
   const Ints all = range(node.input(which).rank());
-  if (node.is(kDiagonal)) {
-    const Ints& axes = node[attr::axes];
-    Ints names = positions(omit(all, {axes[1]}), all);
-    names[axes[1]] = names[axes[0]];
-    return names;
-  }
+  if (node.is(kDiagonal)) return on_diagonal(std::ssize(all), node[attr::axes]);
   Ints names = positions(carried_axes(node, which), all);
   for (int64_t axis : node.is(kSlice) ? sliced_axes(node) : Ints{}) {
     const std::optional<int64_t> start = node[attr::starts][axis].known();
@@ -79,18 +81,31 @@ class SignFlow {
   std::optional<Signs> through(const Node& node) const {
     if (node.is(kAbs)) return Signs{};
     if (is_any(node, {&kMul, &kDiv, &kContract})) return through_product(node);
-    // What is linear passes on the signs that all its terms share.
+    if (node.is(kSign) || (node.is(kConvert) && is_floating(node.output().dtype()))) return of(node.input(0));
     const std::vector<Ints> linear = linear_inputs(node);
-    if (linear.empty()) return std::nullopt;
+    return linear.empty() ? std::nullopt : through_linear(node, linear[0]);
+  }
+
+  /// The signs that all `terms` share.
+  std::optional<Signs> through_linear(const Node& node, const Ints& terms) const {
     std::optional<Signs> shared;
+    Nodes diagonals;
     for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
       const Value& input = node.input(i);
-      if (is_uniform(input, 0) || (!contains(linear[0], i) && !is_signed(input))) continue;
+      if (is_uniform(input, 0) || (!contains(terms, i) && !is_signed(input))) continue;
+      if (node.primitive().elementwise && input.is(kEmbedDiagonal) && !is_signed(input)) {
+        diagonals.push_back(&input.node());
+        continue;
+      }
       const std::optional<Signs> signs = renamed(of(input), names_in(node, i));
-      if (!contains(linear[0], i) || !signs || (shared && shared != signs)) return std::nullopt;
+      if (!contains(terms, i) || !signs || (shared && shared != signs)) return std::nullopt;
       shared = signs;
     }
-    return shared;
+    // A diagonal matrix may be said to have any signs that cancel on its diagonal.
+    auto fits = [&](const Node* each) {
+      return shared && renamed(*shared, on_diagonal(node.output().rank(), (*each)[attr::axes])) == Signs{};
+    };
+    return std::ranges::all_of(diagonals, fits) ? shared : std::nullopt;
   }
 
   std::optional<Signs> through_product(const Node& node) const {

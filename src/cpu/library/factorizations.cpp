@@ -19,6 +19,7 @@ void tiny_lu(T* a, int rows, int columns, int64_t* pivots) {
     T pivot = row(k)[k] == T{} ? T{1} : row(k)[k];
     for (int i = k + 1; i < rows; ++i) {
       T multiple = row(i)[k] /= pivot;
+#pragma omp simd
       for (int j = k + 1; j < columns; ++j) row(i)[j] -= multiple * row(k)[j];
     }
   }

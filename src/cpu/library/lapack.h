@@ -48,7 +48,7 @@ auto blas_scalar(const T& scalar) {
 inline constexpr size_t kOneLetter = 1;
 
 /// Up to this extent, plain loops are done before a call into the library has taken its lock and its buffer.
-inline constexpr int kTinyExtent = 12;
+inline constexpr int kTinyExtent = 24;
 
 /// The size by which pivots are chosen. As in LAPACK, that of a complex number is |re| + |im|.
 template <typename T>
@@ -177,19 +177,36 @@ class Workspace {
   Scratch<T> work_{0};
 };
 
+/// Takes `multiple(j)` times row j, for j in [first, end), from the `kWidth` elements of `target`.
+template <int kWidth, typename T>
+void subtract_rows(T* target, const T* rows, int pitch, int first, int end, const auto& multiple) {
+  std::array<T, kWidth> sums;
+  std::copy_n(target, kWidth, sums.begin());
+  for (int j = first; j < end; ++j) {
+    const T factor = multiple(j);
+#pragma GCC unroll 8
+    for (int k = 0; k < kWidth; ++k) sums[k] -= factor * rows[j * pitch + k];
+  }
+  std::ranges::copy(sums, target);
+}
+
 /// Overwrites the row-major `x`, of `n` rows, with T⁻¹ x or T⁻ᵀ x.
 template <typename T>
 void substitute(const T* a, ir::Triangle triangle, bool transposed, T* x, int n, int columns) {
-  if (1.0 * n * n * columns <= kTinyExtent * kTinyExtent * kTinyExtent) {
+  if (n <= 2 * kTinyExtent && 1.0 * n * n * columns <= kTinyExtent * kTinyExtent * kTinyExtent) {
     auto entry = [&](int i, int j) { return transposed ? a[j * n + i] : a[i * n + j]; };
     bool forward = is_lower(triangle) != transposed;
     for (int step = 0; step < n; ++step) {
       int i = forward ? step : n - 1 - step;
       T* row = x + i * columns;
-      for (int j = forward ? 0 : i + 1; j < (forward ? i : n); ++j) {
-        T multiple = entry(i, j);
-        for (int k = 0; k < columns; ++k) row[k] -= multiple * x[j * columns + k];
-      }
+      const int first = forward ? 0 : i + 1, end = forward ? i : n;
+      // The sums of a few columns stay in registers.
+      constexpr int kHeld = 8;
+      int column = 0;
+      for (; column + kHeld <= columns; column += kHeld)
+        subtract_rows<kHeld>(row + column, x + column, columns, first, end, [&](int j) { return entry(i, j); });
+      for (; column < columns; ++column)
+        subtract_rows<1>(row + column, x + column, columns, first, end, [&](int j) { return entry(i, j); });
       for (int k = 0; k < columns && !is_unit(triangle); ++k) row[k] /= entry(i, i);
     }
     return;

@@ -87,7 +87,7 @@ class Exponential {
 
   void multiply(const T* x, const T* y, T* product) const {
     auto gemm = [&](const T* left, const T* right, T keep, T* out) {
-      if (n_ <= kTinyExtent) return multiply_tiny(left, right, keep != T{0}, out);
+      if (n_ <= kTinyExtent / 2) return multiply_tiny(left, right, keep != T{0}, out);
       constexpr int kWidth = 128;
       for_panels(0, n_, kWidth, [&](Panel panel) {
         routine<T>(cblas_sgemm, cblas_dgemm, cblas_cgemm, cblas_zgemm)(

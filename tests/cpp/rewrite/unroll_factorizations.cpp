@@ -202,6 +202,9 @@ TEST(UnrollFactorizations, LeavesVectorsWhoseSignsShowToTheLibrary) {
       [](const Value& u, const Value& vh) { return matmul(slice_axis(u, 2, 1, 1), slice_axis(vh, 1, 1, 1)); }));
   EXPECT_FALSE(is_unrolled(
       [](const Value& u, const Value& vh) { return matmul(slice_axis(u, 2, 0, 1), slice_axis(vh, 1, 1, 1)); }));
+  const Value ones = embed_diagonal(full({kBatch, 3}, 1, float64), 1, 2);
+  EXPECT_TRUE(is_unrolled([&](const Value& u, const Value& vh) { return abs(matmul(vh, u) + ones); }));
+  EXPECT_FALSE(is_unrolled([&](const Value& u, const Value&) { return abs(u + ones); }));
   EXPECT_FALSE(is_unrolled([](const Value& u, const Value&) { return u; }));
   EXPECT_FALSE(is_unrolled([](const Value& u, const Value& vh) { return u * vh; }));
   EXPECT_FALSE(is_unrolled([](const Value& u, const Value&) { return (u + 1) * u; }));
