@@ -85,7 +85,7 @@ Tensor copy_(const Tensor& input, const Tensor& src) {
 }
 
 Tensor& Tensor::operator=(const Tensor& source) && {
-  copy_(*this, source);
+  if (this != &source) copy_(*this, source);
   return *this;
 }
 

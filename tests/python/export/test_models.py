@@ -2,13 +2,13 @@
 
 import copy
 import runpy
-from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
 from compare_onnx import BATCH, agrees, arguments, dynamic_dims, function_for
 from networks import NETWORKS
+from packages.commands import ROOT
 from torch import nn
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
@@ -197,7 +197,7 @@ def test_random_numbers_follow_their_key(export):
 
 
 def test_the_example_of_a_neural_potential(path):
-    example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "potential.py"))
+    example = runpy.run_path(str(ROOT / "examples" / "potential.py"))
     potential = example["Potential"]()
     example["export"](potential, path)
     for atoms in 1, 2, 11:

@@ -5,10 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from plait import _core
+from packages.commands import ROOT
 
-ROOT = Path(__file__).parents[3]
-BUILD = Path(_core.__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 FENCE = re.compile(r"^```(?P<language>\S*) ?(?P<source>\S*)\n(?P<code>.*?)^```$", re.DOTALL | re.MULTILINE)
 

@@ -4,9 +4,10 @@ import re
 import sys
 
 import pytest
+from packages.built import BUILD
 from packages.commands import run
 
-from manual.pages import BUILD, PAGES, ROOT, prose, snippets
+from manual.pages import PAGES, ROOT, prose, snippets
 
 GUIDE = ROOT / "docs/cpp.md"
 IN_THE_CHECKOUT = [

@@ -10,8 +10,9 @@ import types
 from pathlib import Path
 
 import pytest
+from packages.built import BUILD
 
-from manual.pages import BUILD, PAGES, ROOT, blocks, name, snippets
+from manual.pages import PAGES, ROOT, blocks, name, snippets
 
 LANGUAGES = {"python", "cpp", "text", "sh", "cmake", "mermaid"}
 INCLUDE = re.compile(r"^#include .*$", re.MULTILINE)

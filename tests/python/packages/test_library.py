@@ -4,7 +4,6 @@ import re
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,10 +12,8 @@ from matplotlib.image import imread
 from safetensors.torch import load_file
 from sklearn.datasets import load_digits
 
+from packages.built import BUILD
 from packages.commands import NEIGHBOURS, ROOT, run
-from plait import _core
-
-BUILD = Path(_core.__file__).parents[2]
 
 
 def test_only_plaits_own_symbols_are_exported():

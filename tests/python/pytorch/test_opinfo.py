@@ -5,16 +5,15 @@ import re
 import subprocess
 import sys
 import warnings
-from pathlib import Path
 
 import pytest
 import torch
+from packages.commands import ROOT
 from torch.testing._internal.common_methods_invocations import op_db
 
 import plait.torch as func
 from plait.torch import _foreign
 
-ROOT = Path(__file__).parents[3]
 # Their results are sparse, or of a dtype that plait lacks, or they need a GPU.
 UNSUPPORTED = r"chalf|hash_tensor|to_sparse|sparse\..*|jiterator_.*"
 # The first draws under vmap's default randomness, which is an error. The second has samples of millions of elements.
