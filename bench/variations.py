@@ -172,6 +172,15 @@ def elastic_stiffness(lib, rng, scale):
     return lib.vmap(lib.jacrev(lib.grad(energy))), (strains,)
 
 
+@workload
+def corotated_forces(lib, rng, scale):
+    def energy(strain):
+        u, _, vh = lib.xp.linalg.svd(strain)
+        return ((strain - u @ vh) ** 2).sum()
+
+    return lib.vmap(lib.grad(energy)), (normal(rng, count(10_000, scale), 3, 3, dtype=np.float64),)
+
+
 def softened_energy(lib, x):
     offsets = x[:, None] - x[None]
     return (1 / lib.xp.sqrt((offsets * offsets).sum(-1) + 0.1)).sum()

@@ -1,3 +1,4 @@
+#include <limits>
 #include <unordered_map>
 
 #include "cpu/codegen/arithmetic.h"
@@ -39,6 +40,21 @@ Complex call_host(const ir::Primitive& primitive, Z a, Z b) {
   return {cast(result[0], a.real.dtype), cast(result[1], a.real.dtype)};
 }
 
+/// The host's function knows what to do near overflow, and with parts that are not finite.
+Complex exponential(Z z, Z /*same*/) {
+  constexpr double kSafeExponent = 80;
+  const Reg size = exp(z.real);
+  const Complex plain{size * cos(z.imag), size * sin(z.imag)};
+  const Reg is_plain = (abs(z.real) < kSafeExponent) & (abs(z.imag) < std::numeric_limits<double>::infinity());
+  auto mended = [&] {
+    const Complex careful = call_host(ir::kExp, z, z);
+    return Regs{select(is_plain, plain.real, careful.real), select(is_plain, plain.imag, careful.imag)};
+  };
+  const Regs parts = z.real.emitter->branch(
+      any(~is_plain), mended, [&] { return Regs{plain.real, plain.imag}; }, Emitter::Likelihood::rare);
+  return {parts[0], parts[1]};
+}
+
 }  // namespace
 
 Complex complex_arithmetic(const ir::Primitive& primitive, Z a, Z b) {
@@ -53,6 +69,7 @@ Complex complex_arithmetic(const ir::Primitive& primitive, Z a, Z b) {
       {&ir::kMul,
        [](Z x, Z y) { return Complex{x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real}; }},
       {&ir::kDiv, divide},
+      {&ir::kExp, exponential},
       {&ir::kAbs, [](Z x, Z) { return Complex{call_sleef("hypot", "u05", {x.real, x.imag})}; }},
       {&ir::kEqual, [](Z x, Z y) { return Complex{same(x, y)}; }},
       {&ir::kNotEqual, [](Z x, Z y) { return Complex{~same(x, y)}; }},

@@ -107,6 +107,23 @@ TEST(Arithmetic, RemaindersAreExact) {
   expect_exact_remainders<double>(float64);
 }
 
+TEST(Arithmetic, TheComplexExponentialIsTheStandardLibrarys) {
+  std::vector<std::complex<double>> inputs;
+  const std::vector<double> parts = {0, -0.3, 2, 79, 709.9, -744, 1e12, INFINITY, -INFINITY, NAN};
+  for (const double real : parts) {
+    for (const double imag : parts) inputs.emplace_back(real, imag);
+  }
+  const Array results = cpu::evaluate({exp(vector_of(inputs, complex128))})[0];
+  auto agree = [](double got, double want) {
+    return std::isnan(want) ? std::isnan(got) : got == want || std::abs(got / want - 1) < 2e-15;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::complex<double> got = results.as<std::complex<double>>()[i];
+    const std::complex<double> want = std::exp(inputs[i]);
+    EXPECT_TRUE(agree(got.real(), want.real()) && agree(got.imag(), want.imag())) << inputs[i] << " gives " << got;
+  }
+}
+
 TEST(Arithmetic, PhiloxGivesThePublishedWordsForAZeroKeyAndCounter) {
   const Array bits = cpu::evaluate({philox(literal(0, int64), literal(0, int64))})[0];
   EXPECT_EQ(*bits.as<uint64_t>(), 0xe169c58d'6627e8d5);
