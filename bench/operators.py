@@ -96,7 +96,7 @@ def main():
     arguments.add_argument("--modes", nargs="*", choices=MODES, default=MODES)
     arguments.add_argument("--sizes", nargs="+", type=int, default=[36, 1000], help="sides of a matrix, from 32 up")
     arguments.add_argument("--inputs", nargs="*", choices=VARIATIONS, default=list(VARIATIONS), help="at the last size")
-    arguments.set_defaults(seconds=0.01)
+    arguments.set_defaults(seconds=0.005)
     options = arguments.parse_args()
     keep_pages()
 

@@ -56,10 +56,10 @@ def agree(got, expected):
     expected = as_tensor(expected)
     tolerance = 2e-2 if expected.dtype in (torch.float16, torch.bfloat16) else 2e-3
     wide = torch.promote_types(expected.dtype, torch.float32)
-    return (
-        got.shape == expected.shape
-        and (got.to(wide) - expected.to(wide)).norm() <= tolerance * expected.to(wide).norm()
-    )
+    if not torch.equal(got.isfinite(), expected.isfinite()):
+        return False
+    got, expected = (x.to(wide).nan_to_num(0, 0, 0) for x in (got, expected))
+    return (got - expected).norm() <= tolerance * expected.norm()
 
 
 class Table:

@@ -246,8 +246,8 @@ namespace {
 template <auto function, typename... Args>
 struct WithFlag {
   static Tensor call(const Tensor& input, Args... args, bool inplace) {
-    const Tensor result = function(input, args...);
-    return inplace ? copy_(input, result) : result;
+    const auto body = [](const Tensor& x, Args... settings) { return function(x, settings...); };
+    return inplace ? eagerly_into(input, ErrorContext::name(), +body, input, args...) : body(input, args...);
   }
 };
 

@@ -4,6 +4,7 @@ import random
 
 import pytest
 import torch
+import torch.nn.functional as F
 
 import plait
 import plait.torch
@@ -46,6 +47,7 @@ WRITES = {
     "swap": swap,
     "out": lambda t, x, y, i: t.mul(y, y, out=x),
     "out is an input": lambda t, x, y, i: t.sub(y, x, out=x),
+    "a flag": lambda t, x, y, i: (F if t is torch else t).leaky_relu(x, 0.5, inplace=True),
     "zero_": lambda t, x, y, i: x[2:].zero_(),
     "cumsum_": lambda t, x, y, i: x.mul_(0.01).cumsum_(0),
     "a block": lambda t, x, y, i: x[:, 2:].add_(y[:, :-2]),
@@ -180,3 +182,16 @@ def test_a_number_fills_every_layout(dtype):
             got, expected = torch.zeros(side, side, dtype=dtype), torch.zeros(side, side, dtype=dtype)
             plait.from_dlpack(got)[index] = expected[index] = 3
             assert torch.equal(got, expected)
+
+
+@pytest.mark.parametrize("name", ["uniform_", "normal_", "exponential_", "bernoulli_"])
+def test_a_seed_gives_one_fill_however_often_the_call_has_been_made(name):
+    def fill():
+        return torch.from_dlpack(getattr(plait.zeros(SIDES[0], SIDES[0]), name)())
+
+    fills = []
+    for _ in range(CALLS):
+        plait.manual_seed(1)
+        fills.append(fill())
+    torch.testing.assert_close(fills[1:], fills[:-1])
+    assert not torch.equal(fill(), fills[0])
