@@ -7,7 +7,7 @@ namespace plait::registry {
 
 template <>
 struct Converter<NestedList> {
-  static std::string annotation() { return "Any"; }
+  static std::string annotation() { return "Tensor | Number | Sequence[Any]"; }
   static bool accepts(const Argument& argument);
   static NestedList from(const Argument& argument);
 };

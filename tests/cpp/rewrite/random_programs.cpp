@@ -282,43 +282,19 @@ bool has_structural_zeros(const Graph& graph) {
       graph.nodes(), [](const Node* node) { return rewrite::is_any(*node, {&kZeros, &kDelta, &kEmbedDiagonal}); });
 }
 
-/// For each result, the most that it changes when the arguments move by a few units in the last place. No order of
-/// operations can be held to less, and the sine of a large sum changes by much.
-std::vector<double> sensitivities(const Graph& graph, const std::vector<Array>& arguments,
-                                  const std::vector<Array>& results) {
-  std::vector<Array> moved = arguments;
-  for (Array& array : moved) {
-    if (!is_floating(array.dtype)) continue;
-    const std::vector<double> exact = numbers(array);
-    const double factor = 1 + (array.dtype == float32 ? 0x1p-21 : 0x1p-50);
-    array = Array::allocate(array.dtype, array.shape);
-    for (int64_t i = 0; i < array.numel(); ++i) Scalar(exact[i] * factor).store(element(array, i), array.dtype);
-  }
-  std::vector<double> changes;
-  for (const Array& result : interpret(graph, moved)) {
-    const std::vector<double> before = numbers(results[changes.size()]), after = numbers(result);
-    double& largest = changes.emplace_back(0);
-    for (size_t i = 0; i < before.size(); ++i) {
-      if (std::isfinite(after[i] - before[i])) largest = std::max(largest, std::abs(after[i] - before[i]));
-    }
-  }
-  return changes;
-}
-
-::testing::AssertionResult agree(const std::vector<Array>& actual, const std::vector<Array>& expected,
-                                 const std::vector<double>& sensitivities, bool may_heal) {
+::testing::AssertionResult agree(const std::vector<Array>& actual, const std::vector<Array>& expected, bool may_heal) {
   for (size_t i = 0; i < expected.size(); ++i) {
     const std::vector<double> ours = numbers(actual[i]);
     const std::vector<double> theirs = numbers(expected[i]);
     double scale = 1;
     for (double number : theirs) scale = std::isfinite(number) ? std::max(scale, std::abs(number)) : scale;
-    const double tolerance = std::max(scale * (expected[i].dtype == float32 ? 1e-4 : 1e-11), sensitivities[i]);
+    const double tolerance = scale * (expected[i].dtype == float32 ? 1e-4 : 1e-11);
     if (actual[i].shape != expected[i].shape) return ::testing::AssertionFailure() << "the shape of result " << i;
     for (size_t j = 0; j < theirs.size(); ++j) {
       if (std::isfinite(theirs[j]) ? std::abs(ours[j] - theirs[j]) <= tolerance : may_heal || !std::isfinite(ours[j]))
         continue;
       return ::testing::AssertionFailure()
-             << "result " << i << " has " << ours[j] << " for " << theirs[j] << " at " << j << ", beyond " << tolerance;
+             << "result " << i << " has " << ours[j] << " for " << theirs[j] << " at " << j;
     }
   }
   return ::testing::AssertionSuccess();
@@ -342,12 +318,11 @@ void fuzz(Values (Generator::*build)(), uint64_t seeds, std::initializer_list<Pa
     const Values results = (generator.*build)();
     const Graph graph(generator.parameters, results);
     const std::vector<Array> reference = interpret(graph, generator.arguments);
-    const std::vector<double> leeway = sensitivities(graph, generator.arguments, reference);
     int refusals = 0;
     auto matches = [&](const Graph& rewritten) {
       verify(rewritten);
       try {
-        return agree(interpret(rewritten, generator.arguments), reference, leeway, has_structural_zeros(graph));
+        return agree(interpret(rewritten, generator.arguments), reference, has_structural_zeros(graph));
       } catch (const rewrite::ShortcutFailed&) {
         ++refusals;
         return ::testing::AssertionSuccess();
