@@ -78,8 +78,8 @@ fuzz-files: build
 	  -Wno-deprecated-declarations tests/fuzz/files.cpp src/io/*.cpp src/tensor/layout.cpp \
 	  -L$(BUILD) -Wl,-rpath,'$$ORIGIN' -lplait -lfmt -o $(BUILD)/fuzz_files
 	mkdir -p $(BUILD)/file_corpus
-	$(BUILD)/fuzz_files -max_total_time=60 -timeout=2 -malloc_limit_mb=64 -artifact_prefix=$(BUILD)/ $(ARGS) \
-	  $(BUILD)/file_corpus tests/fuzz/file_seeds
+	$(BUILD)/fuzz_files -max_total_time=60 -timeout=2 -malloc_limit_mb=64 -artifact_prefix=$(BUILD)/ \
+	  -verbosity=0 -print_funcs=0 -print_final_stats=1 $(ARGS) $(BUILD)/file_corpus tests/fuzz/file_seeds
 
 build: configure
 	cmake --build $(BUILD)

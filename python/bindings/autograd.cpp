@@ -56,7 +56,7 @@ Tensors custom_function(nb::handle call, const Tensors& inputs) {
       .jvp = rule_of(call, "jvp")};
   if (!vmap.is_none()) {
     function.vmap = [&](Size size, flat::Randomness randomness, const flat::Dims& in_dims, const Tensors& batches) {
-      const nb::gil_scoped_acquire acquire;
+      const WithGil gil;
       auto [outputs, out_dims] =
           nb::cast<std::pair<Tensors, flat::Dims>>(vmap(from_size(size), randomness, in_dims, batches));
       return flat::MappedOutputs{std::move(outputs), std::move(out_dims)};

@@ -6,6 +6,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "daemon_threads.h"
 #include "frontend.h"
 #include "plait/func/flat.h"
 
@@ -17,7 +18,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 /// Calls `function` from code that may not hold the GIL.
 template <typename Result, typename... Args>
 Result call_back(nb::handle function, Args... args) {
-  const nb::gil_scoped_acquire acquire;
+  const WithGil gil;
   return nb::cast<Result>(function(std::move(args)...));
 }
 

@@ -1,6 +1,7 @@
 #include "frontend.h"
 
 #include "core/require.h"
+#include "daemon_threads.h"
 #include "dlpack.h"
 #include "numpy.h"
 #include "tensor/impl.h"
@@ -177,7 +178,7 @@ const char* kind_of(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; 
 std::shared_ptr<PyObject> share(nb::object object) {
   return {object.release().ptr(), [](PyObject* held) {
             if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire acquire;
+            const WithGil gil;
             Py_DECREF(held);
           }};
 }

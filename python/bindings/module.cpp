@@ -5,6 +5,7 @@
 #include "core/interrupt.h"
 #include "core/origin.h"
 #include "core/require.h"
+#include "daemon_threads.h"
 #include "frontend.h"
 #include "plait/core/debug.h"
 #include "plait/core/memory.h"
@@ -65,7 +66,7 @@ bool is_library_frame(PyFrameObject* frame) {
 
 /// The innermost line of Python outside plait and PyTorch.
 std::string locate_user_code() {
-  const nb::gil_scoped_acquire acquire;
+  const WithGil gil;
   nb::object current = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
   while (auto* const frame = reinterpret_cast<PyFrameObject*>(current.ptr())) {
     if (!is_library_frame(frame)) {
@@ -79,7 +80,7 @@ std::string locate_user_code() {
 /// Python handles signals on its main thread alone, so no other waits for the GIL here.
 void raise_pending_signal() {
   if (gettid() != getpid()) return;
-  const nb::gil_scoped_acquire acquire;
+  const WithGil gil;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -94,6 +95,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   plait::set_source_locator(locate_user_code);
   plait::set_interrupt_check(raise_pending_signal);
+  let_daemon_threads_sleep_at_exit();
 
   module.attr("__version__") = PLAIT_VERSION;
   module.def("set_num_threads", &plait::set_num_threads, nb::arg("count"),

@@ -106,6 +106,28 @@ def test_a_signal_stops_one_long_step(endless, interrupt_soon):
         function(x)
 
 
+def test_python_exits_while_daemon_threads_compute():
+    source = """
+import threading, time, plait
+
+def sleepy(x):
+    time.sleep(0.001)
+    return x.sum()
+
+def repeat(function):
+    while True:
+        function(x)
+
+x = plait.ones(100, 100)
+for function in (lambda x: x @ x, plait.compile(plait.sin), plait.grad(plait.sum), plait.vmap(plait.grad(sleepy))):
+    function(x)
+    threading.Thread(target=repeat, args=[function], daemon=True).start()
+time.sleep(0.02)
+print("done")
+"""
+    assert run_python(source) == "done"
+
+
 def test_a_forked_child_computes_and_compiles():
     source = """
 import os, plait
