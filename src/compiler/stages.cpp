@@ -77,6 +77,10 @@ bool is_long_chain(const Instruction& instruction) {
          is_floating(instruction.dtype);
 }
 
+bool is_loaded_again(const Instruction& instruction) {
+  return instruction.op == Op::load && instruction.inputs[0] == Instruction::kNone;
+}
+
 std::optional<Stages> cut_into_stages(const Body& body) {
   if (body.size() > kLargestBody || std::ranges::none_of(body, is_long_chain) || reads_what_it_writes(body))
     return std::nullopt;

@@ -17,6 +17,9 @@ struct Stages {
 /// Whether it becomes many instructions that each wait for the one before.
 bool is_long_chain(const Instruction& instruction);
 
+/// Whether each stage that needs its result repeats it. A lookup would need its index too, and is passed on instead.
+bool is_loaded_again(const Instruction& instruction);
+
 /// Nothing if the body would gain nothing, or reads what it writes.
 std::optional<Stages> cut_into_stages(const std::vector<Instruction>& body);
 

@@ -170,7 +170,7 @@ class LoopEmitter {
         auto held_as = [&](int64_t i) { return compute_dtype(values[i].dtype); };
         auto slot = [&](int64_t i) { return Addresses{{stacked[i] + first * itemsize(held_as(i))}, lanes_}; };
         auto value = [&](int i) {
-          if (i < begin && loop_.body[i].op == Op::load) return read(loop_.body[i], part, {});
+          if (i < begin && compiler::is_loaded_again(loop_.body[i])) return read(loop_.body[i], part, {});
           if (i >= begin || !stacked[i]) return values[i];
           const Elements held = load(slot(i), held_as(i));
           return Elements{values[i].dtype, held.real, held.imag};
@@ -178,7 +178,7 @@ class LoopEmitter {
         auto total = carried.begin() + totals_done;
         for (int64_t i = begin; i < end; ++i) {
           values[i] = emit_instruction(loop_.body[i], part, value, total);
-          if (last_reader[i] < end || loop_.body[i].op == Op::load || values[i].width() == 1) continue;
+          if (last_reader[i] < end || compiler::is_loaded_again(loop_.body[i]) || values[i].width() == 1) continue;
           stacked[i] = emitter_.stack(loop_.width * itemsize(held_as(i)));
           store(slot(i), {held_as(i), values[i].real, values[i].imag});
         }

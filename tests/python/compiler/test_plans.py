@@ -135,3 +135,13 @@ def test_a_sum_that_the_steps_read_stays_in_the_scan():
 
     for reads in ("before", "after", "neither"):
         torch.testing.assert_close(func.compile(run)(func.scan, reads), run(in_python, reads))
+
+
+def test_a_later_stage_gets_the_rows_that_an_earlier_one_looked_up():
+    def f(table, rows):
+        picked = table[rows]
+        return picked.sin().exp().cos() * picked
+
+    table, rows = normal(9, 4096), torch.tensor([3, 8, 1, 3])
+    torch.testing.assert_close(func.compile(f)(table, rows), f(table, rows))
+    assert " stages" in func.explain(f, table, rows)
