@@ -8,6 +8,7 @@
 #include "onnx/convert.h"
 #include "onnx/decompose.h"
 #include "primitives/builder.h"
+#include "primitives/linalg.h"
 #include "tensor/operation.h"
 #include "tensor/recording.h"
 #include "transforms/control_flow.h"
@@ -62,6 +63,7 @@ Values simplified(const Node& original, Values inputs) {
     return {safe_division(node.primitive(), inputs[0], inputs[1])};
   }
   if (node.is(kPhilox)) return onnx::decompose_math(node);
+  if (node.is(kPivotOrder)) return onnx::decompose_linalg(node);
   return node.is(kContract) ? onnx::decompose_contraction(node) : outputs;
 }
 

@@ -59,13 +59,31 @@ Values factor_lu(const Value& matrix, const Type& pivots_type) {
   return repeat(pivots_type.shape.back(), {matrix, zeros(pivots_type)}, eliminate);
 }
 
+/// Without a loop over the swaps, of which a shuffle has many. Each swap visits two places, and the result then visits
+/// every place. A visit finds what the one before it left there, so following such links leads to an untouched place.
 Value order_after(const Value& pivots, const Shape& shape) {
   const int64_t last = pivots.rank() - 1;
-  const auto swap = [&](const Value& k, const Values& order) {
-    const Value other = minimum(maximum(entry(pivots, last, k), 0), size_value(shape.back() - 1));
-    return Values{gather(order[0], exchange(shape.back(), k, other), last)};
+  const Value own = iota(pivots.shape(), last);
+  const Value other = minimum(maximum(pivots, 0), size_value(shape.back() - 1));
+  const auto in_turns = [&](const Value& first, const Value& second) {
+    const Shape column = join(pivots.shape(), {1});
+    const Value pairs = concat({reshape(first, column), reshape(second, column)}, last + 1);
+    return reshape(pairs, placed(shape, {last}, {2 * pivots.shape().back()}));
   };
-  return repeat(pivots.shape().back(), {iota(shape, last)}, swap)[0];
+  const Value places = concat({in_turns(own, other), iota(shape, last)}, last);
+  // A visit leaves what its partner found. The result's visits come last, and so need none.
+  const Value crossing = convert(not_equal(own, other), int64);
+  const Value partners = concat({in_turns(2 * own + crossing, 2 * own + 1 - crossing), iota(shape, last)}, last);
+
+  const Size count = places.shape().back();
+  const Value visits = argsort(places, /*descending=*/false);
+  const Value rank = iota(places.shape(), last);
+  const Value earlier = take_along(visits, maximum(rank - 1, 0), last);
+  const Value follows = (rank > 0) & equal(take_along(places, earlier, last), take_along(places, visits, last));
+  Value links =
+      put_along(visits, visits, select(follows, take_along(partners, earlier, last), visits), last, Combiner::replace);
+  for (size_t rounds = doubling_shifts(count).size(); rounds > 0; --rounds) links = take_along(links, links, last);
+  return take_along(places, slice_axis(links, last, count - shape.back(), shape.back()), last);
 }
 
 Value factor_cholesky(const Value& matrix) {

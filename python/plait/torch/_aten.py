@@ -391,14 +391,6 @@ def _lu(op: Builder, node: Node, a: fx.Node) -> list[fx.Node]:
 
 
 @_rule
-def _pivot_order(op: Builder, node: Node, pivots: fx.Node) -> fx.Node:
-    *batch, steps = node.inputs[0].shape
-    factors = op.full([*batch, node["size"], steps], 0, torch.float32)
-    unpacked = op(aten.lu_unpack.default, factors, _lapack_pivots(op, pivots, node["size"]), False)
-    return op(aten.argmax.default, op(operator.getitem, unpacked, 0), -2)
-
-
-@_rule
 def _cholesky(op: Builder, node: Node, a: fx.Node) -> fx.Node:
     factor, failed_order = op.items(op(aten.linalg_cholesky_ex.default, a), 2)
     *batch, size, _ = node.inputs[0].shape

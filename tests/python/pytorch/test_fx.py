@@ -222,3 +222,19 @@ def test_what_a_device_cannot_do_raises(device):
         func.grad(lambda x: x.sum() * x[0].item())(x)
     with pytest.raises(NotImplementedError, match="shares its memory"):
         func.compile(lambda a, b: a.add_(1) + b)(x, x)
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 90])
+def test_any_row_swaps_are_followed_without_a_loop(size):
+    f = lambda lu, pivots: torch.lu_unpack(lu, pivots)[0]
+    chains = [torch.arange(1, size + 1).roll(shift) for shift in (0, 1, -1)]
+    pivots = torch.stack([*chains, torch.full((size,), size), *torch.randint(1, size + 1, (6, size))]).int()
+    lu = torch.zeros(len(pivots), size, size)
+    assert_close(func.to_fx(f, lu, pivots)(lu, pivots), f(lu, pivots))
+
+
+def test_a_long_shuffle_is_a_permutation():
+    x = torch.arange(50_000.0)
+    shuffled = func.to_fx(lambda x: x[torch.randperm(len(x))], x)(x)
+    assert not torch.equal(shuffled, x)
+    assert torch.equal(shuffled.sort().values, x)
