@@ -1,11 +1,15 @@
 // Orthogonal polynomials, each by its three-term recurrence.
 
 #include "ops/special/support.h"
+#include "primitives/effects.h"
 
 namespace plait::special {
 namespace {
 
 using namespace approximation;
+
+/// Each degree is one step of a loop.
+constexpr int64_t kHighestDegree = 1 << 24;
 
 /// P(k + 1) = (slope x + intercept) P(k) - lag P(k - 1), from P(-1) = 0 and P(0) = 1.
 struct Step {
@@ -60,7 +64,7 @@ Values advanced(Recurrence recurrence, const Value& x, const Values& state) {
 Value by_loop(Recurrence recurrence, const Value& x, const Value& n, int order) {
   auto body = [=](const Values& in) {
     auto is_open = [&](const Values& carries) {
-      return reduce((carries[0] < in[1]) & is_finite(in[1]) & ~is_nan(carries.back()), range(in[0].rank()),
+      return reduce((carries[0] < in[1]) & (in[1] <= kHighestDegree) & ~is_nan(carries.back()), range(in[0].rank()),
                     ir::Combiner::max);
     };
     auto step = [&](Values carries) {
@@ -85,6 +89,8 @@ Tensor evaluate(std::string_view name, Recurrence recurrence, const Tensor& inpu
     // Without a loop, the arithmetic fuses with what is around it.
     const std::optional<Scalar> known = bare_number(n);
     if (!known || !(known->to_double() >= 0 && known->to_double() <= kMostUnrolled)) {
+      ir::check((degrees <= kHighestDegree) | ~is_finite(degrees), ir::Failure::value,
+                "expected a degree of at most 2^24, but got {}", {detach(degrees)});
       return by_loop(recurrence, x, degrees, 0);
     }
     Values state = initial_state(x, 0);

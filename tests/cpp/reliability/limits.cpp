@@ -143,6 +143,7 @@ TEST(Limits, WhatTheFuzzerFoundIsRefused) {
   EXPECT_THROW(tril_indices(int64_t{1} << 32, int64_t{1} << 62), ShapeError);
   EXPECT_THROW(one_hot(tensor({std::numeric_limits<int64_t>::max()})), ShapeError);
   EXPECT_THROW(lu_unpack(ones({2, 2}), ones({2, 2})), Error);
+  EXPECT_THAT([] { special::chebyshev_polynomial_t(doubles(0.5), doubles(1e19)); }, Fails<ValueError>("degree"));
 }
 
 TEST(Limits, ImpossibleSizesAreRefused) {
