@@ -3,6 +3,7 @@
 #include "compiler/cost.h"
 #include "compiler/schedule_loop.h"
 #include "core/axes.h"
+#include "core/pool.h"
 
 // How wide a loop nest runs along each of its axes, and what that costs.
 
@@ -114,8 +115,13 @@ double LoopNest::cycles_per_element(const Run& vectorized, const Options& option
 double LoopNest::memory_cycles(const Machine& machine) const {
   double bytes = 0;
   for (const Loop::Operand& operand : operands_) {
-    if (operand.view.source == View::Source::memory)
-      bytes += count(axes_of(operand)) * static_cast<double>(operand.view.unit());
+    if (operand.view.source != View::Source::memory) continue;
+    // An element takes the gap to the next with it, up to a cache line.
+    const Ints axes = axes_of(operand);
+    int64_t pitch = kBufferAlignment;
+    for (int64_t axis : axes)
+      pitch = std::min(pitch, std::abs(estimate(operand.view.strides[axis])) * operand.view.unit());
+    bytes += count(axes) * static_cast<double>(pitch);
   }
   // Pricing the farther caches would make the tasks so short that prefetching never got going.
   return bytes * cost::byte(std::min(bytes, static_cast<double>(machine.cache_bytes)), machine) / amount(numel(shape_));
