@@ -59,6 +59,9 @@ std::optional<DLTensor> try_describe(nb::handle tensor) {
 
 DLTensor describe(nb::handle tensor) {
   if (const std::optional<DLTensor> description = try_describe(tensor)) return *description;
+  static const nb::handle is_wrapped = imported("torch._C._functorch", "is_functorch_wrapped_tensor");
+  require<TypeError>(!is_true(is_wrapped(tensor)),
+                     "a transform of torch.func cannot run around one of plait; take both from plait.torch");
   fail<TypeError>(
       "expected a dense tensor in the CPU's memory, but got a {} with layout {} on device {}. A function "
       "may capture a sparse tensor, but cannot take or return one",

@@ -224,7 +224,7 @@ class PlaitTransform(torch.autograd.Function):
         return ctx.link.push_forward([_primal(source) for source in ctx.saved_tensors], tangents)
 
 
-# `apply` itself would first look for torch.func's transforms, which cannot be running around plait's.
+# `apply` itself would first look for torch.func's transforms, which may not run around plait's.
 _attach = super(torch.autograd.Function, PlaitTransform).apply
 
 

@@ -97,6 +97,21 @@ def _groups(function: Callable[..., Any], x: torch.Tensor, dim: int | None = Non
     return route((x,), {"return_inverse": True, "return_counts": True, "dim": dim})
 
 
+def _foreach_weighted(name: str) -> Callable[..., Any]:
+    """`addcmul` or its kin on lists. PyTorch's kernel would read a tensor of weights, as Adam gives, from memory."""
+
+    def each(x: torch.Tensor, first: torch.Tensor, second: torch.Tensor, weight: Any) -> Any:
+        method = getattr(x, name)
+        return method(first * weight, second) if torch.is_tensor(weight) else method(first, second, value=weight)
+
+    def run(xs: list[torch.Tensor], firsts: list[torch.Tensor], seconds: list[torch.Tensor], value: Any = 1) -> Any:
+        weights = value if isinstance(value, list | torch.Tensor) else [value] * len(xs)
+        results = [each(*operands) for operands in zip(xs, firsts, seconds, weights, strict=True)]
+        return None if name.endswith("_") else results
+
+    return run
+
+
 RESPELLINGS: dict[str, Callable[..., Any]] = {
     "_assert_async": _assert_async,
     "_is_all_true": _is_all_true,
@@ -104,6 +119,7 @@ RESPELLINGS: dict[str, Callable[..., Any]] = {
     "_fft_c2c": _fft_c2c,
     "_fft_c2r": _fft_c2r,
     "_fft_r2c": _fft_r2c,
+    **{f"_foreach_{name}": _foreach_weighted(name) for name in ("addcdiv", "addcdiv_", "addcmul", "addcmul_")},
     "_local_scalar_dense": lambda x: to_native(x).item(),
     "_neg_view": torch.neg,
     # TransformerEncoder asks this before it picks its inference-only kernel.

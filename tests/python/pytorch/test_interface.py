@@ -70,6 +70,12 @@ def test_exception_type(misuse):
         misuse(plait.torch)
 
 
+@pytest.mark.parametrize("outer", [torch.func.vmap, torch.func.jacrev])
+def test_torch_func_around_a_transform_is_named_as_the_cause(outer, finish):
+    with pytest.raises(TypeError, match="cannot run around one of plait"):
+        outer(finish(plait.torch.vmap(torch.sin)))(torch.ones(2, 3))
+
+
 @pytest.mark.parametrize("name", ["vmap", "grad", "jacrev"])
 def test_plaits_own_transforms_point_a_pytorch_tensor_here(name):
     with pytest.raises(TypeError, match=f"use plait.torch.{name},"):

@@ -153,7 +153,10 @@ def test_compile_sees_which_arguments_are_dual():
         close(forward_ad.unpack_dual(f(a, forward_ad.make_dual(b, a))).tangent, 3 * a)
 
 
-@pytest.mark.parametrize("optimizer", [lambda p: torch.optim.SGD(p, 0.5, momentum=0.9), torch.optim.Adam])
+OPTIMIZERS = [lambda p: torch.optim.SGD(p, 0.5, 0.9), torch.optim.Adam, lambda p: torch.optim.AdamW(p, foreach=True)]
+
+
+@pytest.mark.parametrize("optimizer", OPTIMIZERS)
 def test_a_compiled_optimizer_follows_its_state_and_its_schedule(optimizer):
     net = nn.Linear(2, 1)
     twin = copy.deepcopy(net)
