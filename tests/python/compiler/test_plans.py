@@ -46,6 +46,7 @@ EQUAL_SIZES = {
     "a captured tensor": lambda x, y: x.cos() * WEIGHTS + y.sum(),
     "a product": lambda x, y: WEIGHTS.T @ x + y.sum(),
     "a pinned size": lambda x, y: x.reshape(int(x.shape[0]) * 2, 3).sin() * y.mean(),
+    "two halves": lambda x, y: torch.cat([x[::2], x[1::2]]) * x + y.sum(),
     "two symbols": lambda x, y: (x * y).tanh() + x.T.mm(y).sum(),
     "a quotient": lambda x, y: (x.reshape(x.shape[0] // 2, 12).exp().reshape(-1, 6) * x).sum(0) + y.sum(),
 }
