@@ -70,7 +70,7 @@ class EagerCall {
   template <typename... Ts>
   void add(const std::variant<Ts...>& one_of) {
     add(one_of.index());
-    std::visit([this](const auto& item) { add(item); }, one_of);
+    std::visit([this](const auto& item) { this->add(item); }, one_of);
   }
   template <typename R, typename... Args>
   void add(R (*function)(Args...)) {
