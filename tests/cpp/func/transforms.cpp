@@ -112,7 +112,7 @@ TEST(Grad, RejectsBadInput) {
   EXPECT_THAT([] { grad(times)(doubles({1, 2}), 1); },
               Fails<ShapeError>("grad: expected the function to return a scalar"));
   EXPECT_THAT([] { grad(cubes)(tensor({1, 2})); }, Fails<ValueError>("input 0 has dtype int64"));
-  EXPECT_THAT([] { grad([](const Tensor& x) { return x.to(complex128); })(doubles(1)); },
+  EXPECT_THAT([] { grad([](const Tensor& x) { return to(x, complex128); })(doubles(1)); },
               Fails<TypeError>("complex128"));
   EXPECT_THAT([] { jvp(cubes, doubles({1, 2}), doubles({1})); }, Fails<ShapeError>("tangent 0 to have shape [2]"));
   const auto first = [](const Tensors& xs) { return xs[0]; };
