@@ -23,9 +23,9 @@ constexpr int64_t kPixels = kSide * kSide;
 constexpr int64_t kHidden = 128;
 constexpr int64_t kClasses = 10;
 constexpr int64_t kBatch = 64;
-constexpr int kEpochs = 40;
+constexpr int kEpochs = 60;
 constexpr double kMaxNorm = 1.0;
-constexpr double kLearningRate = 1.0;
+constexpr double kLearningRate = 2.0;
 
 struct Digits {
   Tensor images;
