@@ -85,9 +85,13 @@ double step_cycles(int64_t strip, int64_t columns, int64_t lanes) {
 
 double kernel_cycles(const Matmul& matmul, int64_t lanes) {
   const auto depth = static_cast<double>(entries(matmul.depth));
+  // Each panel is a pass over the rows, which counts once those are too many to lie near.
+  constexpr double kNearElements = 1 << 17;
+  const bool rows_lie_far = amount(extent(matmul.rows)) * std::min<double>(depth, kDepthBlock) > kNearElements;
+  const double fetching = rows_lie_far ? 0.15 * static_cast<double>(matmul.strip) : 0;
   auto panel_cycles = [&](int64_t panel) {
     const double setup = 12 + static_cast<double>(matmul.strip * (1 + ceil_div(panel, lanes)));
-    return panel == 0 ? 0 : setup + depth * step_cycles(matmul.strip, panel, lanes);
+    return panel == 0 ? 0 : setup + depth * (step_cycles(matmul.strip, panel, lanes) + fetching);
   };
   const auto [whole_panels, rest] = std::div(entries(matmul.columns), matmul.panel);
   const double strip_cycles = static_cast<double>(whole_panels) * panel_cycles(matmul.panel) + panel_cycles(rest);
