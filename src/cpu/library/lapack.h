@@ -194,20 +194,19 @@ void subtract_rows(T* target, const T* rows, int pitch, int first, int end, cons
 template <typename T>
 void substitute(const T* a, ir::Triangle triangle, bool transposed, T* x, int n, int columns) {
   if (n <= 2 * kTinyExtent && 1.0 * n * n * columns <= kTinyExtent * kTinyExtent * kTinyExtent) {
-    auto entry = [&](int i, int j) { return transposed ? a[j * n + i] : a[i * n + j]; };
     bool forward = is_lower(triangle) != transposed;
     for (int step = 0; step < n; ++step) {
       int i = forward ? step : n - 1 - step;
+      auto entry = [&](int j) { return transposed ? a[j * n + i] : a[i * n + j]; };
       T* row = x + i * columns;
       const int first = forward ? 0 : i + 1, end = forward ? i : n;
       // The sums of a few columns stay in registers.
       constexpr int kHeld = 8;
       int column = 0;
       for (; column + kHeld <= columns; column += kHeld)
-        subtract_rows<kHeld>(row + column, x + column, columns, first, end, [&](int j) { return entry(i, j); });
-      for (; column < columns; ++column)
-        subtract_rows<1>(row + column, x + column, columns, first, end, [&](int j) { return entry(i, j); });
-      for (int k = 0; k < columns && !is_unit(triangle); ++k) row[k] /= entry(i, i);
+        subtract_rows<kHeld>(row + column, x + column, columns, first, end, entry);
+      for (; column < columns; ++column) subtract_rows<1>(row + column, x + column, columns, first, end, entry);
+      for (int k = 0; k < columns && !is_unit(triangle); ++k) row[k] /= entry(i);
     }
     return;
   }
